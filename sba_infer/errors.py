@@ -1,0 +1,39 @@
+"""The errors that this project raises, and its one warning."""
+
+import importlib
+from types import ModuleType
+
+
+class SbaError(Exception):
+    """Base of every error that a caller can act on."""
+
+
+class InputError(SbaError, ValueError):
+    """A value, an option or a data file is wrong."""
+
+
+class InputTypeError(SbaError, TypeError):
+    """An argument, or one element of it, has the wrong type."""
+
+
+class FormatError(SbaError, ValueError):
+    """A stored file is missing, damaged, too new or not ours."""
+
+
+class UnavailableError(SbaError, RuntimeError):
+    """A package, a device or a download that the request needs is not there."""
+
+
+class TruncationWarning(UserWarning):
+    """A text has more tokens than the model reads."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say in one line which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UnavailableError(
+            f"{error.name} is not installed. It comes with the '{extra}' extra: "
+            f'in the sba-infer checkout, run pip install ".[{extra}]"'
+        ) from error
