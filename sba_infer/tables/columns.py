@@ -40,6 +40,10 @@ class _Column(NamedTuple):
     def is_wordy(self) -> bool:
         return not self.mostly(is_value) and share(self.cells, _CODE.fullmatch) < 1
 
+    @property
+    def holds_ids(self) -> bool:
+        return self.role is None and len(self.cells) > 2 and all(map(str.isdecimal, self.cells))
+
 
 def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
     """`count` text columns, and a label column unless labels are ignored."""
@@ -50,15 +54,14 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
         if len(chosen) != count + labelled and (count, len(chosen)) != (2, 3):
             raise InputError(
                 f"--columns names {counted(len(chosen), 'column')}, "
-                f"but {table.name} is read for {_wanted(count, labelled)}."
+                f"but must name {_wanted(count, labelled)} of {table.name}."
             )
         return Columns(chosen[:count], chosen[count] if labelled else None)
 
     def unsure(cause: str) -> InputError:
-        example = ",".join(str(number + 1) for number in range(count + labelled))
         return InputError(
-            f"{table.name} {cause}. It is read for {_wanted(count, labelled)}: choose with "
-            f"--columns, by name or by number (such as --columns {example})."
+            f"{table.name} {cause}. Choose {_wanted(count, labelled)} with --columns, "
+            "by name or by number."
         )
 
     columns = _without_ids(table, count + labelled)
@@ -66,7 +69,8 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
         found = ", ".join(map(table.column_name, table.columns)) if table.header else ""
         raise InputError(
             f"{table.name} has {counted(len(table.columns), 'column')}{found and f' ({found})'}, "
-            f"but is read for {_wanted(count, labelled)}, separated by tabs, commas or semicolons."
+            f"but each row needs {_wanted(count, labelled)}. "
+            "In a text file, put a tab or a comma between them."
         )
     label = None
     if labelled:
@@ -85,7 +89,11 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
         raise unsure(f"has too few text columns among {_listed(table, table.columns)}")
     for text in texts:
         if not text.cells:
-            raise unsure(f"has no text in the first rows of {table.column_name(text.position)}")
+            raise unsure(f"has no text at the top of column {table.column_name(text.position)}")
+        if text.holds_ids and any(other.is_wordy for other in texts):
+            raise unsure(
+                f"seems to have ids, not texts, in column {_listed(table, [text.position])}"
+            )
     return Columns(positions, label)
 
 
@@ -99,7 +107,7 @@ def every_text_column(table: Table) -> list[int]:
 
 
 def _wanted(count: int, labelled: bool) -> str:
-    return ("one text", "two texts")[count - 1] + (" and a label" if labelled else "") + " a row"
+    return ("one text", "two texts")[count - 1] + (" and a label" if labelled else "")
 
 
 def _listed(table: Table, positions: Sequence[int]) -> str:
@@ -195,14 +203,16 @@ def _text_candidates(columns: list[_Column], count: int, label_taken: bool) -> l
     """Narrow the columns down to `count` if there is a reason to, in the order of the pair."""
     columns = [c for c in columns if c.role is None or c.role in TEXT_ROLES]
     numbered = [c for c in columns if c.role in ("first", "second")]
-    if count == 2 and len(numbered) == 2:
-        return sorted(numbered, key=lambda c: c.role == "second")
+    if count == 2 and numbered:
+        named = numbered if len(numbered) > 1 else [c for c in columns if c.role]
+        return sorted(named, key=lambda c: (c.role != "first", c.role == "second"))
+    if count == 1 and label_taken:
+        columns = [c for c in columns if c.role not in (None, "answer")] or columns
     if not label_taken and len(columns) > 1:
         columns = [
             c for c in columns if c.role or len(c.cells) < 2 or share(c.cells, _is_label) < 1
         ]
     tests: list[Callable[[_Column], bool]] = [
-        lambda c: c.role is not None,
         lambda c: c.role is not None or not c.mostly(_is_grade),
         lambda c: c.role is not None or not c.mostly(is_value),
         lambda c: c.role is not None or c.is_wordy,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sba_infer.errors import InputError
 from sba_infer.tables.formulas import unescape
 from sba_infer.tables.header import find_header, known_names
+from sba_infer.tables.limits import MAX_COLUMNS
 from sba_infer.tables.messages import counted, quoted
 from sba_infer.tables.quoting import Line, Record, split_plainly, split_quoted
 from sba_infer.tables.rows import Layout, Row, column, sample, share, trimmed
@@ -100,7 +101,7 @@ def _read_with(separator: str, top: Iterable[Line], names: Sequence[str]) -> _Re
     )
     header = find_header(rows, names)
     rows = [row for row in rows if header is None or row.line > header.line]
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    widths = Counter(len(row.cells) for row in rows if 1 < len(row.cells) <= MAX_COLUMNS)
     return _Reading(separator, header, rows, max(widths, key=widths.__getitem__, default=1))
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from sba_infer.tables.limits import MAX_COLUMNS
 from sba_infer.tables.rows import Row, column, share
 from sba_infer.tables.values import is_value, parse_label
 
@@ -14,7 +15,7 @@ _TEXT = (
 _ROLES = {
     "first": rf"({_TEXT}|q|s|t|问)(1|a|一|left)|(1|first|left)({_TEXT})|premise|anchor|标准问题?",
     "second": rf"({_TEXT}|q|s|t|问)(2|b|二|right)|(2|second|right)({_TEXT})|hypothesis|candidate"
-    "|(相似|扩展)问[题法]?",
+    "|positive|(相似|扩展)问[题法]?",
     "text": f"{_TEXT}|texts|sentences|questions|queries|reviews",
     "answer": "answer|reply|response|答案|回答|回复",
     "label": "(gold)?labels?|(is)?(duplicate|similar|same|match|paraphrase)|quality|target|gold|y"
@@ -51,7 +52,7 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
     A header needs evidence of its own. Words above a column of labels are not enough: they may
     as well be a first row with a bad label, which must not vanish.
     """
-    top = [row for row in sample[: _MOST_TITLE_ROWS + 1] if row.problem is None]
+    top = [row for row in sample[: _MOST_TITLE_ROWS + 1] if _may_be_header(row)]
     wanted = set(map(name_key, names))
     for row in top:
         if wanted and wanted <= set(map(name_key, row.cells)):
@@ -63,6 +64,10 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
         and _is_header(row, [below for below in sample if below.line > row.line], row is sample[0])
     ]
     return max(headers, key=known_names, default=None)
+
+
+def _may_be_header(row: Row) -> bool:
+    return row.problem is None and len(row.cells) <= MAX_COLUMNS
 
 
 def _filled(row: Row) -> list[str]:

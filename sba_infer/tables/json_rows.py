@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from statistics import mode
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sba_infer.errors import InputError
 from sba_infer.tables import limits
@@ -51,8 +51,8 @@ def json_layout(file: TextFile, names: Sequence[str]) -> Layout | None:
     top = islice((item.value for item in items(file) if item.value is not None), 200)
     keys = list(dict.fromkeys(key for value in top if isinstance(value, dict) for key in value))
 
-    # The json module does not say where in an object a value was, so there rows are counted.
-    unit = "line" if one_a_line or lines[0].startswith("[") else "row"
+    limits.check_width(file.name, len(keys))
+    unit = "line" if one_a_line else "row"  # a whole document is often on one line
 
     def rows() -> Iterator[Row]:
         return (_row(item, keys, f"{file.name}, {unit}") for item in items(file))
@@ -161,14 +161,19 @@ class _Scanner:
 
 
 def _document_items(file: TextFile) -> Iterator[_Item]:
+    return (item._replace(line=number) for number, item in enumerate(_document(file), 1))
+
+
+def _document(file: TextFile) -> Iterator[_Item]:
     scanner = _Scanner(file)
     if not scanner.take("["):
-        first = scanner.item(limits.MAX_JSON_OBJECT_CHARS)._replace(line=1)
-        yield from [first] if scanner.peek() or first.problem else _unwrapped(first, file.name)
-        number = 1
+        first = scanner.item(limits.MAX_JSON_OBJECT_CHARS)
+        if scanner.peek() or first.problem or not isinstance(first.value, dict):
+            yield first
+        else:
+            yield from (first._replace(value=row) for row in _unwrapped(first.value, file.name))
         while scanner.peek():  # indented objects, one after another, as jq prints them
-            number += 1
-            yield scanner.item(limits.MAX_ROW_CHARS)._replace(line=number)
+            yield scanner.item(limits.MAX_ROW_CHARS)
         return
     while not scanner.take("]"):
         yield scanner.item(limits.MAX_ROW_CHARS)
@@ -178,10 +183,8 @@ def _document_items(file: TextFile) -> Iterator[_Item]:
         raise scanner.error("there is more after the end of the JSON array")
 
 
-def _unwrapped(document: _Item, name: str) -> Iterator[_Item]:
+def _unwrapped(members: dict[str, Any], name: str) -> Sequence[object]:
     """The rows in a document that is one object: a list of them, columns, or itself."""
-    assert isinstance(document.value, dict)
-    members = document.value
     lists = {key: value for key, value in members.items() if isinstance(value, list)}
     tables = [rows for rows in lists.values() if rows and isinstance(rows[0], dict | list)]
     values: Sequence[object] = [members]
@@ -202,7 +205,7 @@ def _unwrapped(document: _Item, name: str) -> Iterator[_Item]:
             values = [{key: cells.get(n) for key, cells in members.items()} for n in numbers]
         else:
             values = list(members.values())
-    return (_Item(number, value) for number, value in enumerate(values, 1))
+    return values
 
 
 def _row(item: _Item, keys: list[str], where: str) -> Row:

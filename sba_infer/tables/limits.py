@@ -4,6 +4,7 @@ from sba_infer.errors import InputError
 
 MAX_ROW_CHARS = 4_000_000
 MAX_ROW_LINES = 1_000
+MAX_COLUMNS = 16_384  # as in Excel
 MAX_JSON_OBJECT_CHARS = 32_000_000
 MAX_JSON_DEPTH = 64
 # Real text packs about four times, so only a big file that also packs very well is refused.
@@ -16,6 +17,13 @@ def check_row_size(where: str, characters: int) -> None:
         raise InputError(
             f"{where}: the row is longer than the limit of {MAX_ROW_CHARS:,} characters. "
             "Shorten it, or check the file's line ends."
+        )
+
+
+def check_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(
+            f"{name} has more than the limit of {MAX_COLUMNS:,} columns. Remove those not needed."
         )
 
 

@@ -61,14 +61,15 @@ def split_quoted(
         except csv.Error:
             cells = None
         texts = [text for _, text in taken]
-        # Few programs quote tab-separated files, so there even a lone quote can be the text's.
-        may_be_bare = separator == "\t" or text.count('"') % 2 == 0
         if cells is not None and not _swallows_rows(texts, separator, width or len(plain)):
             only_plain_fits = len(plain) == width != len(cells)
             if not (only_plain_fits and separator in ("\t", None)):
                 yield Record(number, "\n".join(texts), cells, bare_quotes=cells == plain)
                 continue
         put_back.extendleft(reversed(taken[1:]))
+        unclosed = any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in plain)
+        # Few programs quote tab-separated files, so there even a lone quote can be the text's.
+        may_be_bare = separator == "\t" or not unclosed
         yield Record(number, text, plain if may_be_bare else None, bare_quotes=True)
 
 

@@ -72,6 +72,8 @@ def read_classes(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[t
             assert columns.label is not None
             if not (label := _cell(table, row, columns.label)):
                 raise BadRow("the label is empty")
+            if not texts[0]:
+                raise BadRow(f"label {quoted(label)} has no text")
             return texts[0], label
 
         yield from _read(table, columns, labelled)
@@ -119,5 +121,6 @@ def _doubtful_first_line(table: Table, texts: Sequence[int]) -> int | None:
 
 
 def _use(table: Table, columns: Columns) -> str:
-    use = "text in column " + " and ".join(map(table.column_name, columns.texts))
+    use = "texts in columns " if len(columns.texts) > 1 else "text in column "
+    use += " and ".join(map(table.column_name, columns.texts))
     return use if columns.label is None else f"{use}, label in {table.column_name(columns.label)}"

@@ -11,6 +11,7 @@ from sba_infer.errors import InputError
 from sba_infer.tables.delimited import delimited_layout
 from sba_infer.tables.excel import excel_layout
 from sba_infer.tables.json_rows import json_layout
+from sba_infer.tables.limits import check_width
 from sba_infer.tables.messages import counted, log, quoted
 from sba_infer.tables.parquet import parquet_layout
 from sba_infer.tables.rows import Layout, Row, column, sample
@@ -48,6 +49,7 @@ class Table:
         if not self.sample:
             raise self._error(top[0].line, f"{top[0].problem}. Fix the row.")
         self.width = len(self.header or self.sample[0].cells)
+        check_width(name, self.width)
         # The columns that have a name or something in them.
         self.columns = [
             index

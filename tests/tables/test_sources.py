@@ -1,0 +1,170 @@
+import gzip
+import io
+import os
+import tracemalloc
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from sba_infer.errors import InputError
+from sba_infer.tables import (
+    ReadOptions,
+    limits,
+    read_classes,
+    read_every_text,
+    read_pairs,
+    read_texts,
+    read_words,
+)
+
+CONTENT = "上不了网,网络连不上,1\r\npay,退款 🦜,0\r\n"
+PAIRS = [("上不了网", "网络连不上", 1), ("pay", "退款 🦜", 0)]
+
+
+def read(path, **options):
+    return list(read_pairs(path, ReadOptions(**options), labels="binary"))
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff", "\ufeff\ufeff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "gb18030"])
+def test_encodings_are_found_with_or_without_a_mark(saved, encoding, mark):
+    assert read(saved((mark + CONTENT).encode(encoding))) == PAIRS
+
+
+def test_chinese_far_down_decides_the_encoding(saved):
+    assert (
+        read(saved(("a" * 200 + ",b,1\n").encode() * 1000 + CONTENT.encode("gb18030")))[-2:]
+        == PAIRS
+    )
+
+
+def test_a_stray_nul_does_not_make_a_file_utf16(saved):
+    assert list(read_texts(saved("refund\0\ncancel it\0\n "))) == ["refund\0", "cancel it\0"]
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("crème brûlée", "cp1252"), ("我要一個人", "big5")])
+def test_another_encoding_must_be_named(saved, text, encoding):
+    path = saved(f"{text},b,1\n".encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        read(path)
+    assert read(path, encoding=encoding) == [(text, "b", 1)]
+
+
+def test_a_byte_order_mark_outranks_the_option(saved):
+    assert read(saved("\ufeff" + CONTENT), encoding="gbk") == PAIRS
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna"])
+def test_an_unknown_encoding_is_refused(saved, encoding):
+    with pytest.raises(InputError, match="is not known"):
+        read(saved(CONTENT), encoding=encoding)
+
+
+def test_damaged_bytes_are_a_bad_row(saved):
+    path = saved(CONTENT.encode() + b"a\xe4\xb8,b,1\n")
+    with pytest.raises(InputError, match="line 3: some bytes are not UTF-8"):
+        read(path)
+    assert read(path, skip_bad_rows=True) == PAIRS
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_files_and_standard_input_may_be_gzip(saved, monkeypatch, pack):
+    data = pack(CONTENT.encode("gb18030"))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert read("-") == read(saved(data)) == PAIRS
+
+
+@pytest.mark.skipif(not os.access("/dev/fd", os.R_OK), reason="needs /dev/fd")
+def test_a_pipe_is_read_by_its_path():
+    reading, writing = os.pipe()
+    os.write(writing, CONTENT.encode())
+    os.close(writing)
+    assert read(f"/dev/fd/{reading}") == PAIRS
+    os.close(reading)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "data is empty"),
+        ("\ufeff \r\n\n", "data is empty"),
+        ("[]", "data is empty"),
+        ("text1,text2,label\n,,\n", "data has a header but no rows"),
+        (gzip.compress(CONTENT.encode())[:-6], "data is a damaged gzip file"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "data is an old Excel file"),
+        (b"PK\x03\x04 cut", "data is a damaged Excel workbook"),
+        (bytes(range(256)) * 4, "data is not text"),
+    ],
+)
+def test_a_file_without_rows_is_refused_by_name(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        read(saved(content))
+
+
+def test_a_missing_file_or_a_folder_is_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match="nowhere does not exist"):
+        read(tmp_path / "nowhere")
+    with pytest.raises(InputError, match=f"{tmp_path.name} is a folder"):
+        read(tmp_path)
+
+
+def test_an_endless_line_is_refused(saved):
+    with pytest.raises(InputError, match="line 2: the row is longer than the limit"):
+        read(saved("a,b,1\n" + "x" * (limits.MAX_ROW_CHARS + 1)))
+
+
+def test_endless_columns_are_refused(saved):
+    with pytest.raises(InputError, match="limit of 16,384 columns"):
+        read(saved("[[" + "1," * limits.MAX_COLUMNS + "1]]"))
+
+
+def test_a_gzip_bomb_is_refused(saved):
+    with pytest.raises(InputError, match="unpacks to more than 256 MB"):
+        read(saved(gzip.compress(b"a,b,1\n" * 200_000) * 250))
+
+
+@pytest.mark.parametrize(
+    ("start", "row", "end"),
+    [("", "{0},b,1\n", ""), ("", '["{0}", "b", 1]\n', ""), ("[", '["{0}", "b", 1],', "]")],
+)
+def test_memory_does_not_grow_with_the_file(saved, start, row, end):
+    def peak(count):
+        path = saved(start + row.format("word " * 200) * count + end)
+        tracemalloc.start()
+        try:
+            assert sum(1 for _ in read_pairs(path, labels="binary")) == count
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(6000) < peak(1200) + 500_000
+
+
+PIECES = [*'\n\n\r\t,,;"""\'[]{}: \0=01a', "text", "label", "q1", "q2", "是", "null", '"text"']
+
+
+@settings(
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=300,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.binary(), st.booleans())
+def test_any_file_is_read_or_refused(saved, content, skip):
+    path, options = saved(content), ReadOptions(skip_bad_rows=skip)
+    for reader in (
+        lambda: read_pairs(path, options, labels="binary"),
+        lambda: read_pairs(path, options, labels="ignored"),
+        lambda: read_texts(path, options),
+        lambda: read_every_text(path, options),
+        lambda: read_classes(path, options),
+        lambda: read_words(path),
+    ):
+        message = ""
+        try:
+            list(reader())
+        except InputError as error:
+            message = str(error)
+        assert not message or (message.startswith("data") and message.isprintable())

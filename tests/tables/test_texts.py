@@ -1,0 +1,131 @@
+import pytest
+
+from sba_infer.errors import InputError
+from sba_infer.tables import ReadOptions, read_classes, read_every_text, read_texts, read_words
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["hello"],
+        ["hello, world", "good, thanks", "a,b"],
+        ["你好，请问,怎么退款", "好的，谢谢,再见"],
+        ["I paid 1,000", "I paid 2,500", "I paid 3,000"],
+        ["Yes, I do", "No, thanks"],
+        ['"open', "middle", 'shut"', '"whole"'],
+        ["[urgent] refund", "{name} has paid"],
+        ["[1] see above", "more"],
+        ["1", "2", "3", "NA"],
+        ["0", "1", "1"],
+        ["label", "text", "id"],
+        ["one\ttwo", "three", "four"],
+        ["'=1", "", "after a gap"],
+        ["", "second"],
+    ],
+)
+def test_plain_lines_are_read_as_they_are(saved, lines):
+    assert list(read_texts(saved("\n".join(lines) + "\n\n \n"))) == lines
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'text\n"pay, now"\n""\n退款\n',
+        "问题\npay, now\n\n退款\n",
+        'id,text,label\n7,"pay, now",1\n8,,0\n\n9,退款,1\n',
+        ',text\n0,"pay, now"\n1,\n2,退款\n',
+        "1\tpay, now\n2\t\n3\t退款\n",
+        '17,"pay, now"\n4,\n9,退款\n',
+        '["pay, now", null, "退款"]',
+        '"pay, now"\n""\n"\\u9000\\u6b3e"\n',
+        '{"text": "pay, now"}\n{"text": null}\n{"text": "退款"}\n',
+        '{"id": 1, "text": "pay, now"}\n{"id": 2, "text": ""}\n{"id": 3, "text": "退款"}\n',
+    ],
+)
+def test_an_empty_cell_keeps_its_place(saved, content):
+    assert list(read_texts(saved(content))) == ["pay, now", "", "退款"]
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("question,answer\na,b\n", '"question", "answer"'),
+        ("title,body\na,b\n", '"title", "body"'),
+        ("a,b,1\nc,d,0\n", r'1 \("a"\), 2 \("b"\)'),
+        ("a\tb\n", r'1 \("a"\), 2 \("b"\)'),
+    ],
+)
+def test_several_text_columns_need_the_columns_option(saved, content, names):
+    with pytest.raises(InputError, match=f"several text columns: {names}.*--columns"):
+        list(read_texts(saved(content)))
+    assert next(read_texts("data", ReadOptions(columns="2"))) == "b"
+
+
+def test_naming_a_single_column_makes_its_first_line_a_header(saved):
+    assert list(read_texts(saved("Asked\na, b\n"), ReadOptions(columns="asked"))) == ["a, b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("a\nb\n\nc\nd\n", None),
+        ("id,q1,q2,label\n1,a,b,yes\n2,c,d,maybe\n", None),
+        ("1\ta\tb\t371\n0\tc\td\t92\n", None),
+        ("category,review\nx,a\nx,b\ny,c\ny,d\n", None),
+        ("q1,q2,note,label\na,b,x,1\nc,d,y,0\n", "q1,q2,label"),
+    ],
+)
+def test_every_text_comes_from_any_kind_of_file(saved, content, columns):
+    assert list(read_every_text(saved(content), ReadOptions(columns))) == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("label,review\n1,好吃\n1,cold\n01,late\n", ["1", "1", "01"]),
+        ("好吃,1\ncold,0\nlate,0\n", ["1", "0", "0"]),
+        ("food\t好吃\nfood\tcold\ntime\tlate\n", ["food", "food", "time"]),
+        ("问题,所属业务\n好吃,甲\ncold,乙\nlate,丙\n", ["甲", "乙", "丙"]),
+        ("id,question,answer\n1,好吃,Thanks\n2,cold,Oh\n3,late,Oh\n", ["Thanks", "Oh", "Oh"]),
+        ("question,answer,group\n好吃,x,7\ncold,y,8\nlate,z,8\n", ["7", "8", "8"]),
+        ("标准问,相似问\n味道,好吃\n味道,cold\n时间,late\n", ["味道", "味道", "时间"]),
+    ],
+)
+def test_classes_keep_their_labels_as_written(saved, content, labels):
+    expected = list(zip(["好吃", "cold", "late"], labels, strict=True))
+    assert list(read_classes(saved(content))) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("text,label\na,x\nb,\n", "line 3: the label is empty"),
+        ("text,label\na,x\n,y\n", 'line 3: label "y" has no text'),
+        ("good,food\nslow,time\n", "could have its label in any.*--columns"),
+    ],
+)
+def test_a_doubtful_class_file_is_refused(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        list(read_classes(saved(content)))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ('text\r\n#\n"\n,\n\n 的 \n[\n', ["text", "#", '"', ",", "的", "["]),
+        ("花呗\tnz\n借呗\nApple Pay\tnz\n", ["花呗", "借呗", "Apple Pay"]),
+        ("花呗 5 n\n借呗 3\n余额宝 nz\nC++ 3\n", ["花呗", "借呗", "余额宝", "C++"]),
+        ("iPhone 15\nvitamin c\n华为 pro\n", ["iPhone 15", "vitamin c", "华为 pro"]),
+        ('["的",\n"a"]', ["的", "a"]),
+        ("我们\n因为\n".encode("gbk"), ["我们", "因为"]),
+    ],
+)
+def test_word_lists_give_their_words(saved, content, words):
+    assert read_words(saved(content)) == words
+
+
+def test_a_damaged_or_empty_word_list_is_refused(saved):
+    with pytest.raises(InputError, match="line 2: some bytes are not UTF-8"):
+        read_words(saved(b"a\n\xff\n"), "utf-8")
+    with pytest.raises(InputError, match="data is empty"):
+        read_words(saved("\n \n"))
