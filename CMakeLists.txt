@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.18...4.0)
+project(sba_infer LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "sba-infer needs GCC or Clang: its kernel uses their vector extensions.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+set(native sba_infer/native)
+# Contraction is off because the segmenter must round as pkuseg does, and the encoder must round
+# the same way in every tile shape. The kernel asks for fused multiply-adds by name.
+set(options -O3 -ffp-contract=off -Wall -Wextra)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  ${native}/bindings.cpp
+  ${native}/encoder.cpp
+  ${native}/normalizer.cpp
+  ${native}/pool.cpp
+  ${native}/segmenter.cpp
+  ${native}/tokenizer.cpp)
+target_compile_options(_native PRIVATE ${options})
+target_link_libraries(_native PRIVATE Threads::Threads)
+
+# The one kernel source is compiled once for each instruction set.
+function(add_kernel name)
+  add_library(kernel_${name} OBJECT ${native}/kernel.cpp)
+  target_compile_definitions(kernel_${name} PRIVATE SBA_KERNEL=${name}_kernel)
+  target_compile_options(kernel_${name} PRIVATE ${options} ${ARGN})
+  target_link_libraries(_native PRIVATE kernel_${name})
+endfunction()
+
+add_kernel(generic)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" SBA_X86_64)
+if(SBA_X86_64)
+  add_kernel(avx2 -mavx2 -mfma)
+  add_kernel(avx512 -mavx512f -mfma)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION sba_infer)

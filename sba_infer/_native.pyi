@@ -1,0 +1,49 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Normalizer:
+    def __init__(self, tables: Mapping[str, NDArray[Any]], /) -> None: ...
+
+class UserDictionary:
+    def __init__(self, normalizer: Normalizer, words: tuple[str, ...], /) -> None: ...
+
+class Segmenter:
+    def __init__(self, tables: Mapping[str, NDArray[Any]], /) -> None: ...
+    def cut(self, text: str, user_words: UserDictionary, /) -> list[str]: ...
+
+class Tokenizer:
+    def __init__(
+        self,
+        normalizer: Normalizer,
+        segmenter: Segmenter | None,
+        tokens: tuple[str, ...],
+        stop_words: tuple[str, ...],
+        user_words: tuple[str, ...],
+        buckets: int,
+        max_tokens: int,
+    ) -> None: ...
+    def ids(
+        self, texts: tuple[str, ...], threads: int, /
+    ) -> tuple[NDArray[np.int32], NDArray[np.int32], list[int]]: ...
+    def words(self, text: str, /) -> list[str]: ...
+    def tokens(self, text: str, /) -> list[str]: ...
+    def pieces(self, word: str, /) -> list[int]: ...
+
+class Encoder:
+    def __init__(
+        self, weights: Mapping[str, NDArray[Any]], instruction_set: str, table_bytes: int, /
+    ) -> None: ...
+    def encode(
+        self,
+        ids: NDArray[np.int32],
+        lengths: NDArray[np.int32],
+        threads: int,
+        with_attention: bool,
+        /,
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]: ...
+
+def instruction_sets() -> list[str]: ...
+def pearson(u: NDArray[np.float32], v: NDArray[np.float32], /) -> NDArray[np.float32]: ...

@@ -1,0 +1,59 @@
+"""Back ends: ids in, vectors out."""
+
+import importlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from sba_infer.arrays import Floats, Ints
+from sba_infer.bundle import Bundle
+from sba_infer.errors import InputError
+
+# Each back end's class, which is imported only when asked for, and its precisions, fastest first.
+_CLASSES = {"native": "native.NativeBackend", "onnx-cpu": "onnx.OnnxCpuBackend"}
+PRECISIONS = {"native": ("fp32",), "onnx-cpu": ("fp32",)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    precision: str
+    threads: int
+    device: int = 0
+    engine_dir: Path | None = None
+
+
+class Backend(Protocol):
+    """Safe to call from any number of threads."""
+
+    detail: str  # what it runs on, for reports
+
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        """One vector for each length and, if asked, one attention weight for each id.
+
+        `ids` holds all the texts' tokens, one text after another, without padding.
+        """
+
+    def close(self) -> None: ...
+
+
+def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
+    """Resolves "auto" in a back end's name and in its precision."""
+    name = "native" if backend == "auto" else backend
+    if not isinstance(name, str) or name not in PRECISIONS:
+        raise InputError(f"Unknown back end {backend!r}. Choose from {', '.join(PRECISIONS)}.")
+    offered = PRECISIONS[name]
+    if precision == "auto":
+        return name, next((p for p in offered if p in bundle.checked.get(name, ())), "fp32")
+    if precision not in offered:
+        raise InputError(
+            f"The {name} back end has no precision {precision!r}. It has {', '.join(offered)}."
+        )
+    return name, precision
+
+
+def start(name: str, bundle: Bundle, settings: Settings) -> Backend:
+    module, _, backend = _CLASSES[name].partition(".")
+    started: Backend = getattr(importlib.import_module(f"{__name__}.{module}"), backend)(
+        bundle, settings
+    )
+    return started

@@ -1,0 +1,142 @@
+"""Reading a bundle, the folder that holds all that serving needs. docs/formats.md describes it."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from sba_infer.arrays import Tensors, map_tensors
+from sba_infer.errors import FormatError, InputTypeError
+from sba_infer.tokenizer import Tokenizer, Vocabulary
+
+FORMAT = "sba-bundle"
+VERSION = 1
+
+CONFIG = "config.json"
+WEIGHTS = "weights.safetensors"
+VOCABULARY = "vocabulary.json"
+NORMALIZATION = "normalization.safetensors"
+SEGMENTER = "segmenter.safetensors"
+GRAPH = "model.onnx"
+
+StrPath = str | os.PathLike[str]
+
+
+def as_path(path: StrPath, name: str = "path") -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputTypeError(f"`{name}` must be a str or a path, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def sha256(file: BinaryIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def check_version(path: Path, found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise FormatError(f"{path} is damaged: {found!r} is not a format version.")
+    if found > newest:
+        raise FormatError(
+            f"{path} has format version {found}, which is newer than this sba-infer reads "
+            f"({newest}). Upgrade sba-infer."
+        )
+
+
+class Bundle:
+    """A bundle's settings. Its other files are opened on demand, and checked when they are."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = as_path(path)
+        self.config = self._read_config()
+        with self.blaming(CONFIG):
+            config = self.config
+            self.files = {
+                name: (int(entry["bytes"]), str(entry["sha256"]))
+                for name, entry in config["files"].items()
+            }
+            self.dimension = int(config["network"]["dimension"])
+            self.threshold = float(config["threshold"])
+            self.slope = float(config["calibration"]["slope"])
+            self.intercept = float(config["calibration"]["intercept"])
+            if not all(map(math.isfinite, (self.threshold, self.slope, self.intercept))):
+                raise ValueError("its threshold and calibration must be finite")
+            # The precisions that passed the export's check, for each back end that it could run.
+            self.checked = {name: list(passed) for name, passed in config["checked"].items()}
+
+            self.segmenter: dict[str, str] | None = config["segmenter"]
+            parts = [self.files[name][1] for name in (WEIGHTS, VOCABULARY, NORMALIZATION)]
+            parts.append(self.segmenter["sha256"] if self.segmenter else "")
+            self.fingerprint = hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+    def _read_config(self) -> dict[str, Any]:
+        if not self.path.exists():
+            raise FormatError(f"{self.path} does not exist. sba-export makes a bundle.")
+        if not self.path.is_dir():
+            raise FormatError(
+                f"{self.path} is a file, and a bundle is a folder. If it is a checkpoint, "
+                f"run: sba-export {self.path}"
+            )
+        if not (self.path / CONFIG).exists():
+            raise FormatError(f"{self.path} is not a bundle: it has no {CONFIG}.")
+        with self.blaming(CONFIG):
+            config = json.loads((self.path / CONFIG).read_bytes())
+        if not isinstance(config, dict) or config.get("format") != FORMAT:
+            raise FormatError(f"{self.path} is not a bundle: its {CONFIG} is another program's.")
+        check_version(self.path / CONFIG, config.get("format_version"), VERSION)
+        return config
+
+    @contextmanager
+    def blaming(self, name: str = "") -> Iterator[None]:
+        """Reports whatever goes wrong in reading a file as that file's fault."""
+        path = self.path / name
+        try:
+            yield
+        except FormatError:
+            raise
+        except OSError as error:
+            raise FormatError(f"{path} cannot be read: {error.strerror}.") from error
+        except (
+            AttributeError,
+            LookupError,
+            OverflowError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise FormatError(
+                f"{path} is damaged: {cause}. Copy or export the bundle again."
+            ) from error
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BinaryIO]:
+        if name not in self.files:
+            raise FormatError(f"{self.path} has no {name}. Export it again.")
+        size, digest = self.files[name]
+        with self.blaming(name), (self.path / name).open("rb") as file:
+            found = os.fstat(file.fileno()).st_size
+            if found != size:
+                raise ValueError(f"it has {found} bytes, and should have {size}")
+            if sha256(file) != digest:
+                raise ValueError(f"its hash is not the one in {CONFIG}")
+            file.seek(0)
+            yield file
+
+    def read(self, name: str) -> bytes:
+        with self.open(name) as file:
+            return file.read()
+
+    def tensors(self, name: str) -> Tensors:
+        with self.open(name) as file:
+            return map_tensors(file)
+
+    def tokenizer(self) -> Tokenizer:
+        with self.open(VOCABULARY) as file:
+            vocabulary = Vocabulary(**json.load(file))
+        segmenter = self.tensors(SEGMENTER) if self.segmenter else None
+        with self.blaming():
+            return Tokenizer(vocabulary, self.tensors(NORMALIZATION), segmenter)

@@ -1,0 +1,31 @@
+"""The `sba` command."""
+
+from importlib.metadata import entry_points
+
+import click
+
+from sba_infer.cli.bulk import encode, evaluate
+from sba_infer.cli.pairs import explain, score
+
+_GROUP = "sba_infer.commands"
+
+
+class _Commands(click.Group):
+    """Adds the other packages' commands, which this package knows only as entry points."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *entry_points(group=_GROUP).names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        return next((point.load() for point in entry_points(group=_GROUP, name=cmd_name)), None)
+
+
+@click.group(cls=_Commands, commands=[encode, evaluate, explain, score])
+@click.version_option(package_name="sba-infer")
+def main() -> None:
+    """Tell whether two short texts, Chinese or English, mean the same.
+
+    Start with `sba demo`.
+    """

@@ -1,0 +1,86 @@
+"""How every command treats errors, warnings and notes, and the options that commands share."""
+
+import errno
+import functools
+import logging
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sba_infer.backends import PRECISIONS
+from sba_infer.cli.display import printable
+from sba_infer.errors import SbaError
+from sba_infer.model import load
+from sba_infer.tables import ReadOptions
+
+Callback = Callable[..., None]
+
+PATH = click.Path(path_type=Path, readable=False)
+_PACKAGES = ("sba_infer", "sba_train", "sba_export", "sba_bench")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage(), warning=record.levelno >= logging.WARNING)
+
+
+def _say(message: str, warning: bool) -> None:
+    click.echo("Warning: " * warning + printable(message), err=True)
+
+
+class Command(click.Command):
+    """Sends notes and warnings to standard error, and ends a user's mistake with one message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        for logger in map(logging.getLogger, _PACKAGES):
+            ctx.call_on_close(functools.partial(logger.setLevel, logger.level))
+            logger.setLevel(logging.INFO)
+            logger.addHandler(notes := _Notes())
+            ctx.call_on_close(functools.partial(logger.removeHandler, notes))
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(str(message), warning=True)
+            try:
+                return super().invoke(ctx)
+            except SbaError as error:
+                lines = map(printable, str(error).split("\n"))
+                raise click.ClickException("\n".join(lines)) from error
+            except OSError as error:
+                if error.errno == errno.EPIPE:  # click ends quietly when a reader has had enough
+                    raise
+                where = f"{error.filename}: " if error.filename else ""
+                raise click.ClickException(printable(f"{where}{error.strerror or error}.")) from error
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def model_options(command: Callback) -> Callback:
+    """Adds the MODEL argument and its options, and passes on the loaded `model`."""
+
+    @click.argument("bundle", metavar="MODEL", type=PATH)
+    @click.option("--backend", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+    @click.option("--threads", type=click.IntRange(1), help="By default, every usable CPU.")
+    @functools.wraps(command)
+    def with_model(bundle: Path, backend: str, threads: int | None, **rest: Any) -> None:
+        with load(bundle, backend, threads=threads) as model:
+            command(model=model, **rest)
+
+    return with_model
+
+
+def reading_options(command: Callback) -> Callback:
+    """Adds the options that say how to read a data file, and passes them on as `reading`."""
+
+    @click.option("--columns", help="Names or numbers: the texts, then the label. As in 2,3,4.")
+    @click.option("--encoding", help="The data's encoding, where it cannot be told.")
+    @click.option("--skip-bad-rows", is_flag=True, help="Count bad rows and go on.")
+    @functools.wraps(command)
+    def with_reading(
+        columns: str | None, encoding: str | None, skip_bad_rows: bool, **rest: Any
+    ) -> None:
+        command(reading=ReadOptions(columns, encoding, skip_bad_rows), **rest)
+
+    return with_reading

@@ -1,0 +1,63 @@
+"""Results as people and programs see them."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import click
+
+T = TypeVar("T")
+
+# Control characters, lone surrogates, and the marks that reorder or break a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text with what a terminal would act on escaped, in the way that JSON escapes it."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+
+
+def print_json(value: object) -> None:
+    click.echo(printable(json.dumps(value, ensure_ascii=False)))
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    table = [[cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = zip(row, widths, strict=True)
+        click.echo("  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip())
+
+
+def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
+    if as_json:
+        print_json(figures)
+    else:
+        print_table(None, figures.items())
+
+
+def progress(rows: Iterable[T], unit: str, shown: bool = True) -> Iterable[T]:
+    """A bar on standard error, if that is a terminal and the work takes over a second."""
+    from tqdm import tqdm  # too slow to import for one pair
+
+    bar: Iterable[T] = tqdm(
+        rows, unit=f" {unit}", delay=1, leave=False, disable=None if shown else True
+    )
+    return bar
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )

@@ -1,0 +1,47 @@
+"""How well scores agree with labels. A figure that the data leaves undefined is None."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Numbers = NDArray[Any]
+Metrics = dict[str, float | None]
+
+
+def measure(scores: Numbers, matches: Numbers, labels: Numbers) -> Metrics:
+    """All the figures for 0/1 labels. For graded labels, only the correlations mean anything."""
+    figures: Metrics = dict.fromkeys(("accuracy", "precision", "recall", "f1", "auc"))
+    if np.isin(labels, (0, 1)).all():
+        truth = labels == 1
+        hits, claimed, actual = (matches & truth).sum(), matches.sum(), truth.sum()
+        figures["accuracy"] = float((matches == truth).mean())
+        figures["precision"] = _ratio(hits, claimed)
+        figures["recall"] = _ratio(hits, actual)
+        figures["f1"] = _ratio(2 * hits, claimed + actual)
+        figures["auc"] = auc(scores, truth)
+    figures["pearson"] = _correlation(scores, labels)
+    figures["spearman"] = _correlation(_ranks(scores), _ranks(labels))
+    return figures
+
+
+def auc(scores: Numbers, truth: Numbers) -> float | None:
+    """The chance that a match outscores a non-match, with a tie counted as half."""
+    positive = int(truth.sum())
+    wins = _ranks(scores)[truth].sum() - positive * (positive + 1) / 2
+    return _ratio(wins, positive * (len(truth) - positive))
+
+
+def _ratio(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _ranks(values: Numbers) -> Numbers:
+    """From 1, with tied values sharing the mean of their ranks."""
+    _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Numbers = (np.cumsum(counts) - (counts - 1) / 2)[group]
+    return ranks
+
+
+def _correlation(x: Numbers, y: Numbers) -> float | None:
+    return float(np.corrcoef(x, y)[0, 1]) if np.ptp(x) and np.ptp(y) else None

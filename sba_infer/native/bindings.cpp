@@ -1,0 +1,213 @@
+// The Python face of the core. sba_infer/_native.pyi gives its types.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+
+#include "encoder.h"
+#include "tokenizer.h"
+
+namespace nb = nanobind;
+using namespace sba;
+
+namespace {
+
+template <class T, class... Shape>
+using Input = nb::ndarray<const T, nb::c_contig, nb::device::cpu, Shape...>;
+
+template <class T, class... Shape>
+std::span<const T> view(const Input<T, Shape...>& array) {
+  return {array.data(), array.size()};
+}
+
+// A view of one array in a dict. Nothing is converted, so it lives as long as the dict does.
+template <class T>
+std::span<const T> table(const nb::dict& tables, const std::string& name) {
+  Input<T> array;
+  if (!tables.contains(name.c_str()) || !nb::try_cast(tables[name.c_str()], array, false) ||
+      reinterpret_cast<uintptr_t>(array.data()) % alignof(T))
+    throw std::invalid_argument("the table " + name + " is missing or has the wrong type");
+  return view(array);
+}
+
+template <class T>
+nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, std::initializer_list<size_t> shape) {
+  auto* kept = new std::vector<T>(std::move(values));
+  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
+  return {kept->data(), shape, owner};
+}
+
+Text text_of(nb::handle text) {
+  const Py_ssize_t size = PyUnicode_GetLength(text.ptr());
+  if (size < 0) throw nb::python_error();
+  return {PyUnicode_DATA(text.ptr()), size_t(size), int(PyUnicode_KIND(text.ptr()))};
+}
+
+// A tuple, because no other thread can take a str out of it while the GIL is released.
+std::vector<Text> texts_of(const nb::tuple& texts) {
+  std::vector<Text> views;
+  views.reserve(texts.size());
+  for (nb::handle text : texts) views.push_back(text_of(text));
+  return views;
+}
+
+std::u32string copy_of(Text text) {
+  std::u32string chars(text.size, 0);
+  for (size_t i = 0; i < text.size; ++i) chars[i] = text[i];
+  return chars;
+}
+
+Strings strings_of(const nb::tuple& texts) {
+  Strings strings;
+  for (Text text : texts_of(texts)) strings.push_back(copy_of(text));
+  return strings;
+}
+
+template <class Words>
+nb::list to_list(const Words& words) {
+  auto list = nb::steal<nb::list>(PyList_New(words.size()));
+  if (!list.is_valid()) throw nb::python_error();
+  for (size_t i = 0; i < words.size(); ++i) {
+    PyObject* word = PyUnicode_FromKindAndData(4, words[i].data(), words[i].size());
+    if (!word) throw nb::python_error();
+    PyList_SET_ITEM(list.ptr(), i, word);
+  }
+  return list;
+}
+
+void make_normalizer(Normalizer* self, const nb::dict& tables) {
+  new (self) Normalizer(table<int32_t>(tables, "ranges"), table<int32_t>(tables, "folds"),
+                        table<int32_t>(tables, "folded"), table<int32_t>(tables, "compositions"));
+}
+
+void make_segmenter(Segmenter* self, const nb::dict& tables) {
+  const auto doubles = [&](const std::string& name) { return table<double>(tables, name); };
+  const auto map = [&](const std::string& name) {
+    return PackedMap(table<uint64_t>(tables, name + ".slots"));
+  };
+  const auto rows = [&](const std::string& name, size_t templates) {
+    return WeightRows(table<int16_t>(tables, name + ".narrow"), doubles(name + ".wide"), templates);
+  };
+  const auto dictionary_size = table<uint32_t>(tables, "dictionary.size");
+  check(dictionary_size.size() == 1, "the table dictionary.size must hold one number");
+  new (self) Segmenter({table<uint16_t>(tables, "alphabet"), doubles("bias"), doubles("edges"),
+                        doubles("chars"), table<uint8_t>(tables, "starts_word"), map("pairs"),
+                        map("words"), map("word_pairs"), map("dictionary"), rows("pairs", 3),
+                        rows("words", 2), rows("word_pairs", 2), dictionary_size[0]});
+}
+
+nb::list cut(const Segmenter& self, nb::str text, const UserDictionary& user_words) {
+  const std::u32string chars = copy_of(text_of(text));
+  std::vector<Chars> words;
+  words.reserve(32);
+  for (size_t begin = 0, end = 0; begin < chars.size(); begin = ++end) {
+    while (end < chars.size() && !Py_UNICODE_ISSPACE(chars[end])) ++end;
+    cut_raw(self, user_words, Chars(chars).substr(begin, end - begin), words);
+  }
+  return to_list(words);
+}
+
+void make_tokenizer(Tokenizer* self, const Normalizer& normalizer, const Segmenter* segmenter,
+                    const nb::tuple& tokens, const nb::tuple& stop_words,
+                    const nb::tuple& user_words, int32_t buckets, size_t max_tokens) {
+  new (self) Tokenizer(normalizer, segmenter, texts_of(tokens), strings_of(stop_words),
+                       strings_of(user_words), buckets, max_tokens);
+}
+
+nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) {
+  const std::vector<Text> views = texts_of(texts);
+  TokenIds found;
+  {
+    nb::gil_scoped_release released;
+    found = self.ids(views, threads);
+  }
+  const size_t tokens = found.ids.size();
+  return nb::make_tuple(to_numpy(std::move(found.ids), {tokens}),
+                        to_numpy(std::move(found.lengths), {views.size()}), found.truncated);
+}
+
+void make_encoder(Encoder* self, const nb::dict& weights, const std::string& instruction_set,
+                  size_t table_bytes) {
+  const auto floats = [&](const char* name) { return table<float>(weights, name); };
+  const auto gates = floats("lstm.bias"), input = floats("lstm.input");
+  const auto context = floats("attention.context"), bias = floats("dense.bias");
+  check(!gates.empty(), "the LSTM has no units");
+  new (self) Encoder({input.size() / gates.size(), gates.size() / 8, context.size(), bias.size(),
+                      floats("embedding"), input, floats("lstm.recurrent"), gates,
+                      floats("attention.weight"), floats("attention.bias"), context,
+                      floats("dense.weight"), bias},
+                     instruction_set, table_bytes);
+}
+
+nb::tuple encode(const Encoder& self, Input<int32_t> ids, Input<int32_t> lengths, int threads,
+                 bool with_attention) {
+  std::vector<float> vectors, attention;
+  {
+    nb::gil_scoped_release released;
+    vectors.resize(lengths.size() * self.dimension());
+    attention.resize(with_attention ? ids.size() : 0);
+    self.encode(view(ids), view(lengths), threads, vectors.data(),
+                with_attention ? attention.data() : nullptr);
+  }
+  nb::object weights = nb::none();
+  if (with_attention) weights = to_numpy(std::move(attention), {ids.size()}).cast();
+  return nb::make_tuple(to_numpy(std::move(vectors), {lengths.size(), self.dimension()}), weights);
+}
+
+// Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.
+// A side with one row is compared with every row of the other.
+auto pearson(Input<float, nb::ndim<2>> u, Input<float, nb::ndim<2>> v) {
+  const size_t rows = u.shape(0) == 1 ? v.shape(0) : u.shape(0), size = u.shape(1);
+  check(v.shape(1) == size && (v.shape(0) == rows || v.shape(0) == 1), "the shapes differ");
+  std::vector<float> scores(rows);
+  for (size_t row = 0; row < rows; ++row) {
+    const float* a = u.data() + row % u.shape(0) * size;
+    const float* b = v.data() + row % v.shape(0) * size;
+    double ab = 0, aa = 0, bb = 0;
+    for (size_t i = 0; i < size; ++i) {
+      ab += double{a[i]} * b[i];
+      aa += double{a[i]} * a[i];
+      bb += double{b[i]} * b[i];
+    }
+    scores[row] = aa * bb == 0 ? 0 : ab / std::sqrt(aa * bb);
+  }
+  return to_numpy(std::move(scores), {rows});
+}
+
+}  // namespace
+
+NB_MODULE(_native, m) {
+  nb::set_leak_warnings(false);  // a service's daemon thread may well hold a model at exit
+
+  nb::class_<Normalizer>(m, "Normalizer").def("__init__", make_normalizer);
+
+  nb::class_<UserDictionary>(m, "UserDictionary")
+      .def(
+          "__init__",
+          [](UserDictionary* self, const Normalizer& normalizer, const nb::tuple& words) {
+            new (self) UserDictionary(normalizer, strings_of(words));
+          },
+          nb::keep_alive<1, 2>());
+
+  nb::class_<Segmenter>(m, "Segmenter")
+      .def("__init__", make_segmenter, nb::keep_alive<1, 2>())
+      .def("cut", cut);
+
+  nb::class_<Tokenizer>(m, "Tokenizer")
+      .def("__init__", make_tokenizer, nb::arg("normalizer"), nb::arg("segmenter").none(),
+           nb::arg("tokens"), nb::arg("stop_words"), nb::arg("user_words"), nb::arg("buckets"),
+           nb::arg("max_tokens"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("ids", token_ids)
+      .def("words", [](const Tokenizer& t, nb::str s) { return to_list(t.words(text_of(s))); })
+      .def("tokens", [](const Tokenizer& t, nb::str s) { return to_list(t.tokens(text_of(s))); })
+      .def("pieces", [](const Tokenizer& t, nb::str s) { return t.pieces(copy_of(text_of(s))); });
+
+  nb::class_<Encoder>(m, "Encoder")
+      .def("__init__", make_encoder, nb::keep_alive<1, 2>())
+      .def("encode", encode);
+
+  m.def("instruction_sets", instruction_sets);
+  m.def("pearson", pearson);
+}

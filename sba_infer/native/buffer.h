@@ -1,0 +1,43 @@
+// Memory for the kernel, aligned to cache lines.
+#pragma once
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+
+namespace sba {
+
+template <class T>
+class Buffer {
+ public:
+  // Room for `count` values, which hold anything. It is reused while it is large enough.
+  T* reserve(size_t count) {
+    if (count <= capacity_) return data();
+    // On huge pages, weights spread evenly over the cache's sets and table rows miss no TLB.
+    constexpr size_t kHugePage = 2 << 20;
+    const size_t alignment = count * sizeof(T) >= kHugePage / 8 ? kHugePage : 64;
+    const size_t bytes = (count * sizeof(T) + alignment - 1) / alignment * alignment;
+    void* memory = std::aligned_alloc(alignment, bytes);
+    if (!memory) throw std::bad_alloc();
+#ifdef MADV_HUGEPAGE
+    if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    data_.reset(static_cast<T*>(memory));
+    capacity_ = bytes / sizeof(T);
+    return data();
+  }
+
+  T* data() const { return data_.get(); }
+
+ private:
+  struct Free {
+    void operator()(T* memory) const { std::free(memory); }
+  };
+
+  std::unique_ptr<T, Free> data_;
+  size_t capacity_ = 0;
+};
+
+}  // namespace sba

@@ -1,0 +1,30 @@
+// Views of text, and the check that guards every table that comes from a file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+#include <string_view>
+
+namespace sba {
+
+using Chars = std::u32string_view;
+
+// Code points of 1, 2 or 4 bytes each, as Python stores a str, so that none is copied or encoded.
+struct Text {
+  const void* data = nullptr;
+  size_t size = 0;
+  int width = 1;
+
+  char32_t operator[](size_t i) const {
+    if (width == 1) return static_cast<const uint8_t*>(data)[i];
+    if (width == 2) return static_cast<const uint16_t*>(data)[i];
+    return static_cast<const uint32_t*>(data)[i];
+  }
+};
+
+inline void check(bool holds, const char* otherwise) {
+  if (!holds) [[unlikely]] throw std::invalid_argument(otherwise);
+}
+
+}  // namespace sba

@@ -1,0 +1,201 @@
+#include "tokenizer.h"
+
+#include "pool.h"
+
+namespace sba {
+namespace {
+
+constexpr Chars kContinues = U"##";
+constexpr size_t kTextsPerTask = 32;
+
+template <class OnWord>
+void segment(const Segmenter& segmenter, Chars chars, OnWord on_word) {
+  thread_local std::vector<uint32_t> bounds;
+  segmenter.cut(chars, bounds);
+  for (size_t i = 0; i + 1 < bounds.size(); ++i)
+    on_word(chars.substr(bounds[i], bounds[i + 1] - bounds[i]));
+}
+
+// The length of the English clitic that ends a word. Cut off, it gives every "n't" one token, and
+// makes "it's" the same as the "it 's" of text that has been tokenized before.
+size_t clitic_size(Chars word) {
+  if (word.find(U'\'') == Chars::npos) return 0;
+  for (Chars clitic : {U"n't", U"'s", U"'re", U"'ve", U"'ll", U"'d", U"'m"})
+    if (word.ends_with(clitic)) return clitic.size();
+  return 0;
+}
+
+std::u32string normalize(const Normalizer& normalizer, Chars word) {
+  std::u32string chunk;
+  const size_t end = normalizer.next_chunk({word.data(), word.size(), 4}, 0, chunk);
+  return end == word.size() ? chunk : std::u32string();  // words never hold a space
+}
+
+Strings normalize(const Normalizer& normalizer, Strings words) {
+  for (std::u32string& word : words) word = normalize(normalizer, Chars(word));
+  return words;
+}
+
+}  // namespace
+
+void cut_raw(const Segmenter& segmenter, const UserDictionary& user_words, Chars chunk,
+             std::vector<Chars>& words) {
+  const auto keep = [&](Chars word) { words.push_back(word); };
+  user_words.split(chunk, keep, [&](Chars rest) { segment(segmenter, rest, keep); });
+}
+
+Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
+                     std::span<const Text> tokens, const Strings& stop_words,
+                     const Strings& user_words, int32_t buckets, size_t max_tokens)
+    : normalizer_(normalizer),
+      segmenter_(segmenter),
+      user_words_(normalizer, normalize(normalizer, user_words)),
+      buckets_(buckets),
+      max_tokens_(max_tokens) {
+  check(buckets > 0 && buckets + tokens.size() < INT32_MAX && max_tokens > 0,
+        "the tokenizer's settings are out of range");
+  for (Chars word : stop_words) stop_words_.set(normalize(normalizer, word), 1);
+
+  int32_t id = buckets;
+  std::u32string token;
+  for (Text text : tokens) {
+    token.clear();
+    for (size_t i = 0; i < text.size; ++i) token += text[i];
+    if (token.size() > kContinues.size() && token.starts_with(kContinues))
+      continuations_.set(Chars(token).substr(kContinues.size()), ++id);
+    else
+      starts_.set(token, ++id);
+  }
+}
+
+// Where the run of Chinese, the word, the number or the sign at `begin` ends.
+size_t Tokenizer::word_end(Chars chars, size_t begin) const {
+  const Kind kind = normalizer_.kind(chars[begin]);
+  const auto is = [&](Kind wanted, size_t i) {
+    return i < chars.size() && normalizer_.kind(chars[i]) == wanted;
+  };
+  size_t end = begin + 1;
+  if (chars[begin] == U'\'') {
+    while (is(Kind::letter, end)) ++end;
+    return clitic_size(chars.substr(begin, end - begin)) == end - begin ? end : begin + 1;
+  }
+  if (kind == Kind::sign || (kind == Kind::han && !segmenter_)) return end;
+  while (is(kind, end) || (kind == Kind::letter && is(kind, end + 1) && chars[end] == U'\'')) ++end;
+  return end;
+}
+
+// Reading stops soon after on_word returns false.
+template <class OnWord>
+void Tokenizer::each_word(Text text, OnWord on_word) const {
+  bool wanted = true;
+  const auto kept = [&](Chars word) { return stop_words_.empty() || !stop_words_.find(word); };
+  const auto emit = [&](Chars word) {
+    if (wanted && !word.empty() && kept(word)) wanted = on_word(word);
+  };
+  const auto cut_by_rule = [&](Chars chars) {
+    for (size_t begin = 0, end; begin < chars.size() && wanted; begin = end) {
+      end = word_end(chars, begin);
+      const Chars run = chars.substr(begin, end - begin);
+      const Kind kind = normalizer_.kind(run[0]);
+      if (kind == Kind::han && segmenter_) {
+        segment(*segmenter_, run, emit);
+      } else if (kind != Kind::space && kept(run)) {
+        const size_t stem = run.size() - clitic_size(run);
+        emit(run.substr(0, stem));
+        emit(run.substr(stem));
+      }
+    }
+  };
+  thread_local std::u32string chunk;
+  for (size_t at = 0; at < text.size && wanted;) {
+    at = normalizer_.next_chunk(text, at, chunk);
+    user_words_.split(chunk, emit, cut_by_rule);
+  }
+}
+
+// Spells a word with the longest known pieces, from the left, until on_token(id, piece, continues)
+// returns false. Chinese pieces are words in their own right; others have rows of their own inside
+// a word, which keeps "15" apart from "1 5".
+template <class OnToken>
+void Tokenizer::each_token(Chars word, bool whole, OnToken on_token) const {
+  if (const int32_t id = whole ? starts_.find(word) : 0) {
+    on_token(id, word, false);
+    return;
+  }
+  for (size_t at = 0, size; at < word.size(); at += size) {
+    const Kind kind = normalizer_.kind(word[at]);
+    const bool continues = at > 0 && kind != Kind::han;
+    const WordTable& table = continues ? continuations_ : starts_;
+    const size_t room = std::min({word.size() - at, word.size() - 1, table.longest()});
+    size = kind == Kind::digit ? 1 : std::max<size_t>(room, 1);
+    int32_t id;
+    while (!(id = table.find(word.substr(at, size))) && size > 1) --size;
+    // Neighbouring code points, which tend to be used together, never share a bucket.
+    if (!on_token(id ? id : 1 + word[at] % buckets_, word.substr(at, size), continues)) return;
+  }
+}
+
+TokenIds Tokenizer::ids(std::span<const Text> texts, int threads) const {
+  std::vector<TokenIds> parts((texts.size() + kTextsPerTask - 1) / kTextsPerTask);
+  parallel_for(parts.size(), threads, [&](size_t task) {
+    const size_t first = task * kTextsPerTask, last = std::min(first + kTextsPerTask, texts.size());
+    TokenIds part;
+    part.ids.reserve(32 * (last - first));
+    part.lengths.reserve(last - first);
+    for (size_t i = first; i < last; ++i) {
+      const size_t begin = part.ids.size(), limit = begin + max_tokens_;
+      each_word(texts[i], [&](Chars word) {
+        each_token(word, true, [&](int32_t id, Chars, bool) {
+          part.ids.push_back(id);
+          return part.ids.size() <= limit;
+        });
+        return part.ids.size() <= limit;
+      });
+      if (part.ids.size() > limit) {
+        part.ids.resize(limit);
+        part.truncated.push_back(i);
+      }
+      part.lengths.push_back(part.ids.size() - begin);
+    }
+    parts[task] = std::move(part);
+  });
+
+  if (parts.size() == 1) return std::move(parts[0]);
+  TokenIds all;
+  for (const TokenIds& part : parts)
+    for (auto field : {&TokenIds::ids, &TokenIds::lengths, &TokenIds::truncated})
+      (all.*field).insert((all.*field).end(), (part.*field).begin(), (part.*field).end());
+  return all;
+}
+
+Strings Tokenizer::words(Text text) const {
+  Strings words;
+  each_word(text, [&](Chars word) {
+    words.emplace_back(word);
+    return words.size() < max_tokens_;
+  });
+  return words;
+}
+
+Strings Tokenizer::tokens(Text text) const {
+  Strings tokens;
+  each_word(text, [&](Chars word) {
+    each_token(word, true, [&](int32_t, Chars piece, bool continues) {
+      tokens.emplace_back(continues ? kContinues : Chars()).append(piece);
+      return tokens.size() < max_tokens_;
+    });
+    return tokens.size() < max_tokens_;
+  });
+  return tokens;
+}
+
+std::vector<int32_t> Tokenizer::pieces(Chars word) const {
+  std::vector<int32_t> ids;
+  each_token(word, false, [&](int32_t id, Chars, bool) {
+    ids.push_back(id);
+    return true;
+  });
+  return ids;
+}
+
+}  // namespace sba

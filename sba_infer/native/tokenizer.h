@@ -1,0 +1,59 @@
+// Text to words, and words to token ids. docs/tokenizer.md gives the rules.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "normalizer.h"
+#include "segmenter.h"
+#include "user_dictionary.h"
+#include "word_table.h"
+
+namespace sba {
+
+using Strings = std::vector<std::u32string>;
+
+// pkuseg's words for a raw chunk that holds no space, with the user's words kept whole.
+void cut_raw(const Segmenter& segmenter, const UserDictionary& user_words, Chars chunk,
+             std::vector<Chars>& words);
+
+struct TokenIds {
+  std::vector<int32_t> ids;  // of all texts, one after another
+  std::vector<int32_t> lengths;
+  std::vector<int32_t> truncated;  // the positions of the texts that were cut
+};
+
+class Tokenizer {
+ public:
+  // Id 0 is padding, the next `buckets` ids serve unknown characters, and `tokens` follow.
+  // Without a segmenter, each Chinese character is a word.
+  Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter, std::span<const Text> tokens,
+            const Strings& stop_words, const Strings& user_words, int32_t buckets,
+            size_t max_tokens);
+
+  TokenIds ids(std::span<const Text> texts, int threads) const;
+
+  // These two stop at max_tokens as well.
+  Strings words(Text text) const;
+  Strings tokens(Text text) const;
+
+  // The ids that a word would get if it were not in the vocabulary.
+  std::vector<int32_t> pieces(Chars word) const;
+
+ private:
+  template <class OnWord>
+  void each_word(Text text, OnWord on_word) const;
+  template <class OnToken>
+  void each_token(Chars word, bool whole, OnToken on_token) const;
+  size_t word_end(Chars chars, size_t begin) const;
+
+  const Normalizer& normalizer_;
+  const Segmenter* segmenter_;
+  UserDictionary user_words_;
+  WordTable stop_words_, starts_, continuations_;
+  int32_t buckets_;
+  size_t max_tokens_;
+};
+
+}  // namespace sba

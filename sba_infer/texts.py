@@ -1,0 +1,49 @@
+"""Checks on the texts that callers pass in."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+
+from sba_infer.errors import InputError, InputTypeError
+
+MAX_TEXT_BYTES = 1_000_000
+_SURELY_SMALL = MAX_TEXT_BYTES // 4  # characters: none takes more than four bytes
+
+# Enough texts to keep many threads busy, and few enough to bound memory and let Ctrl-C through.
+BLOCK = 4096
+
+
+def check_text(text: object, name: str = "The text") -> str:
+    if not isinstance(text, str):
+        hint = "; decode it first" if isinstance(text, bytes) else ""
+        kind = "None" if text is None else type(text).__name__
+        raise InputTypeError(f"{name} must be a str, not {kind}{hint}.")
+    if len(text) > _SURELY_SMALL and (
+        len(text) > MAX_TEXT_BYTES or len(text.encode(errors="surrogatepass")) > MAX_TEXT_BYTES
+    ):
+        raise InputError(f"{name} is over 1 MB. The model is for short texts: split or shorten it.")
+    return text
+
+
+def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...]]:
+    """The texts, checked, in blocks of BLOCK. A bad one is named by its position."""
+    # Each of these can be iterated, but would not give the texts that its owner has in mind.
+    if type(texts) is not list and (
+        isinstance(texts, bytes | bytearray | Mapping) or getattr(texts, "ndim", 1) != 1
+    ):
+        raise _not_texts(texts, name)
+    try:
+        remaining = iter(texts)
+    except TypeError:
+        raise _not_texts(texts, name) from None
+    done = 0
+    while block := tuple(islice(remaining, BLOCK)):
+        for position, text in enumerate(block, done):
+            if type(text) is not str or len(text) > _SURELY_SMALL:
+                check_text(text, f"The text at position {position} of `{name}`")
+        yield block
+        done += len(block)
+
+
+def _not_texts(texts: object, name: str) -> InputTypeError:
+    kind = "None" if texts is None else type(texts).__name__
+    return InputTypeError(f"`{name}` must be a str or a flat iterable of str, not {kind}.")

@@ -1,0 +1,87 @@
+"""The one tokenizer, which training and serving share. The work is done in native/."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sba_infer import _native
+from sba_infer.arrays import Ints, Tensors
+from sba_infer.texts import check_text
+
+CONTINUES = "##"  # starts a token that continues a word
+LARGEST_MAX_TOKENS = 4096
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Id 0 is padding, the next `buckets` ids serve unknown characters, and `tokens` follow."""
+
+    tokens: tuple[str, ...] = ()
+    buckets: int = 1021
+    max_tokens: int = 128
+    stop_words: tuple[str, ...] = ()
+    user_words: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("tokens", "stop_words", "user_words"):  # JSON gives lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    @property
+    def first_id(self) -> int:
+        return 1 + self.buckets
+
+    @property
+    def size(self) -> int:
+        return self.first_id + len(self.tokens)
+
+
+class TokenIds(NamedTuple):
+    ids: Ints  # of all texts, one after another
+    lengths: Ints
+    truncated: list[int]  # the positions of the texts that were cut at max_tokens
+
+
+class Segmenter:
+    """pkuseg's word segmentation, decoded natively."""
+
+    def __init__(self, decoder: _native.Segmenter, user_words: _native.UserDictionary) -> None:
+        self._cut = decoder.cut
+        self._user_words = user_words
+
+    def cut(self, text: str) -> list[str]:
+        """Exactly pkuseg's words for the raw text, with the user's dictionary if there is one."""
+        return self._cut(check_text(text), self._user_words)
+
+
+class Tokenizer:
+    def __init__(
+        self, vocabulary: Vocabulary, normalization: Tensors, segmenter: Tensors | None
+    ) -> None:
+        normalizer = _native.Normalizer(normalization)
+        decoder = None if segmenter is None else _native.Segmenter(segmenter)
+        self.vocabulary = vocabulary
+        self.segmenter = decoder and Segmenter(
+            decoder, _native.UserDictionary(normalizer, vocabulary.user_words)
+        )
+        self._core = _native.Tokenizer(
+            normalizer,
+            decoder,
+            vocabulary.tokens,
+            vocabulary.stop_words,
+            vocabulary.user_words,
+            vocabulary.buckets,
+            vocabulary.max_tokens,
+        )
+
+    def ids(self, texts: tuple[str, ...], threads: int = 1) -> TokenIds:
+        return TokenIds(*self._core.ids(texts, threads))
+
+    def words(self, text: str) -> list[str]:
+        """The normalised words, less stop words, before the vocabulary is asked."""
+        return self._core.words(text)
+
+    def tokens(self, text: str) -> list[str]:
+        return self._core.tokens(text)
+
+    def pieces(self, word: str) -> list[int]:
+        """The ids that a normalised word would get if it were not in the vocabulary."""
+        return self._core.pieces(word)
