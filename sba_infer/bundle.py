@@ -6,8 +6,9 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from sba_infer.arrays import Tensors, map_tensors
 from sba_infer.errors import FormatError, InputTypeError
@@ -32,8 +33,8 @@ def as_path(path: StrPath, name: str = "path") -> Path:
     return Path(path).expanduser()
 
 
-def sha256(file: BinaryIO) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+def sha256(file: BufferedReader) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_version(path: Path, found: object, newest: int) -> None:
@@ -113,7 +114,7 @@ class Bundle:
             ) from error
 
     @contextmanager
-    def open(self, name: str) -> Iterator[BinaryIO]:
+    def open(self, name: str) -> Iterator[BufferedReader]:
         if name not in self.files:
             raise FormatError(f"{self.path} has no {name}. Export it again.")
         size, digest = self.files[name]
@@ -134,9 +135,11 @@ class Bundle:
         with self.open(name) as file:
             return map_tensors(file)
 
-    def tokenizer(self) -> Tokenizer:
+    def vocabulary(self) -> Vocabulary:
         with self.open(VOCABULARY) as file:
-            vocabulary = Vocabulary(**json.load(file))
+            return Vocabulary(**json.load(file))
+
+    def tokenizer(self) -> Tokenizer:
         segmenter = self.tensors(SEGMENTER) if self.segmenter else None
         with self.blaming():
-            return Tokenizer(vocabulary, self.tensors(NORMALIZATION), segmenter)
+            return Tokenizer(self.vocabulary(), self.tensors(NORMALIZATION), segmenter)

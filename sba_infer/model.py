@@ -123,7 +123,7 @@ class Model:
         return float(chances[0]) if _one_pair(a, b) else chances
 
     def similarity(self, u: ArrayLike, v: ArrayLike) -> Floats:
-        """Pearson's r of each vector in `u` with each in `v`: (n, m). One vector counts as n = 1."""
+        """Pearson's r of each vector in `u` with each in `v`: (n, m). A lone vector is a row."""
         scores: Floats = self._standardized(u, "u") @ self._standardized(v, "v").T
         return np.clip(scores, -1, 1, out=scores)
 
@@ -218,9 +218,9 @@ class Model:
             raise InputTypeError(f"`{name}` must hold vectors, as encode() gives them.") from None
         if rows.ndim != 2 or rows.shape[1] != self.dimension:
             raise InputError(f"`{name}` has shape {rows.shape}, not (n, {self.dimension}).")
-        rows = rows - rows.mean(axis=1, keepdims=True)
-        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
-        return rows
+        centred: Floats = rows - rows.mean(axis=1, keepdims=True)
+        centred /= np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-12)
+        return centred
 
 
 def _reload(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:

@@ -59,9 +59,10 @@ class Tokenizer:
         normalizer = _native.Normalizer(normalization)
         decoder = None if segmenter is None else _native.Segmenter(segmenter)
         self.vocabulary = vocabulary
-        self.segmenter = decoder and Segmenter(
-            decoder, _native.UserDictionary(normalizer, vocabulary.user_words)
-        )
+        self.segmenter: Segmenter | None = None
+        if decoder:
+            user_words = _native.UserDictionary(normalizer, vocabulary.user_words)
+            self.segmenter = Segmenter(decoder, user_words)
         self._core = _native.Tokenizer(
             normalizer,
             decoder,

@@ -1,0 +1,1 @@
+"""The speed benchmark and the demo. Their commands are public; the modules are private."""

@@ -8,7 +8,7 @@ from sba_infer.backends.padding import Outputs, padded_batches
 from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import require
 
-BATCH = 32  # larger batches gain less in the products than they lose to padding
+BATCH = 16  # larger batches gain less in the products than they lose to padding
 
 
 def cpu_session(graph: bytes, threads: int) -> Any:

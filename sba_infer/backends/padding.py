@@ -17,7 +17,7 @@ class PaddedBatch(NamedTuple):
 
 
 def padded_batches(ids: Ints, lengths: Ints, size: int) -> Iterator[PaddedBatch]:
-    """Batches of texts of similar length, since the graph spends as much on padding as on tokens."""
+    """Batches of texts of similar length, since padding costs the graph as much as tokens do."""
     starts = np.cumsum(lengths) - lengths
     order = np.argsort(lengths, kind="stable")
     for first in range(0, len(order), size):

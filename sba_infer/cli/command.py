@@ -31,8 +31,15 @@ def _say(message: str, warning: bool) -> None:
     click.echo("Warning: " * warning + printable(message), err=True)
 
 
+class _Context(click.Context):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{"show_default": True, **options})
+
+
 class Command(click.Command):
     """Sends notes and warnings to standard error, and ends a user's mistake with one message."""
+
+    context_class = _Context
 
     def invoke(self, ctx: click.Context) -> Any:
         for logger in map(logging.getLogger, _PACKAGES):
@@ -51,7 +58,9 @@ class Command(click.Command):
                 if error.errno == errno.EPIPE:  # click ends quietly when a reader has had enough
                     raise
                 where = f"{error.filename}: " if error.filename else ""
-                raise click.ClickException(printable(f"{where}{error.strerror or error}.")) from error
+                raise click.ClickException(
+                    printable(f"{where}{error.strerror or error}.")
+                ) from error
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")

@@ -107,7 +107,7 @@ def _hangul_compositions() -> list[tuple[int, int, int]]:
     """Unicode gives these by a formula, so unicodedata.decomposition() lacks them."""
     compositions = []
     for syllable in map(chr, range(ord("가"), ord("힣") + 1)):
-        *start, last = unicodedata.normalize("NFD", syllable)
-        first = unicodedata.normalize("NFC", "".join(start))
-        compositions.append((ord(first), ord(last), ord(syllable)))
+        letters = unicodedata.normalize("NFD", syllable)
+        first = unicodedata.normalize("NFC", letters[:-1])
+        compositions.append((ord(first), ord(letters[-1]), ord(syllable)))
     return compositions

@@ -175,7 +175,9 @@ def _add_rows(tables: Tensors, name: str, rows: NDArray[np.float64]) -> list[int
     zero = np.zeros((1, *rows.shape[1:]), np.int16)
     tables[f"{name}.narrow"] = np.concatenate([zero, scaled[narrow].astype(np.int16)])
     tables[f"{name}.wide"] = rows[~narrow]
-    numbers: list[int] = np.where(narrow, narrow.cumsum(), narrow.sum() + (~narrow).cumsum()).tolist()
+    numbers: list[int] = np.where(
+        narrow, narrow.cumsum(), narrow.sum() + (~narrow).cumsum()
+    ).tolist()
     return numbers
 
 

@@ -85,7 +85,9 @@ class Source:
                 feature_rows=dict(features["feature_to_idx"]),
                 tag_columns=dict(features["tag_to_idx"]),
                 weights=weights,
-                dictionary=[w for path in self.dictionaries for w in _load(path).strip().split("\n")],
+                dictionary=[
+                    w for path in self.dictionaries for w in _load(path).strip().split("\n")
+                ],
             )
         except Exception as error:  # four parsers, with no base class in common for their errors
             raise FormatError(f"{self.weights.parent} is not a pkuseg model: {error}") from error
@@ -185,8 +187,8 @@ def _download(folder: Path) -> Path:
     if result.returncode or not (folder / WHEEL).exists():
         cause = (result.stderr.strip().splitlines() or ["pip fetched another file"])[-1]
         raise UnavailableError(
-            f"pkuseg's default model could not be fetched ({cause}). Where there is a network, run\n"
-            f"    {' '.join(DOWNLOAD)}\n"
+            f"pkuseg's default model could not be fetched ({cause}).\n"
+            f"Where there is a network, run\n    {' '.join(DOWNLOAD)}\n"
             f"and copy {WHEEL} into {cache_folder()}. Or pass --segmenter FOLDER for a pkuseg "
             "model that you have, or --segmenter chars for none."
         )

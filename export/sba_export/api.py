@@ -1,0 +1,133 @@
+"""`export` and the parity check of a bundle. PyTorch is imported only where it is needed."""
+
+import logging
+from dataclasses import dataclass, replace
+from numbers import Real
+from pathlib import Path
+
+from sba_export import parity, samples
+from sba_infer import backends
+from sba_infer.bundle import CONFIG, Bundle, StrPath, as_path
+from sba_infer.cpus import usable_cpus
+from sba_infer.errors import FormatError, InputError, SbaError, UnavailableError, require
+from sba_infer.publish import check_target, new_folder
+from sba_infer.tables import ReadOptions, read_every_text
+from sba_train import pkuseg
+
+log = logging.getLogger(__name__)
+
+
+def export(
+    checkpoint: StrPath = "model.pt",
+    out: StrPath | None = None,
+    *,
+    threshold: float | None = None,
+    segmenter: StrPath | None = None,
+) -> Path:
+    """Writes a checkpoint's bundle, if it gives PyTorch's answers, and returns its path.
+
+    `out` is by default the checkpoint's path with the suffix .sba. `threshold` replaces the one
+    that training chose. `segmenter` is the folder of the pkuseg model, if that has moved.
+    """
+    source = as_path(checkpoint, "checkpoint")
+    if threshold is not None and not (isinstance(threshold, Real) and -1 <= threshold <= 1):
+        raise InputError(f"The threshold is a score, from -1 to 1, not {threshold!r}.")
+    for package, extra in (("torch", "train"), ("onnx", "train"), ("onnxruntime", "cpu")):
+        require(package, extra)
+    from sba_export.reference import TorchBackend
+    from sba_export.writing import write_config, write_files
+    from sba_train.checkpoint import Checkpoint
+
+    trained = Checkpoint.load(source)
+    path = source.with_suffix(".sba") if out is None else as_path(out, "out")
+    check_target(path, "a bundle with nothing else in it", _is_bundle)
+    if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
+        raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
+    if threshold is not None:
+        trained = replace(trained, threshold=float(threshold))
+    moved = None if segmenter is None else str(as_path(segmenter, "segmenter").absolute())
+    compiled = pkuseg.compiled_again(trained.segmenter, moved) if trained.segmenter else None
+
+    with new_folder(path) as draft:
+        config = write_files(draft, trained, compiled)
+        write_config(draft, config)
+        config["checked"] = _check_export(Bundle(draft), TorchBackend(trained.network()))
+        write_config(draft, config)
+    return path
+
+
+def _check_export(bundle: Bundle, reference: backends.Backend) -> dict[str, list[str]]:
+    tokenizer = bundle.tokenizer()
+    sample = samples.odd_shapes(tokenizer) + samples.example_texts(tokenizer)
+    results, skipped = parity.compare(bundle, reference, sample, parity.every_backend())
+    if skipped:
+        raise UnavailableError(skipped[0].reason)
+    passed: dict[str, list[str]] = {}
+    for result in results:
+        if not result.passed:
+            raise SbaError(f"Nothing was exported. Against PyTorch, {result}.")
+        log.info(
+            "%s %s agrees with PyTorch: vectors within %.1e.",
+            *(result.backend, result.precision, result.vector_error),
+        )
+        passed.setdefault(result.backend, []).append(result.precision)
+    return passed
+
+
+def _is_bundle(path: Path) -> bool:
+    try:
+        ours = {CONFIG, ".DS_Store", *Bundle(path).files}
+    except FormatError:
+        return False
+    return all(entry.name in ours for entry in path.iterdir())
+
+
+@dataclass(frozen=True)
+class ParityReport:
+    reference: str
+    texts: int
+    results: list[parity.Result]
+    skipped: list[parity.Skipped]
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.results) and all(result.passed for result in self.results)
+
+
+def check_parity(
+    path: Path, data: Path | None, checkpoint: Path | None, reading: ReadOptions
+) -> ParityReport:
+    """Compares the back ends with PyTorch if there is a checkpoint, and else with onnxruntime."""
+    bundle = Bundle(path)
+    tokenizer = bundle.tokenizer()
+    candidates = parity.every_backend()
+    reference: backends.Backend
+    if checkpoint:
+        require("torch", "train")
+        from sba_export.reference import TorchBackend
+        from sba_train.checkpoint import Checkpoint
+
+        trained = Checkpoint.load(checkpoint)
+        if (trained.vocabulary, vars(trained.sizes)) != (
+            tokenizer.vocabulary,
+            bundle.config["network"],
+        ):
+            raise InputError(
+                f"{path} was not exported from {checkpoint}: their tokens or sizes differ."
+            )
+        reference = TorchBackend(trained.network())
+    else:
+        candidates.remove(("onnx-cpu", "fp32"))
+        reference = backends.start("onnx-cpu", bundle, backends.Settings("fp32", usable_cpus()))
+
+    if data:
+        sample = samples.real_texts(tokenizer, read_every_text(data, reading))
+        if not sample.names:
+            raise InputError(f"{data} has no texts.")
+    else:
+        log.info("No --data: using the package's example texts, and some of random tokens.")
+        sample = samples.example_texts(tokenizer) + samples.odd_shapes(tokenizer)
+    name = reference.detail if checkpoint else f"onnx-cpu fp32 ({reference.detail})"
+    return ParityReport(
+        name, len(sample.names), *parity.compare(bundle, reference, sample, candidates)
+    )

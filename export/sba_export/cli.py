@@ -1,0 +1,78 @@
+"""`sba-export` and `sba-parity`."""
+
+import math
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from sba_export import api
+from sba_infer.cli.command import PATH, Command, json_option, reading_options
+from sba_infer.cli.display import print_json, print_table
+from sba_infer.tables import ReadOptions
+
+
+@click.command(cls=Command)
+@click.argument("checkpoint", type=PATH, default="model.pt")
+@click.option("--out", type=PATH, help="The bundle to write. By default, CHECKPOINT as .sba.")
+@click.option("--threshold", type=float, help="Store this in place of the one that training chose.")
+@click.option("--segmenter", type=PATH, help="The folder of the pkuseg model, if it has moved.")
+@json_option
+def export(
+    checkpoint: Path,
+    out: Path | None,
+    threshold: float | None,
+    segmenter: Path | None,
+    as_json: bool,
+) -> None:
+    """Turn a checkpoint into a bundle, checked against PyTorch."""
+    path = api.export(checkpoint, out, threshold=threshold, segmenter=segmenter)
+    if as_json:
+        print_json({"bundle": str(path)})
+    else:
+        click.echo(f'Wrote {path}.\nNext: sba score {shlex.quote(str(path))} "TEXT" "TEXT"')
+
+
+@click.command(cls=Command)
+@click.argument("bundle", metavar="[MODEL]", type=PATH, default="model.sba")
+@click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
+@click.option("--checkpoint", type=PATH, help="Compare with PyTorch, not with onnxruntime.")
+@reading_options
+@json_option
+def parity(
+    bundle: Path, data: Path | None, checkpoint: Path | None, reading: ReadOptions, as_json: bool
+) -> None:
+    """Check that every back end gives the reference's answers."""
+    report = api.check_parity(bundle, data, checkpoint, reading)
+    if as_json:
+        # JSON has no infinity, which is the error of a vector that is not finite.
+        plain = asdict(
+            report, dict_factory=lambda kv: {k: None if v == math.inf else v for k, v in kv}
+        )
+        print_json({"passed": report.passed, **plain})
+    else:
+        _print_parity(report)
+    if not report.passed:
+        raise click.ClickException(
+            "Parity failed." if report.results else "No back end could be compared."
+        )
+
+
+def _print_parity(report: api.ParityReport) -> None:
+    click.echo(f"{report.texts:,} texts, against {report.reference}. The errors are the largest.\n")
+    print_table(
+        ("back end", "result", "vector", "attention", "score", "flipped", "worst row"),
+        [
+            (
+                f"{r.backend} {r.precision} ({r.detail})",
+                "ok" if r.passed else "FAILED",
+                *(f"{error:.1e}" for error in (r.vector_error, r.attention_error, r.score_error)),
+                f"{r.flipped} of {r.pairs:,}",
+                f"{r.worst_row}: {r.worst_text[:40]}",
+            )
+            for r in report.results
+        ],
+    )
+    for skipped in report.skipped:
+        click.echo(f"Not run: {skipped.backend} {skipped.precision}. {skipped.reason}")

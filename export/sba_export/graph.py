@@ -1,0 +1,66 @@
+"""The network as an ONNX graph, with dynamic batch and sequence axes."""
+
+import copy
+import io
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from sba_train.network import MASKED, SBA, BiLSTM
+
+OPSET = 17  # later ones have moved CUDA nodes onto the CPU
+
+
+class PaddingChannelLSTM(nn.Module):
+    """The same BiLSTM as one node that needs no lengths, which FP16 TensorRT cannot take.
+
+    One more input is 1 on padding, and its weight shuts the input gate. So the backward state
+    stays exactly zero until the last real token. What the forward direction makes of the padding
+    gets no attention.
+    """
+
+    def __init__(self, trained: BiLSTM) -> None:
+        super().__init__()
+        inputs, hidden = trained.forwards.input_size, trained.forwards.hidden_size
+        shut = torch.zeros(4 * hidden, 1)
+        shut[:hidden] = MASKED
+        weights = {}
+        for suffix, direction in (("", trained.forwards), ("_reverse", trained.backwards)):
+            for name, value in direction.state_dict().items():
+                widened = name == "weight_ih_l0"
+                weights[name + suffix] = torch.cat([value, shut], dim=1) if widened else value
+        self.lstm = nn.LSTM(inputs + 1, hidden, batch_first=True, bidirectional=True, device="meta")
+        self.lstm.load_state_dict(weights, assign=True)
+
+    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+        # Left to itself, the exporter may fix the first state's batch size at the traced one.
+        zeros = x.new_zeros(2, x.shape[0], self.lstm.hidden_size)
+        padding = (~real)[..., None].to(x.dtype)
+        states: Tensor = self.lstm(torch.cat([x, padding], dim=2), (zeros, zeros))[0]
+        return states
+
+
+def trace(network: SBA) -> bytes:
+    assert isinstance(network.bilstm, BiLSTM)
+    exported = copy.deepcopy(network)
+    exported.bilstm = PaddingChannelLSTM(network.bilstm)
+    example = (torch.ones(2, 5, dtype=torch.int32), torch.tensor([5, 3], dtype=torch.int32))
+    graph = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # of what the parity check then tests
+        torch.onnx.export(
+            exported.eval(),
+            example,
+            graph,  # type: ignore[arg-type]
+            input_names=["ids", "lengths"],
+            output_names=["vectors", "attention"],
+            dynamic_axes={
+                "ids": {0: "batch", 1: "tokens"},
+                "lengths": {0: "batch"},
+                "vectors": {0: "batch"},
+                "attention": {0: "batch", 1: "tokens"},
+            },
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return graph.getvalue()

@@ -1,0 +1,109 @@
+"""Whether every back end gives the reference's answers, within stated bounds."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sba_export.samples import Sample
+from sba_infer import backends
+from sba_infer.arrays import Floats
+from sba_infer.bundle import Bundle
+from sba_infer.cpus import usable_cpus
+from sba_infer.errors import UnavailableError
+
+
+class Bounds(NamedTuple):
+    vector: float  # in any one value
+    attention: float
+    score: float
+    flipped: float  # the share of decisions
+
+
+# In FP32 a decision can flip only on a score that is within the bound of the threshold.
+BOUNDS = {"fp32": Bounds(vector=1e-5, attention=1e-4, score=2e-5, flipped=1.0)}
+
+
+@dataclass(frozen=True)
+class Result:
+    backend: str
+    precision: str
+    detail: str
+    passed: bool
+    worst_row: int  # from 0, among the texts
+    worst_text: str
+    vector_error: float
+    attention_error: float
+    score_error: float
+    flipped: int
+    pairs: int
+
+    def __str__(self) -> str:
+        return (
+            f"{self.backend} {self.precision} is off by {self.vector_error:.1e} in the vector of "
+            f"{self.worst_text!r}, by {self.attention_error:.1e} in attention and by "
+            f"{self.score_error:.1e} in a score, and flips {self.flipped} of {self.pairs} decisions"
+        )
+
+
+@dataclass(frozen=True)
+class Skipped:
+    backend: str
+    precision: str
+    reason: str
+
+
+def every_backend() -> list[tuple[str, str]]:
+    return [(name, p) for name, offered in backends.PRECISIONS.items() for p in offered]
+
+
+def compare(
+    bundle: Bundle, reference: backends.Backend, sample: Sample, candidates: list[tuple[str, str]]
+) -> tuple[list[Result], list[Skipped]]:
+    """Runs each back end and precision in `candidates` that this machine can."""
+    expected = sample.through(reference)
+    results, skipped = [], []
+    for name, precision in candidates:
+        try:
+            backend = backends.start(name, bundle, backends.Settings(precision, usable_cpus()))
+        except UnavailableError as error:
+            skipped.append(Skipped(name, precision, str(error)))
+            continue
+        with closing(backend):
+            found = sample.through(backend)
+        label = (name, precision, backend.detail)
+        results.append(judge(label, sample, expected, found, bundle.threshold))
+    return results, skipped
+
+
+def judge(
+    label: tuple[str, str, str],
+    sample: Sample,
+    expected: tuple[Floats, Floats],
+    found: tuple[Floats, Floats],
+    threshold: float,
+) -> Result:
+    """Goes by the worst row, since an average would hide it."""
+
+    def errors(a: Floats, b: Floats) -> Floats:
+        gaps: Floats = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
+        return gaps
+
+    def scores(vectors: Floats) -> Floats:
+        products: Floats = (vectors[:-1:2] * vectors[1::2]).sum(axis=1, dtype=np.float64)
+        return products
+
+    row_errors = errors(expected[0], found[0]).max(axis=1)
+    worst = int(row_errors.argmax())
+    wanted, given = scores(expected[0]), scores(found[0])
+    vector, attention, score = (
+        float(each.max(initial=0))
+        for each in (row_errors, errors(expected[1], found[1]), errors(wanted, given))
+    )
+    flipped = int(((wanted >= threshold) != (given >= threshold)).sum())
+    measured = (vector, attention, score, flipped / max(len(wanted), 1))
+    passed = all(value <= bound for value, bound in zip(measured, BOUNDS[label[1]], strict=True))
+    return Result(
+        *label, passed, worst, sample.names[worst], vector, attention, score, flipped, len(wanted)
+    )
