@@ -11,7 +11,6 @@ from sba_bench.timing import Batch, Stage, time_calls
 from sba_infer import load
 from sba_infer.bundle import Bundle
 from sba_train import pkuseg
-from sba_train.pkuseg.sources import DOMAINS
 
 STOCK = "stock"
 
@@ -51,10 +50,8 @@ def ours(bundle: Bundle, name: str, precision: str, threads: int) -> Contender:
 
 def stock_stack(bundle: Bundle, threads: int, warm_up: list[Batch], scratch: Path) -> Contender:
     """Tuned on the warm-up texts: both forms of the graph are tried at several batch sizes."""
-    pkuseg_model = None
-    if bundle.segmenter:
-        source = pkuseg.find_again(bundle.segmenter)
-        pkuseg_model = source.name if source.name in DOMAINS else str(source.weights.parent)
+    record = bundle.segmenter
+    pkuseg_model = stock.reference_name(pkuseg.find_again(record)) if record else None
     tokenize = stock.StockTokenizer(bundle, pkuseg_model)
 
     encoders = {

@@ -13,6 +13,7 @@ from sba_infer.arrays import Floats
 from sba_infer.backends.onnx import cpu_session
 from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import require
+from sba_train.pkuseg.sources import DOMAINS, Source
 
 Ids = list[list[int]]
 
@@ -35,19 +36,28 @@ def settings(batch: int) -> list[Setting]:
     return [Setting(lens, size) for lens in (False, True) for size in sizes]
 
 
+def reference_name(source: Source) -> str:
+    """What spacy-pkuseg calls the model. Only by name does it add a domain's dictionary."""
+    return source.name if source.name in DOMAINS else str(source.weights.parent)
+
+
+def stock_pkuseg(name: str, user_words: tuple[str, ...] = ()) -> Callable[[str], list[str]]:
+    with contextlib.redirect_stderr(io.StringIO()):  # it warns of the file that it reads
+        segmenter = require("spacy_pkuseg", "train").pkuseg(name, list(user_words))
+    cut: Callable[[str], list[str]] = segmenter.cut
+    return cut
+
+
 class StockTokenizer:
     """pkuseg where a text has Chinese and a regular expression elsewhere, then a dictionary."""
 
     def __init__(self, bundle: Bundle, pkuseg_model: str | None) -> None:
-        """`pkuseg_model` is a name or a folder, as spacy-pkuseg takes it."""
         vocabulary = bundle.vocabulary()
         self._ids = {t: i for i, t in enumerate(vocabulary.tokens, vocabulary.first_id)}
         self._max_tokens = vocabulary.max_tokens
         self._cut_chinese: Callable[[str], list[str]] = _WORD.findall
         if pkuseg_model:
-            with contextlib.redirect_stderr(io.StringIO()):  # it warns of the file that it reads
-                pkuseg = require("spacy_pkuseg", "train").pkuseg
-                self._cut_chinese = pkuseg(pkuseg_model, list(vocabulary.user_words)).cut
+            self._cut_chinese = stock_pkuseg(pkuseg_model, vocabulary.user_words)
 
     def __call__(self, texts: list[str]) -> Ids:
         known, rows = self._ids, []

@@ -4,6 +4,7 @@ import copy
 import io
 import warnings
 
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -63,4 +64,6 @@ def trace(network: SBA) -> bytes:
             opset_version=OPSET,
             dynamo=False,
         )
-    return graph.getvalue()
+    model = onnx.load_from_string(graph.getvalue())
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = network.dense.out_features
+    return bytes(model.SerializeToString())

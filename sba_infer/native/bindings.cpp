@@ -4,7 +4,10 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <unistd.h>
+
 #include <cmath>
+#include <exception>
 
 #include "encoder.h"
 #include "tokenizer.h"
@@ -37,6 +40,25 @@ nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, std::initializer_lis
   auto* kept = new std::vector<T>(std::move(values));
   nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
   return {kept->data(), shape, owner};
+}
+
+// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
+// aborts the process from within nanobind's guard. Such a thread sleeps here until the exit instead.
+template <class Work>
+void without_gil(Work work) {
+  PyThreadState* const state = PyEval_SaveThread();
+  std::exception_ptr error;
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  try {
+    PyEval_RestoreThread(state);
+  } catch (...) {
+    for (;;) pause();
+  }
+  if (error) std::rethrow_exception(error);
 }
 
 Text text_of(nb::handle text) {
@@ -119,10 +141,7 @@ void make_tokenizer(Tokenizer* self, const Normalizer& normalizer, const Segment
 nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) {
   const std::vector<Text> views = texts_of(texts);
   TokenIds found;
-  {
-    nb::gil_scoped_release released;
-    found = self.ids(views, threads);
-  }
+  without_gil([&] { found = self.ids(views, threads); });
   const size_t tokens = found.ids.size();
   return nb::make_tuple(to_numpy(std::move(found.ids), {tokens}),
                         to_numpy(std::move(found.lengths), {views.size()}), found.truncated);
@@ -144,13 +163,12 @@ void make_encoder(Encoder* self, const nb::dict& weights, const std::string& ins
 nb::tuple encode(const Encoder& self, Input<int32_t> ids, Input<int32_t> lengths, int threads,
                  bool with_attention) {
   std::vector<float> vectors, attention;
-  {
-    nb::gil_scoped_release released;
+  without_gil([&] {
     vectors.resize(lengths.size() * self.dimension());
     attention.resize(with_attention ? ids.size() : 0);
     self.encode(view(ids), view(lengths), threads, vectors.data(),
                 with_attention ? attention.data() : nullptr);
-  }
+  });
   nb::object weights = nb::none();
   if (with_attention) weights = to_numpy(std::move(attention), {ids.size()}).cast();
   return nb::make_tuple(to_numpy(std::move(vectors), {lengths.size(), self.dimension()}), weights);

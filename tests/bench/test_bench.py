@@ -1,0 +1,77 @@
+"""What the benchmark runs and reports. No test here depends on how fast anything is."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from sba_bench import demo, stock, timing
+from sba_infer import SbaError
+from sba_infer.bundle import Bundle
+from sba_train.examples import faq, unseen_pairs
+
+
+def test_the_report_sets_each_back_end_beside_the_stock_stack(sba, own_bundle, texts):
+    Path("texts.txt").write_text("\n".join(texts * 2), encoding="utf-8")
+    report = json.loads(sba("bench", "--data", "texts.txt", "--batch", "20", "--json").stdout)
+    assert (report["model"], report["data"], report["texts"]) == ("model.sba", "texts.txt", 540)
+    rows = {row["backend"]: row for row in report["results"] if row["precision"] == "fp32"}
+    assert rows.keys() >= {"native", "onnx-cpu", "stock"}
+    assert "spacy-pkuseg" in rows["stock"]["detail"]
+    for row in rows.values():
+        assert row["speedup"] == pytest.approx(
+            row["texts_per_second"] / rows["stock"]["texts_per_second"]
+        )
+        assert row["pairs_per_second"] == pytest.approx(row["texts_per_second"] / 2)
+        assert 0 < row["p50_ms"] <= row["p95_ms"] <= row["p99_ms"]
+        assert min(row["load_seconds"], row["resident_mb"]) > 0
+
+
+def test_bare_it_takes_the_demo_model_and_example_texts_and_says_so(sba, bundle, monkeypatch):
+    shutil.rmtree(demo.demo_path(), ignore_errors=True)
+    monkeypatch.setattr(demo, "train_demo", lambda out: shutil.copytree(bundle, out))
+    result = sba("bench", "--backend", "native")
+    assert f"Model: {demo.demo_path()}. Texts: made from the package's examples." in result.stdout
+    assert "6,912 distinct texts" in result.stdout
+
+
+@pytest.mark.parametrize("sequence_lens", [False, True])
+def test_the_stock_stack_runs_the_same_network(bundle, model, texts, sequence_lens):
+    ids, lengths, _ = model._open()[0].ids(tuple(texts))
+    rows = [row.tolist() for row in np.split(ids, lengths.cumsum()[:-1])]
+    graph = stock.graph_for(Bundle(bundle), stock.Setting(sequence_lens, 16))
+    encoder = stock.StockEncoder(graph, 128, threads=1, batch=16)
+    np.testing.assert_allclose(encoder.run(encoder.pad(rows)), model.encode(texts), atol=1e-5)
+
+
+def test_contenders_take_turns_and_see_each_text_once():
+    calls = []
+    stages = {name: timing.Stage(lambda batch, n=name: calls.append((n, *batch))) for name in "ab"}
+    timing.take_turns(stages, timing.plan(list("123456789"), 2))
+    assert ["".join(call) for call in calls] == [
+        "a12",
+        "b12",
+        "a34",
+        "b34",
+        "a56",
+        "b56",
+        "a78",
+        "b78",
+    ]
+
+
+def test_too_few_texts_are_refused_rather_than_repeated():
+    with pytest.raises(SbaError, match="needs 1,024 distinct texts"):
+        timing.plan(["text"] * 1000, 256)
+
+
+def test_the_demo_scores_unseen_pairs_in_both_languages(sba):
+    shown = sba("demo", "--segmenter", "chars", "--out", "demo.sba").stdout
+    seen = {phrasing.text for phrasing in faq()}
+    for a, b, _ in unseen_pairs():
+        assert not {a, b} & seen
+        assert a in shown
+    assert "vs stock" in shown
+    assert Bundle("demo.sba").checked["native"]

@@ -1,0 +1,148 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import sba_export
+import sba_infer
+import sba_train
+from sba_infer import _native
+from sba_infer.cli import main
+from sba_train import pkuseg
+from sba_train.examples import faq, faq_pairs, varied_texts
+from tests import made_up
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+USERS_CACHE = pkuseg.cache_folder()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SBA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("SBA_ISA", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def default_pkuseg():
+    """The real default model and its compiled file, kept in the user's cache between runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SBA_CACHE_DIR", str(USERS_CACHE))
+        try:
+            source = pkuseg.find("default")
+        except sba_infer.errors.UnavailableError as error:
+            pytest.skip(str(error).splitlines()[0])
+        return source, pkuseg.compiled(source)
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not beside the checkout, in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pkuseg_folder(tmp_path_factory):
+    return made_up.pkuseg_model(tmp_path_factory.mktemp("pkuseg"))
+
+
+@pytest.fixture(scope="session")
+def pairs():
+    return faq_pairs(faq()[::2])
+
+
+@pytest.fixture(scope="session")
+def texts():
+    return varied_texts(600, ("zh", "en"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, pairs, pkuseg_folder):
+    """Of the default size, trained on the bundled examples."""
+    out = tmp_path_factory.mktemp("trained") / "model.pt"
+    words = ["电动", "电动车在线", "C", "C++"]
+    return sba_train.train(pairs, out, epochs=2, segmenter=pkuseg_folder, user_dict=words).path
+
+
+@pytest.fixture(scope="session")
+def bundle(checkpoint):
+    return sba_export.export(checkpoint)
+
+
+@pytest.fixture
+def own_bundle(bundle, tmp_path):
+    """A copy that a test may damage."""
+    return shutil.copytree(bundle, tmp_path / "model.sba")
+
+
+@pytest.fixture(scope="session")
+def model(bundle):
+    return sba_infer.load(bundle, precision="fp32")
+
+
+@pytest.fixture(
+    scope="session", params=[*(f"native:{name}" for name in _native.instruction_sets()), "onnx-cpu"]
+)
+def load_fp32(request):
+    """`load`, for each FP32 back end on the CPU and each path that this CPU has."""
+    backend, _, instruction_set = request.param.partition(":")
+
+    def load(path, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SBA_ISA", instruction_set)
+            return sba_infer.load(path, backend, "fp32", **options)
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def each_model(load_fp32, bundle):
+    return load_fp32(bundle)
+
+
+@pytest.fixture
+def sba(tmp_path, monkeypatch):
+    """Runs the command in an empty folder. A failure must be a message, never a traceback."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs code in a new interpreter, and returns what it prints."""
+
+    def run(code, *arguments, **environment):
+        done = subprocess.run(
+            [sys.executable, "-c", code, *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=os.environ | environment,
+            timeout=300,
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,117 @@
+"""Every back end gives PyTorch's vectors, whatever the batch."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sba_infer
+from sba_export.reference import TorchBackend
+from sba_infer import _native
+from sba_infer.bundle import WEIGHTS, Bundle
+from sba_train.checkpoint import Checkpoint
+from tests import made_up
+
+LENGTHS = st.lists(st.integers(0, 12) | st.integers(0, 128), min_size=1, max_size=60)
+SIZES = [(1, 1, 1, 3), (5, 7, 3, 9), (16, 16, 64, 64), (33, 47, 65, 130), (300, 200, 50, 32)]
+
+
+def random_ids(lengths, size):
+    ids = np.random.default_rng(lengths).integers(1, size, sum(lengths), np.int32)
+    return ids, np.array(lengths, np.int32)
+
+
+@pytest.fixture(scope="module", params=["trained", *SIZES], ids=str)
+def exported(request, tmp_path_factory):
+    if request.param == "trained":
+        return Checkpoint.load(request.getfixturevalue("checkpoint")), request.getfixturevalue(
+            "bundle"
+        )
+    names = ("embedding", "hidden", "attention", "dimension")
+    checkpoint = made_up.untrained(scale=2.0, **dict(zip(names, request.param, strict=True)))
+    return checkpoint, made_up.unchecked_bundle(tmp_path_factory.mktemp("sized"), checkpoint)
+
+
+def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
+    checkpoint, bundle = exported
+    reference, backend = TorchBackend(checkpoint.network()), load_fp32(bundle)._open()[1]
+
+    @settings(max_examples=12)
+    @given(LENGTHS)
+    def agree(lengths):
+        batch = random_ids(lengths, checkpoint.sizes.vocabulary)
+        for found, expected in zip(
+            backend.encode(*batch, True), reference.encode(*batch, True), strict=True
+        ):
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+
+    agree()
+
+
+def test_a_vector_does_not_depend_on_its_batch_or_threads(load_fp32, bundle, texts):
+    texts = [*texts, "", "refund", "order " * 60]
+    model = load_fp32(bundle, threads=1)
+    alone = np.stack([model.encode(text) for text in texts])
+    rng = np.random.default_rng(0)
+    for threads in (1, 2, 5):
+        model = load_fp32(bundle, threads=threads)
+        for size in (*range(2, 30), 257, len(texts)):
+            rows = rng.permutation(len(texts))[:size]
+            found = model.encode([texts[row] for row in rows])
+            if model.backend == "native":
+                assert found.tobytes() == alone[rows].tobytes()
+            else:
+                np.testing.assert_allclose(found, alone[rows], rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("instruction_set", _native.instruction_sets())
+def test_a_token_has_the_same_bits_in_the_table_or_out_of_it(bundle, instruction_set):
+    weights = Bundle(bundle).tensors(WEIGHTS)
+    batch = random_ids(list(range(40)), len(weights["embedding"]))
+    none, some, every = (
+        _native.Encoder(weights, instruction_set, table).encode(*batch, 2, False)[0].tobytes()
+        for table in (0, 4 << 20, 1 << 30)
+    )
+    assert none == some == every
+
+
+def test_saturated_gates_stay_finite_and_right(tmp_path, load_fp32):
+    checkpoint = made_up.untrained(hidden=8)
+    checkpoint.weights["embedding.weight"] *= 100
+    model = load_fp32(made_up.unchecked_bundle(tmp_path, checkpoint))
+    batch = random_ids([1, 5, 128], checkpoint.sizes.vocabulary)
+    expected = TorchBackend(checkpoint.network()).encode(*batch, False)[0]
+    np.testing.assert_allclose(model._open()[1].encode(*batch, False)[0], expected, atol=1e-4)
+
+
+def test_the_network_is_a_packed_bidirectional_lstm():
+    ours = made_up.untrained(embedding=6, hidden=5).network().bilstm
+    usual = torch.nn.LSTM(6, 5, batch_first=True, bidirectional=True)
+    backwards = {f"{name}_reverse": value for name, value in ours.backwards.state_dict().items()}
+    usual.load_state_dict(ours.forwards.state_dict() | backwards)
+    x, lengths = torch.randn(4, 9, 6), torch.tensor([3, 9, 1, 6])
+    real = torch.arange(9) < lengths[:, None]
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths, True, enforce_sorted=False)
+    expected = torch.nn.utils.rnn.pad_packed_sequence(usual(packed)[0], True)[0]
+    torch.testing.assert_close(ours(x, real)[real], expected[real])
+
+
+@pytest.mark.parametrize(
+    ("ids", "lengths"), [([-1], [1]), ([10**6], [1]), ([1], [2]), ([1, 1], [1]), ([1], [-1, 2])]
+)
+def test_the_native_encoder_refuses_bad_ids_and_lengths(model, ids, lengths):
+    with pytest.raises(ValueError, match=r"length|id"):
+        model._open()[1].encode(np.array(ids, np.int32), np.array(lengths, np.int32), False)
+
+
+@pytest.mark.parametrize("name", _native.instruction_sets())
+def test_the_environment_forces_a_path(bundle, monkeypatch, name):
+    monkeypatch.setenv("SBA_ISA", name)
+    assert sba_infer.load(bundle)._open()[1].detail == name
+
+
+def test_a_path_that_the_cpu_lacks_is_refused(bundle, monkeypatch):
+    monkeypatch.setenv("SBA_ISA", "sve")
+    with pytest.raises(sba_infer.SbaError, match=r"SBA_ISA=sve.*generic"):
+        sba_infer.load(bundle)

@@ -1,0 +1,89 @@
+import json
+
+import numpy as np
+import pytest
+
+import sba_infer
+from sba_infer import SbaError, publish
+from sba_infer import bundle as files
+
+OPENED = [files.WEIGHTS, files.VOCABULARY, files.NORMALIZATION, files.SEGMENTER, files.GRAPH]
+
+
+def edit_config(bundle, **changes):
+    path = bundle / files.CONFIG
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("name", OPENED)
+@pytest.mark.parametrize("fault", ["truncated", "altered", "missing"])
+def test_a_damaged_file_is_refused_by_name(own_bundle, name, fault):
+    data = bytearray((own_bundle / name).read_bytes())
+    data[-9] ^= 1
+    (own_bundle / name).unlink()
+    if fault != "missing":
+        (own_bundle / name).write_bytes(data[:-1] if fault == "truncated" else data)
+    with pytest.raises(SbaError, match=name):
+        sba_infer.load(own_bundle, "onnx-cpu" if name == files.GRAPH else "native")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"format_version": 2}, "newer"),
+        ({"format": "other"}, "not a bundle"),
+        ({"threshold": "high"}, "config.json is damaged"),
+        ({"threshold": float("nan")}, "config.json is damaged"),
+        ({"files": {}}, "config.json is damaged"),
+    ],
+)
+def test_a_bad_config_is_refused(own_bundle, changes, message):
+    edit_config(own_bundle, **changes)
+    with pytest.raises(SbaError, match=message):
+        sba_infer.load(own_bundle)
+
+
+def test_what_is_not_a_bundle_is_named_with_the_remedy(checkpoint, tmp_path):
+    for path, message in [
+        (tmp_path / "absent.sba", "absent.sba does not exist"),
+        (tmp_path, "no config.json"),
+        (checkpoint, "run: sba-export"),
+    ]:
+        with pytest.raises(SbaError, match=message):
+            sba_infer.load(path)
+
+
+def test_loading_starts_again_if_the_bundle_is_swapped_meanwhile(own_bundle, monkeypatch):
+    stale = files.Bundle(own_bundle)
+    stale.config = {}
+    stale.files[files.WEIGHTS] = (0, "the hash of the weights that were here before")
+    bundles = iter([stale, files.Bundle(own_bundle)])
+    monkeypatch.setattr(sba_infer.model, "Bundle", lambda _: next(bundles))
+    assert sba_infer.load(own_bundle).encode("hi").any()
+
+
+@pytest.mark.parametrize("in_one_step", [True, False])
+def test_a_running_model_keeps_a_bundle_that_is_replaced(
+    own_bundle, texts, monkeypatch, in_one_step
+):
+    if not in_one_step:
+        monkeypatch.setattr(publish, "_exchange", lambda *_: False)
+    model = sba_infer.load(own_bundle)
+    before = model.encode(texts)
+    with publish.new_folder(own_bundle) as draft:
+        (draft / "new").touch()
+    assert [path.name for path in own_bundle.parent.rglob("*")] == ["model.sba", "new"]
+    assert np.array_equal(model.encode(texts), before)
+
+
+def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
+    (path := tmp_path / "out").write_text("earlier")
+
+    def write():
+        with publish.new_file(path) as file:
+            file.write(b"half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        write()
+    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["earlier"]

@@ -1,0 +1,131 @@
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sba_infer.tokenizer import Tokenizer, Vocabulary
+from sba_train.normalization import normalization_tables
+
+
+def tokenizer(tokens=(), **settings):
+    return Tokenizer(Vocabulary(tuple(tokens), **settings), normalization_tables(), None)
+
+
+BLANK = tokenizer(max_tokens=4096)
+
+
+def ids(model, text):
+    return model._open()[0].ids((text,)).ids.tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Where's my ORDER?", "where 's my order ?"),
+        ("can’t  don't do n't it 's", "ca n't do n't do n't it 's"),
+        ("O'Neil's 'quoted' dogs'", "o'neil 's ' quoted ' dogs '"),
+        ("vip123 1.5元 -300%", "vip 123 1 . 5 元 - 300 %"),
+        ("“还款”\t還款", '" 还 款 " 还 款'),
+        ("Straße ℡ ﬁne", "strasse tel fine"),
+        ("re\u00adfund a\0b", "refund a b"),
+        ("cafe\u0301 नमस्ते", "café नमस्ते"),
+        ("❤\ufe0f\ud800", "❤ \ufffd"),
+        (" \u200b\ufeff\u3000", ""),
+    ],
+)
+def test_words(text, words):
+    assert BLANK.words(text) == words.split()
+
+
+@settings(max_examples=1000)
+@given(
+    st.text(
+        st.characters(categories=["Lu", "Ll", "Nd", "No"], max_codepoint=0x24F)
+        | st.characters(min_codepoint=0x300, max_codepoint=0x33F)
+        | st.sampled_from("각가각ｶﾞか\u3099ｱệǖΩ①㈱ெொ"),
+    ).filter(lambda text: "ŉ" not in text)  # its apostrophe becomes the plain one
+)
+def test_normalisation_is_nfkc_with_case_folding(text):
+    expected = unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
+    assert "".join(BLANK.words(text)) == expected
+
+
+def test_normalising_twice_changes_nothing():
+    changed = [chr(code) for code in normalization_tables()["folds"][:, 0]]
+    for words in map(BLANK.words, changed):
+        assert BLANK.words(" ".join(words)) == words
+
+
+@given(st.lists(st.text(st.characters(exclude_categories=())), max_size=80), st.integers(1, 3))
+def test_ids_agree_with_tokens_in_any_batch(model, texts, threads):
+    ours = model._open()[0]
+    found = ours.ids(tuple(texts), threads)
+    assert found.lengths.tolist() == [len(ours.tokens(text)) for text in texts]
+    assert found.ids.tolist() == [i for text in texts for i in ids(model, text)]
+    assert all(0 < i < ours.vocabulary.size for i in found.ids)
+
+
+def test_an_unknown_word_is_spelled_with_the_longest_pieces():
+    known = tokenizer(["re", "refund", "##s", "##able", "##a", "4", "48", "##8", "##2", "##82"])
+    assert known.tokens("refund refundables") == ["refund", "refund", "##able", "##s"]
+    assert known.tokens("48 482") == ["48", "4", "##8", "##2"]
+    assert known.pieces("48") == known.ids(("482",)).ids[:2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("🦜", "🦔"),
+        ("zxqv", "wkjp"),
+        ("犇", "猋"),
+        ("order 48213", "order 48231"),
+        ("借1000元", "借10000元"),
+        ("1.5", "15"),
+        ("7 3", "73"),
+        ("-5", "5"),
+        ("可以借款", "不可以借款"),
+        ("can pay", "can't pay"),
+        ("résumé", "resume"),
+    ],
+)
+def test_nothing_collapses(model, a, b):
+    assert model.tokenize(a) != model.tokenize(b)
+    assert ids(model, a) != ids(model, b)
+    assert model.score(a, b) < 1
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("ＶＩＰ１２３", "vip123"),
+        ("還款", "还款"),
+        ("\ufeff退\u200b款", "退款"),
+        ("can't", "can’t"),
+    ],
+)
+def test_spelling_variants_have_the_same_tokens(model, a, b):
+    assert model.tokenize(a) == model.tokenize(b)
+    assert model.score(a, b) == 1
+
+
+def test_user_words_are_tokens_after_normalisation(model):
+    assert model.tokenize("電動车在上海")[0] == "电动"
+    assert model.tokenize("ｃ++ C") == ["c++", "c"]
+    assert model._open()[0].words("CEO") == ["ceo"]
+
+
+def test_stop_words_go_only_when_asked():
+    text = "The order isn't 的 theirs"
+    assert BLANK.words(text) == ["the", "order", "is", "n't", "的", "theirs"]
+    assert tokenizer(stop_words=("THE", "的", "isn’t")).words(text) == ["order", "theirs"]
+
+
+@pytest.mark.parametrize("unit", ["a ", "款", "7", "x"])
+@pytest.mark.parametrize(("count", "cut"), [(7, False), (8, False), (9, True), (100_000, True)])
+def test_a_text_is_cut_at_max_tokens(unit, count, cut):
+    short = tokenizer(max_tokens=8)
+    found = short.ids(("", unit * count))
+    assert found.lengths.tolist() == [0, min(count, 8)]
+    assert found.truncated == [1] * cut
+    assert short.tokens(unit * count) == BLANK.tokens(unit * count)[:8]

@@ -1,0 +1,72 @@
+"""Made-up pkuseg models and untrained networks, which the tests need no download for."""
+
+import pickle
+import random
+from itertools import product
+
+import numpy as np
+import torch
+
+from sba_export.writing import write_config, write_files
+from sba_infer.tokenizer import Vocabulary
+from sba_train.checkpoint import Checkpoint
+from sba_train.network import SBA, Sizes
+from sba_train.normalization import normalization_tables
+
+ALPHABET = "电动车在线上海退款订单取消我的一二三１2Ａａｊ-.&，a"
+SYMBOLS = [*"电动车在线上海退款订单取消我的一ｊ，a&", "**Num", "**Letter"]
+TAGS = ["B", "B_single", "I", "I_end", "I_first"]
+
+
+def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=()):
+    """Random weights for every kind of feature. One decimal makes ties common."""
+    rng = random.Random(seed)
+    words = sorted(
+        {"".join(rng.choices(SYMBOLS[:6], k=rng.randint(2, 7))) for _ in range(150)}
+        | {"".join(rng.choices(SYMBOLS, k=2)) for _ in range(150)}
+    )
+    pairs = [f"{a}.{b}" for a, b in product(SYMBOLS, repeat=2)]
+    joins = [f"{a}*{b}" for a, b in product(words, repeat=2) if rng.random() < 0.3]
+    names = [
+        *(f"{t}.{s}" for t in ("c", "c-1", "c1", "c-2", "c2") for s in [*SYMBOLS, "2", "."]),
+        *(f"{t}.{pair}" for t in ("c-1c", "cc1", "c-2c-1") for pair in pairs),
+        *(f"{t}.{word}" for t in ("w-1", "w1") for word in words),
+        *(f"{t}.{join}" for t in ("ww.l", "ww.r") for join in joins),
+    ]
+    names = ["$$", *(name for name in names if rng.random() < 0.9), *extra_features]
+    features = {
+        "unigram": words,
+        "bigram": [],
+        "feature_to_idx": {name: row for row, name in enumerate(names)},
+        "tag_to_idx": {tag: column for column, tag in enumerate(tags)},
+    }
+    weights = np.random.default_rng(seed).normal(0, 1.2, (len(names) + len(tags)) * len(tags))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "features.pkl").write_bytes(pickle.dumps(features))
+    np.savez(folder / "weights.npz", sizes=[len(tags), len(names)], w=weights.round(decimals))
+    return folder
+
+
+def untrained(seed=0, scale=1.0, **sizes):
+    """A checkpoint with random weights, whose tokens are the letters."""
+    vocabulary = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz"), buckets=7)
+    sizes = Sizes(vocabulary.size, **sizes)
+    torch.manual_seed(seed)
+    return Checkpoint(
+        sizes=sizes,
+        weights={name: scale * value for name, value in SBA(sizes).state_dict().items()},
+        vocabulary=vocabulary,
+        normalization=normalization_tables(),
+        segmenter=None,
+        threshold=0.5,
+        calibration={"slope": 4.0, "intercept": -2.0},
+        validation={},
+        settings={},
+    )
+
+
+def unchecked_bundle(folder, checkpoint):
+    """A bundle that has not been through export's own check."""
+    folder.mkdir(exist_ok=True)
+    write_config(folder, write_files(folder, checkpoint, None))
+    return folder

@@ -1,0 +1,61 @@
+"""The package as a server gets it: from a wheel, with no extras, away from the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import sba_infer
+
+CHECKOUT = Path(__file__).parents[1]
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT, cwd=folder)  # via the sdist
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv/bin/pip", "install", *folder.glob("*.whl"))
+    (folder / "home").mkdir()
+    return folder
+
+
+def installed(folder, command, *arguments, status=0):
+    environment = {"HOME": str(folder / "home"), "PATH": os.defpath}
+    return run(
+        folder / "venv/bin" / command, *arguments, status=status, cwd=folder, env=environment
+    )
+
+
+def test_the_wheel_has_four_packages(folder):
+    names = zipfile.ZipFile(next(folder.glob("*.whl"))).namelist()
+    tops = {name.split("/")[0] for name in names if ".dist-info" not in name}
+    assert tops == {"sba_infer", "sba_train", "sba_export", "sba_bench"}
+    assert "sba_train/examples/faq.tsv" in names
+
+
+def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
+    scored = installed(folder, "sba", "score", bundle, "取消订单", "撤销订单", "--json")
+    assert json.loads(scored.stdout)["score"] == sba_infer.load(bundle).score(
+        "取消订单", "撤销订单"
+    )
+    assert not list((folder / "home").iterdir())
+    assert "torch" not in installed(folder, "pip", "list").stdout
+
+
+def test_a_missing_extra_is_one_line(folder, checkpoint):
+    assert "train" in installed(folder, "sba", "--help").stdout
+    for command in (("sba-export", checkpoint), ("sba", "demo")):
+        (line,) = installed(folder, *command, status=1).stderr.splitlines()
+        assert "torch is not installed" in line
+        assert "[train]" in line
