@@ -1,12 +1,28 @@
 """How well scores agree with labels. A figure that the data leaves undefined is None."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[Any]
 Metrics = dict[str, float | None]
+
+
+class ClassFigures(TypedDict):
+    precision: float | None
+    recall: float | None
+    f1: float
+    count: int
+
+
+class ClassificationFigures(TypedDict):
+    accuracy: float
+    macro_f1: float
+    classes: dict[str, ClassFigures]
 
 
 def measure(scores: Numbers, matches: Numbers, labels: Numbers) -> Metrics:
@@ -30,6 +46,28 @@ def auc(scores: Numbers, truth: Numbers) -> float | None:
     positive = int(truth.sum())
     wins = _ranks(scores)[truth].sum() - positive * (positive + 1) / 2
     return _ratio(wins, positive * (len(truth) - positive))
+
+
+def classification_figures(
+    predicted: Sequence[str], actual: Sequence[str]
+) -> ClassificationFigures:
+    """For one text or more. As in scikit-learn, a class is any label that occurs on either side."""
+    hits = Counter(label for guess, label in zip(predicted, actual, strict=True) if guess == label)
+    claimed, counts = Counter(predicted), Counter(actual)
+    classes = {
+        label: ClassFigures(
+            precision=_ratio(hits[label], claimed[label]),
+            recall=_ratio(hits[label], counts[label]),
+            f1=2 * hits[label] / (claimed[label] + counts[label]),
+            count=counts[label],
+        )
+        for label in sorted(claimed | counts)
+    }
+    return {
+        "accuracy": hits.total() / len(actual),
+        "macro_f1": fmean(figures["f1"] for figures in classes.values()),
+        "classes": classes,
+    }
 
 
 def _ratio(part: float, whole: float) -> float | None:
