@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sba_infer.errors import InputError
-from sba_infer.metrics import Metrics, measure
 from sba_infer.model import Model
 from sba_infer.publish import check_target, new_file
 from sba_infer.tables import Pair, write_table
@@ -44,21 +43,6 @@ def score_pairs(model: Model, pairs: Iterable[Pair]) -> Iterator[ScoredPair]:
         scores, scored = model._compare(a, b)
         matches, chances = model._matches(scores, scored), model._chances(scores, scored)
         yield from map(ScoredPair, a, b, scores.tolist(), matches.tolist(), chances.tolist())
-
-
-def evaluate(model: Model, pairs: Iterable[Pair]) -> Metrics:
-    labels: list[float | None] = []
-
-    def noting_labels() -> Iterator[Pair]:
-        for pair in pairs:
-            labels.append(pair.label)
-            yield pair
-
-    results = np.fromiter(
-        ((row.score, row.match) for row in score_pairs(model, noting_labels())), "f4,?"
-    )
-    figures = measure(results["f0"], results["f1"], np.array(labels))
-    return {"pairs": len(labels), "threshold": model.threshold, **figures}
 
 
 def save_scores(rows: Iterable[ScoredPair], out: Path, as_json: bool, source: Path | None) -> int:

@@ -4,7 +4,8 @@ from importlib.metadata import entry_points
 
 import click
 
-from sba_infer.cli.bulk import encode, evaluate
+from sba_infer.cli.bulk import encode
+from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
 
 _GROUP = "sba_infer.commands"

@@ -1,0 +1,70 @@
+"""The report's file."""
+
+import warnings
+from importlib.resources import files
+from pathlib import Path
+
+from sba_infer.cli.report.markup import escaped
+from sba_infer.cli.report.sections import class_sections, pair_sections
+from sba_infer.errors import InputError, TruncationWarning
+from sba_infer.evaluation import ClassEvaluation, PairEvaluation
+from sba_infer.model import Model
+from sba_infer.publish import check_target, new_file
+
+# How every report begins. Only a file that begins so may be replaced.
+_OPENING = b"""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="generator" content="sba evaluate">
+"""
+
+_PAGE = """\
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{model} on {data}</title>
+<style>
+{style}</style>
+<main>
+<h1>{model} <span>on</span> {data}</h1>
+<p class="note">sba evaluate · {backend} · fingerprint {fingerprint}</p>
+{sections}
+</main>
+</html>
+"""
+
+
+def check_report(out: Path) -> None:
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is a folder or a device, and the report is a file.")
+    try:
+        check_target(out, "a report of sba evaluate", _is_report)
+    except InputError as error:
+        raise InputError(str(error).replace("another --out.", "another --report.")) from None
+
+
+def save_report(
+    model: Model, found: PairEvaluation | ClassEvaluation, data: Path, out: Path
+) -> None:
+    # The evaluation has already warned of long texts.
+    with warnings.catch_warnings(action="ignore", category=TruncationWarning):
+        if isinstance(found, PairEvaluation):
+            sections = "\n".join(pair_sections(model, found))
+        else:
+            sections = "\n".join(class_sections(model, found))
+    page = _PAGE.format(
+        # Names without their folders, since a report is passed around.
+        model=escaped(model._path.name),
+        data=escaped("standard input" if str(data) == "-" else data.name),
+        backend=f"{model.backend} {model.precision}",
+        fingerprint=escaped(model.fingerprint[:12]),
+        style=files(__package__).joinpath("style.css").read_text(encoding="utf-8"),
+        sections=sections,
+    )
+    check_report(out)  # again, as the work may have been long
+    with new_file(out) as file:
+        file.write(_OPENING + page.encode())
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING

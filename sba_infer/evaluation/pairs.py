@@ -1,0 +1,120 @@
+"""A similarity model on labelled pairs."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from sba_infer.errors import InputError
+from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
+from sba_infer.metrics import Metrics, Numbers, measure
+from sba_infer.model import Model
+from sba_infer.tables import Pair
+from sba_infer.texts import BLOCK
+
+
+class Mistake(NamedTuple):
+    """`predicted` is on the labels' scale: 0 or 1, or the grade that the score's rank earns."""
+
+    text1: str
+    text2: str
+    score: float
+    label: float
+    predicted: float
+
+
+@dataclass(frozen=True)
+class PairEvaluation:
+    figures: Metrics
+    threshold: float
+    graded: bool
+    scores: Numbers
+    labels: Numbers
+    curve: Curve | None
+    choice: Choice | None
+    false_matches: list[Mistake]
+    missed_matches: list[Mistake]
+
+
+class _Suspect(NamedTuple):
+    score: float
+    text1: str
+    text2: str
+
+
+def evaluate_pairs(
+    model: Model, pairs: Iterable[Pair], mistakes: int, min_precision: float | None = None
+) -> PairEvaluation:
+    """The figures, and up to `mistakes` of each kind, are those of the model's own threshold."""
+    if min_precision is not None and not 0 < min_precision <= 1:
+        raise InputError(f"--min-precision is above 0 and at most 1, as 0.95, not {min_precision}.")
+    scores, scored, labels, suspects = _score(model, pairs, mistakes)
+    graded = not np.isin(labels, (0, 1)).all()
+    if graded and min_precision is not None:
+        raise InputError(
+            "--min-precision needs labels of 0 and 1, and these are graded. "
+            "Label the pairs that count as matches 1 and the others 0."
+        )
+    curve = None if graded else precision_recall(scores, scored, labels == 1)
+
+    rows = [(suspect, label) for label, kept in suspects.items() for suspect in kept]
+    at = np.array([suspect.score for suspect, _ in rows])
+    predicted = _earned_grades(at, scores, labels) if graded else at >= model.threshold
+    judged = [
+        Mistake(suspect.text1, suspect.text2, suspect.score, label, float(guess))
+        for (suspect, label), guess in zip(rows, predicted, strict=True)
+    ]
+    judged.sort(key=lambda row: (row.predicted - row.label, row.score))
+
+    figures = measure(scores, model._matches(scores, scored), labels)
+    return PairEvaluation(
+        figures={"pairs": len(labels), "threshold": model.threshold, **figures},
+        threshold=model.threshold,
+        graded=graded,
+        scores=scores,
+        labels=labels,
+        curve=curve,
+        choice=None if min_precision is None else choose_threshold(curve, min_precision),
+        false_matches=[row for row in reversed(judged) if row.predicted > row.label][:mistakes],
+        missed_matches=[row for row in judged if row.predicted < row.label][:mistakes],
+    )
+
+
+def _score(
+    model: Model, pairs: Iterable[Pair], keep: int
+) -> tuple[Numbers, Numbers, Numbers, dict[float, list[_Suspect]]]:
+    """Each pair's score, whether it has tokens, and its label; and the texts worth keeping.
+
+    The worst mistakes are among each label's highest and lowest scores, so other texts are let go.
+    A pair without tokens is no suspect, as the network never judged it.
+    """
+    columns = []
+    suspects: dict[float, list[_Suspect]] = defaultdict(list)
+    remaining = iter(pairs)
+    while block := list(islice(remaining, BLOCK)):
+        a, b, labels = zip(*block, strict=True)
+        scores, scored = model._compare(a, b)
+        columns.append((scores, scored, np.array(labels)))
+        for row in np.flatnonzero(scored).tolist():
+            suspects[labels[row]].append(_Suspect(float(scores[row]), a[row], b[row]))
+        for kept in (suspects[label] for label in set(labels)):
+            kept.sort()
+            del kept[keep : max(keep, len(kept) - keep)]
+    if not columns:
+        raise InputError("There are no pairs to evaluate.")
+    all_scores, all_scored, all_labels = map(np.concatenate, zip(*columns, strict=True))
+    return all_scores, all_scored, all_labels, suspects
+
+
+def _earned_grades(at: Numbers, scores: Numbers, labels: Numbers) -> Numbers:
+    """The label that stands as high among the labels as each score of `at` does among the scores.
+
+    Grades have any scale, and a model that puts the pairs in their order makes no mistakes.
+    """
+    ordered = np.sort(scores)
+    middle_of_ties = (ordered.searchsorted(at, "left") + ordered.searchsorted(at, "right") - 1) // 2
+    grades: Numbers = np.sort(labels)[middle_of_ties]
+    return grades
