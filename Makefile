@@ -2,6 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 EXTRAS := train,cpu,tables,dev
+# NVIDIA's builder runs without a GPU, and the tests check our calls against TensorRT's bindings.
+ifeq ($(shell uname -sm),Linux x86_64)
+EXTRAS := $(EXTRAS),rtx
+BINDINGS := $(addprefix $(VENV)/tensorrt-bindings/,10.16.1.11 11.4.0.106)
+endif
 INSTALLED := $(VENV)/.installed
 
 .PHONY: demo test lint install
@@ -9,7 +14,7 @@ INSTALLED := $(VENV)/.installed
 demo: $(INSTALLED)
 	$(BIN)/sba demo
 
-test: $(INSTALLED)
+test: $(INSTALLED) $(BINDINGS)
 	$(BIN)/pytest
 
 lint: $(INSTALLED)
@@ -24,3 +29,6 @@ $(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(wildcard sba_infer
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
 	touch $@
+
+$(VENV)/tensorrt-bindings/%: | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ tensorrt-cu13-bindings==$*

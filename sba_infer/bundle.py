@@ -23,6 +23,8 @@ VOCABULARY = "vocabulary.json"
 NORMALIZATION = "normalization.safetensors"
 SEGMENTER = "segmenter.safetensors"
 GRAPH = "model.onnx"
+GRAPHS = {"fp32": GRAPH, "fp16": "model.fp16.onnx"}
+ENGINES = "engines"  # a folder, which sba-build makes
 
 StrPath = str | os.PathLike[str]
 
@@ -65,7 +67,7 @@ class Bundle:
             self.intercept = float(config["calibration"]["intercept"])
             if not all(map(math.isfinite, (self.threshold, self.slope, self.intercept))):
                 raise ValueError("its threshold and calibration must be finite")
-            # The precisions that passed the export's check, for each back end that it could run.
+            # The precisions that passed the export's check, for each back end.
             self.checked = {name: list(passed) for name, passed in config["checked"].items()}
 
             self.segmenter: dict[str, str] | None = config["segmenter"]
@@ -113,11 +115,17 @@ class Bundle:
                 f"{path} is damaged: {cause}. Copy or export the bundle again."
             ) from error
 
-    @contextmanager
-    def open(self, name: str) -> Iterator[BufferedReader]:
+    def _entry(self, name: str) -> tuple[int, str]:
         if name not in self.files:
             raise FormatError(f"{self.path} has no {name}. Export it again.")
-        size, digest = self.files[name]
+        return self.files[name]
+
+    def graph_hash(self, precision: str) -> str:
+        return self._entry(GRAPHS[precision])[1]
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[BufferedReader]:
+        size, digest = self._entry(name)
         with self.blaming(name), (self.path / name).open("rb") as file:
             found = os.fstat(file.fileno()).st_size
             if found != size:

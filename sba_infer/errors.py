@@ -28,12 +28,23 @@ class TruncationWarning(UserWarning):
     """A text has more tokens than the model reads."""
 
 
+def one_line(cause: object) -> str:
+    """Another library's message, fit to go inside one of ours."""
+    return " ".join(str(cause).split()).rstrip(".")
+
+
+def how_to_install(extra: str) -> str:
+    # The two onnxruntime packages overwrite each other's files.
+    first = "pip uninstall onnxruntime (if you have it), then " if extra == "gpu" else ""
+    return (
+        f"It comes with the '{extra}' extra: "
+        f'in the sba-infer checkout, run {first}pip install ".[{extra}]"'
+    )
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say in one line which extra brings it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise UnavailableError(
-            f"{error.name} is not installed. It comes with the '{extra}' extra: "
-            f'in the sba-infer checkout, run pip install ".[{extra}]"'
-        ) from error
+        raise UnavailableError(f"{error.name} is not installed. {how_to_install(extra)}") from error

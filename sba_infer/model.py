@@ -4,6 +4,7 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self, overload
@@ -36,8 +37,8 @@ def load(
     `threads=None` means every CPU that the process may use. `device` and `engine_dir` concern
     the GPU back ends alone.
     """
-    threads = None if threads is None else _whole_number(threads, "threads", 1)
-    device = _whole_number(device, "device", 0)
+    threads = None if threads is None else whole_number(threads, "threads", 1)
+    device = whole_number(device, "device", 0)
     engines = None if engine_dir is None else as_path(engine_dir, "engine_dir").absolute()
     bundle = Bundle(path)
     while True:
@@ -73,8 +74,9 @@ class Model:
         settings = backends.Settings(self.precision, self._threads, device, engine_dir)
         self._parts: tuple[Tokenizer, backends.Backend] | None = (
             bundle.tokenizer(),
-            backends.start(self.backend, bundle, settings),
+            started := backends.start(self.backend, bundle, settings),
         )
+        self._gpu_batch: int = getattr(started, "batch", 0)
 
     def encode(self, texts: str | Texts) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
@@ -178,6 +180,14 @@ class Model:
 
     def _encode(self, texts: tuple[str, ...]) -> Floats:
         tokenizer, backend = self._open()
+        if self._gpu_batch and len(texts) > self._gpu_batch:
+            from sba_infer.overlap import encode_overlapped  # its threads are slow to import
+
+            tokenize = partial(tokenizer.ids, threads=self._threads)
+            vectors, cut = encode_overlapped(texts, tokenize, backend, self._gpu_batch)
+            if cut:
+                _warn_of_cut(tokenizer.vocabulary.max_tokens)
+            return vectors
         ids, lengths, _ = self._ids(tokenizer, texts)
         return backend.encode(ids, lengths, False)[0]
 
@@ -243,7 +253,7 @@ def _side(texts: Texts, name: str) -> tuple[str, ...]:
     return tuple(chain.from_iterable(blocks(texts, name)))
 
 
-def _whole_number(value: int, name: str, least: int) -> int:
+def whole_number(value: int, name: str, least: int) -> int:
     try:
         number = operator.index(value)
     except TypeError:

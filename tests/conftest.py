@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -12,10 +13,12 @@ import sba_export
 import sba_infer
 import sba_train
 from sba_infer import _native
+from sba_infer.backends import ON_GPU, cuda, nvidia
 from sba_infer.cli import main
 from sba_train import pkuseg
 from sba_train.examples import faq, faq_pairs, varied_texts
 from tests import made_up
+from tests.gpu.installing import install_double
 
 settings.register_profile(
     "seeded",
@@ -96,17 +99,57 @@ def model(bundle):
     return sba_infer.load(bundle, precision="fp32")
 
 
+@pytest.fixture(scope="session")
+def need_gpu():
+    """Skips for want of a GPU or a package, and for nothing else: other faults must fail."""
+
+    def need(backend):
+        try:
+            cuda.find(0)
+        except cuda.NoGpuError as error:
+            pytest.skip(str(error))
+        if backend == "onnx-cuda":
+            if not any(importlib.metadata.distributions(name="onnxruntime-gpu")):
+                pytest.skip("onnxruntime-gpu is not installed")
+        elif not any(map(nvidia.installed, (nvidia.TENSORRT, nvidia.RTX))):
+            pytest.skip("tensorrt is not installed")
+        elif not nvidia.installed("pycuda"):
+            pytest.skip("pycuda is not installed")
+
+    return need
+
+
+@pytest.fixture
+def double(monkeypatch):
+    """A stand-in for two GPUs and their libraries, which a test must leave as it found them."""
+    machine = install_double(monkeypatch)
+    yield machine
+    assert (machine.faults, list(machine.held.values())) == ([], [])
+    assert not any(machine.stacks.values())
+
+
 @pytest.fixture(
-    scope="session", params=[*(f"native:{name}" for name in _native.instruction_sets()), "onnx-cpu"]
+    scope="session",
+    params=[
+        *(f"native:{name}" for name in _native.instruction_sets()),
+        "onnx-cpu",
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in ON_GPU),
+    ],
 )
-def load_fp32(request):
-    """`load`, for each FP32 back end on the CPU and each path that this CPU has."""
+def load_fp32(request, need_gpu, tmp_path_factory):
+    """`load`, for each FP32 back end and each path that this CPU has."""
     backend, _, instruction_set = request.param.partition(":")
+    if backend in ON_GPU:
+        need_gpu(backend)
+    engines, built = tmp_path_factory.mktemp("engines"), set()
 
     def load(path, **options):
+        if backend == "tensorrt" and path not in built:
+            sba_export.build(path, precision="fp32", engine_dir=engines)
+            built.add(path)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("SBA_ISA", instruction_set)
-            return sba_infer.load(path, backend, "fp32", **options)
+            return sba_infer.load(path, backend, "fp32", engine_dir=engines, **options)
 
     return load
 

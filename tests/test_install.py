@@ -53,6 +53,13 @@ def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
     assert "torch" not in installed(folder, "pip", "list").stdout
 
 
+def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):
+    score = ("sba", "score", bundle, "a", "b", "--backend")
+    for command in ((*score, "tensorrt"), (*score, "onnx-cuda"), ("sba-build", bundle)):
+        (line,) = installed(folder, *command, status=1).stderr.splitlines()
+        assert "not installed" in line or "no GPU" in line
+
+
 def test_a_missing_extra_is_one_line(folder, checkpoint):
     assert "train" in installed(folder, "sba", "--help").stdout
     for command in (("sba-export", checkpoint), ("sba", "demo")):

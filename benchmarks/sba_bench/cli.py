@@ -9,10 +9,11 @@ import click
 
 from sba_bench import speed
 from sba_bench.demo import demo_bundle, demo_path, train_demo
+from sba_export.parity import not_run
 from sba_infer import load
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import Bundle
-from sba_infer.cli.command import PATH, Command, json_option, reading_options
+from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
 from sba_infer.cli.display import print_json, print_table, printable
 from sba_infer.tables import ReadOptions, read_every_text
 from sba_train.examples import unseen_pairs
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 @click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every contender.")
 @click.option("--backend", type=click.Choice(list(PRECISIONS)), help="By default, all that run.")
+@gpu_options
 @reading_options
 @json_option
 def bench(
@@ -34,6 +36,8 @@ def bench(
     data: Path | None,
     threads: int,
     backend: str | None,
+    device: int,
+    engine_dir: Path | None,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
@@ -51,7 +55,9 @@ def bench(
     else:
         texts = speed.example_texts(bundle, batch)
     source = str(data or "made from the package's examples")
-    report = speed.benchmark(bundle, texts, batch, threads, backend)
+    report = speed.benchmark(
+        bundle, texts, batch, threads, backend, device=device, engine_dir=engine_dir
+    )
     if as_json:
         print_json({"model": str(bundle.path), "data": source, **asdict(report)})
     else:
@@ -87,6 +93,8 @@ def _print_report(report: speed.Report, short: bool = False) -> None:
         f"{report.cpu}, threads: {report.threads}, batch: {report.batch}. Medians of "
         f"{report.rounds} rounds over {report.texts:,} distinct texts, text in to vector out.\n"
     )
+    on_gpu = any(result.compute_us is not None for result in report.results)
+    split = {"copies µs": ("copies_us", "{:.2f}"), "compute µs": ("compute_us", "{:.2f}")}
     tables = [
         {
             "texts/s": ("texts_per_second", "{:,.0f}"),
@@ -98,6 +106,7 @@ def _print_report(report: speed.Report, short: bool = False) -> None:
             "tokens/text": ("tokens_per_text", "{:.1f}"),
             "tokenizer µs": ("tokenizer_us", "{:.1f}"),
             "encoder µs": ("encoder_us", "{:.1f}"),
+            **(split if on_gpu else {}),
             "encoder vs stock": ("encoder_speedup", "{:.1f}x"),
             "load s": ("load_seconds", "{:.2f}"),
             "resident MB": ("resident_mb", "{:.0f}"),
@@ -117,5 +126,5 @@ def _print_report(report: speed.Report, short: bool = False) -> None:
         click.echo()
     for backend, detail in {r.backend: r.detail for r in report.results}.items():
         click.echo(f"{backend}: {detail}")
-    for skipped in report.skipped:
-        click.echo(printable(f"Not run: {skipped.backend} {skipped.precision}. {skipped.reason}"))
+    for line in not_run(report.skipped):
+        click.echo(printable(line))

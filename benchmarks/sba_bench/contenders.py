@@ -1,7 +1,7 @@
-"""What is timed: our back ends and the stock stack, each whole and in its two halves."""
+"""What is timed: our back ends and the baselines, each whole and in its two halves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -9,10 +9,14 @@ from typing import Any
 from sba_bench import stock
 from sba_bench.timing import Batch, Stage, time_calls
 from sba_infer import load
+from sba_infer.backends import Backend, Settings, cuda
+from sba_infer.backends.gpu import GpuBackend
 from sba_infer.bundle import Bundle
+from sba_infer.errors import require
+from sba_infer.tokenizer import TokenIds, Tokenizer
 from sba_train import pkuseg
 
-STOCK = "stock"
+STOCK, PYTORCH = "stock", "pytorch-cudnn"
 
 
 @dataclass(frozen=True)
@@ -24,27 +28,53 @@ class Contender:
     tokenizer: Stage
     encoder: Stage
     count_tokens: Callable[[Batch], int]
-    footprint_job: dict[str, Any]
+    footprint_job: dict[str, Any] | None
     close: Callable[[], None] = lambda: None
+    on_gpu: GpuBackend | None = None
 
 
-def ours(bundle: Bundle, name: str, precision: str, threads: int) -> Contender:
-    model = load(bundle.path, name, precision, threads)
+def ours(bundle: Bundle, name: str, settings: Settings) -> Contender:
+    model = load(bundle.path, name, **vars(settings))
     tokenizer, backend = model._open()
+    job = {
+        "backend": name,
+        "precision": settings.precision,
+        "device": settings.device,
+        "engine_dir": settings.engine_dir and str(settings.engine_dir),
+    }
+    contender = _of_parts(name, settings, tokenizer, backend)
+    return replace(contender, whole=Stage(model.encode), footprint_job=job, close=model.close)
 
-    def tokenize(texts: Batch) -> Any:
-        return tokenizer.ids(tuple(texts), threads)
+
+def pytorch(bundle: Bundle, settings: Settings) -> Contender:
+    """Our tokenizer and batching, so that only the encoder differs."""
+    gpu = cuda.find(settings.device)
+    for package in ("torch", "onnx"):
+        require(package, "train")
+    from sba_bench.cudnn import TorchRunner
+
+    backend = GpuBackend(TorchRunner(bundle, settings.precision, gpu), bundle)
+    return _of_parts(PYTORCH, settings, bundle.tokenizer(), backend)
+
+
+def _of_parts(name: str, settings: Settings, tokenizer: Tokenizer, backend: Backend) -> Contender:
+    def tokenize(texts: Batch) -> TokenIds:
+        return tokenizer.ids(tuple(texts), settings.threads)
+
+    def encode(tokens: TokenIds) -> object:
+        return backend.encode(tokens.ids, tokens.lengths, False)[0]
 
     return Contender(
         name,
-        precision,
+        settings.precision,
         backend.detail,
-        whole=Stage(model.encode),
+        whole=Stage(lambda texts: encode(tokenize(texts))),
         tokenizer=Stage(tokenize),
-        encoder=Stage(lambda t: backend.encode(t.ids, t.lengths, False), prepare=tokenize),
+        encoder=Stage(encode, prepare=tokenize),
         count_tokens=lambda texts: len(tokenize(texts).ids),
-        footprint_job={"backend": name, "precision": precision},
-        close=model.close,
+        footprint_job=None,
+        close=backend.close,
+        on_gpu=backend if isinstance(backend, GpuBackend) else None,
     )
 
 

@@ -29,9 +29,8 @@ def _load(job: dict[str, Any]) -> Any:
     if "backend" in job:
         import sba_infer
 
-        return sba_infer.load(
-            job["bundle"], job["backend"], job["precision"], job["threads"]
-        ).encode
+        options = ("backend", "precision", "threads", "device", "engine_dir")
+        return sba_infer.load(job["bundle"], *(job[name] for name in options)).encode
 
     from sba_bench.stock import StockEncoder, StockTokenizer
     from sba_infer.bundle import Bundle

@@ -11,9 +11,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sba_bench import contenders, footprint, timing
-from sba_bench.contenders import STOCK, Contender
+from sba_bench import contenders, footprint, gpu, timing
+from sba_bench.contenders import PYTORCH, STOCK, Contender
 from sba_export.parity import Skipped, every_backend
+from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
 from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, require
 from sba_train.examples import varied_texts
@@ -38,6 +39,8 @@ class Speed:
     p99_ms: float
     tokenizer_us: float  # a text
     encoder_us: float
+    copies_us: float | None  # of the encoder's time, on a GPU
+    compute_us: float | None
     encoder_speedup: float | None
     tokens_per_text: float
     load_seconds: float | None
@@ -77,8 +80,10 @@ def benchmark(
     threads: int,
     backend: str | None = None,
     footprints: bool = True,
+    device: int = 0,
+    engine_dir: Path | None = None,
 ) -> Report:
-    """Times `backend`, or all that can run, beside the stock stack."""
+    """Times `backend`, or all that can run, beside the baselines."""
     schedule = timing.plan(texts, batch)
     if footprints:
         require("psutil", "train")
@@ -86,16 +91,19 @@ def benchmark(
         stack.enter_context(warnings.catch_warnings(action="ignore", category=TruncationWarning))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         field, skipped = [], []
-        for name, precision in every_backend():
-            if backend not in (None, name):
-                continue
+        for name, precision in _entrants(backend):
+            settings = Settings(precision, threads, device, engine_dir)
             try:
-                field.append(contenders.ours(bundle, name, precision, threads))
+                field.append(
+                    contenders.pytorch(bundle, settings)
+                    if name == PYTORCH
+                    else contenders.ours(bundle, name, settings)
+                )
                 stack.callback(field[-1].close)
             except UnavailableError as error:
                 skipped.append(Skipped(name, precision, str(error)))
-        if not field:
-            raise UnavailableError(skipped[0].reason)
+        if not any(backend in (None, contender.name) for contender in field):
+            raise UnavailableError(next(s.reason for s in skipped if backend in (None, s.backend)))
         log.info("Loading and tuning the stock stack.")
         try:
             field.append(contenders.stock_stack(bundle, threads, schedule.warm_up, scratch))
@@ -118,6 +126,13 @@ def benchmark(
     )
 
 
+def _entrants(backend: str | None) -> list[tuple[str, str]]:
+    """A GPU back end is timed beside the two that a user might deploy in its place."""
+    names = (backend, "native", PYTORCH) if backend in ON_GPU else (backend,)
+    everyone = [*every_backend(), (PYTORCH, "fp16"), (PYTORCH, "fp32")]
+    return [entrant for entrant in everyone if backend is None or entrant[0] in names]
+
+
 def _speed(
     contender: Contender,
     row: dict[str, timing.Timing],
@@ -130,7 +145,11 @@ def _speed(
 
     whole = row["whole"]
     texts = [text for batch in schedule.warm_up for text in batch]
-    seconds, megabytes = footprint.measure(job | contender.footprint_job) if job else (None, None)
+    seconds = megabytes = split = None
+    if job and contender.footprint_job:
+        seconds, megabytes = footprint.measure(job | contender.footprint_job)
+    if contender.on_gpu:
+        split = gpu.split(contender.on_gpu, contender.tokenizer.run, schedule)
     return Speed(
         backend=contender.name,
         precision=contender.precision,
@@ -143,6 +162,8 @@ def _speed(
         p99_ms=whole.latency_ms(99),
         tokenizer_us=row["tokenizer"].per_text * 1e6,
         encoder_us=row["encoder"].per_text * 1e6,
+        copies_us=split.copies * 1e6 if split else None,
+        compute_us=split.compute * 1e6 if split else None,
         encoder_speedup=speedup("encoder"),
         tokens_per_text=contender.count_tokens(texts) / len(texts),
         load_seconds=seconds,

@@ -1,13 +1,16 @@
 """`export` and the parity check of a bundle. PyTorch is imported only where it is needed."""
 
 import logging
+import shutil
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 
 from sba_export import parity, samples
 from sba_infer import backends
-from sba_infer.bundle import CONFIG, Bundle, StrPath, as_path
+from sba_infer.backends import engines
+from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
+from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, Bundle, StrPath, as_path
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import FormatError, InputError, SbaError, UnavailableError, require
 from sba_infer.publish import check_target, new_folder
@@ -32,8 +35,10 @@ def export(
     source = as_path(checkpoint, "checkpoint")
     if threshold is not None and not (isinstance(threshold, Real) and -1 <= threshold <= 1):
         raise InputError(f"The threshold is a score, from -1 to 1, not {threshold!r}.")
-    for package, extra in (("torch", "train"), ("onnx", "train"), ("onnxruntime", "cpu")):
-        require(package, extra)
+    for package in ("torch", "onnx"):
+        require(package, "train")
+    import_onnxruntime()
+    from sba_export import half
     from sba_export.reference import TorchBackend
     from sba_export.writing import write_config, write_files
     from sba_train.checkpoint import Checkpoint
@@ -43,6 +48,8 @@ def export(
     check_target(path, "a bundle with nothing else in it", _is_bundle)
     if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
         raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
+    network = trained.network()
+    half.check_range(network, source)
     if threshold is not None:
         trained = replace(trained, threshold=float(threshold))
     moved = None if segmenter is None else str(as_path(segmenter, "segmenter").absolute())
@@ -51,15 +58,22 @@ def export(
     with new_folder(path) as draft:
         config = write_files(draft, trained, compiled)
         write_config(draft, config)
-        config["checked"] = _check_export(Bundle(draft), TorchBackend(trained.network()))
+        config["checked"] = _check_export(
+            Bundle(draft), TorchBackend(network), TorchBackend(half.emulated(network))
+        )
         write_config(draft, config)
+        _keep_engines(path / ENGINES, Bundle(draft))
     return path
 
 
-def _check_export(bundle: Bundle, reference: backends.Backend) -> dict[str, list[str]]:
-    tokenizer = bundle.tokenizer()
-    sample = samples.odd_shapes(tokenizer) + samples.example_texts(tokenizer)
-    results, skipped = parity.compare(bundle, reference, sample, parity.every_backend())
+def _check_export(
+    bundle: Bundle, reference: backends.Backend, emulation: backends.Backend
+) -> dict[str, list[str]]:
+    """Uses no GPU, so that a bundle is the same wherever it is made."""
+    sample = samples.standard(bundle.tokenizer())
+    expected = sample.through(reference)
+    on_cpu = [each for each in parity.every_backend() if each[0] not in backends.ON_GPU]
+    results, skipped = parity.compare(bundle, sample, expected, on_cpu)
     if skipped:
         raise UnavailableError(skipped[0].reason)
     passed: dict[str, list[str]] = {}
@@ -71,7 +85,19 @@ def _check_export(bundle: Bundle, reference: backends.Backend) -> dict[str, list
             *(result.backend, result.precision, result.vector_error),
         )
         passed.setdefault(result.backend, []).append(result.precision)
-    return passed
+
+    # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
+    graph = OnnxCpuBackend(bundle, backends.Settings("fp16", usable_cpus()), GRAPHS["fp16"])
+    halves = [
+        parity.judge((name, "fp16", ""), sample, expected, sample.through(run), bundle.threshold)
+        for name, run in (("the graph in", graph), ("emulated", emulation))
+    ]
+    if failed := [result for result in halves if not result.passed]:
+        log.warning(f"Against PyTorch, {failed[0]}. The GPU back ends will use fp32 by default.")
+    else:
+        error = max(result.score_error for result in halves)
+        log.info("fp16, emulated on the CPU, agrees with PyTorch: scores within %.1e.", error)
+    return passed | {name: ["fp32"] if failed else ["fp16", "fp32"] for name in backends.ON_GPU}
 
 
 def _is_bundle(path: Path) -> bool:
@@ -79,7 +105,23 @@ def _is_bundle(path: Path) -> bool:
         ours = {CONFIG, ".DS_Store", *Bundle(path).files}
     except FormatError:
         return False
-    return all(entry.name in ours for entry in path.iterdir())
+    return all(
+        entry.name in ours or (entry.name == ENGINES and engines.only_ours(entry))
+        for entry in path.iterdir()
+    )
+
+
+def _keep_engines(earlier: Path, bundle: Bundle) -> None:
+    """Carries over the timing caches, and the engines whose graph has not changed."""
+    kept = list(earlier.glob("timing-*.cache"))
+    for path, record in engines.records(earlier).items():
+        if record.graph in map(bundle.graph_hash, GRAPHS) and path.exists():
+            kept += [path, path.with_suffix(".json")]
+        else:
+            log.info(f"The {record.precision} engine was the earlier model's. Run sba-build again.")
+    for path in kept:
+        (bundle.path / ENGINES).mkdir(exist_ok=True)
+        shutil.copy(path, bundle.path / ENGINES)
 
 
 @dataclass(frozen=True)
@@ -95,7 +137,12 @@ class ParityReport:
 
 
 def check_parity(
-    path: Path, data: Path | None, checkpoint: Path | None, reading: ReadOptions
+    path: Path,
+    data: Path | None,
+    checkpoint: Path | None,
+    reading: ReadOptions,
+    device: int,
+    engine_dir: Path | None,
 ) -> ParityReport:
     """Compares the back ends with PyTorch if there is a checkpoint, and else with onnxruntime."""
     bundle = Bundle(path)
@@ -126,8 +173,8 @@ def check_parity(
             raise InputError(f"{data} has no texts.")
     else:
         log.info("No --data: using the package's example texts, and some of random tokens.")
-        sample = samples.example_texts(tokenizer) + samples.odd_shapes(tokenizer)
+        sample = samples.standard(tokenizer)
     name = reference.detail if checkpoint else f"onnx-cpu fp32 ({reference.detail})"
-    return ParityReport(
-        name, len(sample.names), *parity.compare(bundle, reference, sample, candidates)
-    )
+    expected = sample.through(reference)
+    compared = parity.compare(bundle, sample, expected, candidates, device, engine_dir)
+    return ParityReport(name, len(sample.names), *compared)

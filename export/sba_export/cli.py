@@ -1,15 +1,19 @@
-"""`sba-export` and `sba-parity`."""
+"""`sba-export`, `sba-build` and `sba-parity`."""
 
 import math
 import shlex
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from sba_export import api
-from sba_infer.cli.command import PATH, Command, json_option, reading_options
-from sba_infer.cli.display import print_json, print_table
+from sba_export import api, building
+from sba_export.parity import not_run
+from sba_infer.backends import PRECISIONS
+from sba_infer.backends.gpu import BATCH
+from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
+from sba_infer.cli.display import print_json, print_table, printable
 from sba_infer.tables import ReadOptions
 
 
@@ -36,15 +40,48 @@ def export(
 
 @click.command(cls=Command)
 @click.argument("bundle", metavar="[MODEL]", type=PATH, default="model.sba")
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", *PRECISIONS["tensorrt"]]),
+    default="auto",
+    help="auto is fp16, if that passed export's check.",
+)
+@click.option("--max-batch", type=int, default=BATCH, help="Larger batches are split.")
+@click.option("--max-tokens", type=int, help="Longer texts are refused. By default, the model's.")
+@gpu_options
+@json_option
+def build(bundle: Path, as_json: bool, **options: Any) -> None:
+    """Compile a bundle's TensorRT engine, and check it if there is a GPU."""
+    built = building.build(bundle, **options)
+    if as_json:
+        checked = built.parity and asdict(built.parity)
+        print_json({"engine": str(built.path), "precision": built.precision, "parity": checked})
+        return
+    words = ["sba", "score", bundle, "--backend", "tensorrt", "--precision", built.precision]
+    for name in ("device", "engine_dir"):
+        if options[name]:
+            words += [f"--{name.replace('_', '-')}", options[name]]
+    click.echo(f'Wrote {built.path}.\nNext: {shlex.join(map(str, words))} "TEXT" "TEXT"')
+
+
+@click.command(cls=Command)
+@click.argument("bundle", metavar="[MODEL]", type=PATH, default="model.sba")
 @click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
 @click.option("--checkpoint", type=PATH, help="Compare with PyTorch, not with onnxruntime.")
+@gpu_options
 @reading_options
 @json_option
 def parity(
-    bundle: Path, data: Path | None, checkpoint: Path | None, reading: ReadOptions, as_json: bool
+    bundle: Path,
+    data: Path | None,
+    checkpoint: Path | None,
+    device: int,
+    engine_dir: Path | None,
+    reading: ReadOptions,
+    as_json: bool,
 ) -> None:
     """Check that every back end gives the reference's answers."""
-    report = api.check_parity(bundle, data, checkpoint, reading)
+    report = api.check_parity(bundle, data, checkpoint, reading, device, engine_dir)
     if as_json:
         # JSON has no infinity, which is the error of a vector that is not finite.
         plain = asdict(
@@ -74,5 +111,5 @@ def _print_parity(report: api.ParityReport) -> None:
             for r in report.results
         ],
     )
-    for skipped in report.skipped:
-        click.echo(f"Not run: {skipped.backend} {skipped.precision}. {skipped.reason}")
+    for line in not_run(report.skipped):
+        click.echo(printable(line))

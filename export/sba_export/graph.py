@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from sba_train.network import MASKED, SBA, BiLSTM
 
 OPSET = 17  # later ones have moved CUDA nodes onto the CPU
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 
 class PaddingChannelLSTM(nn.Module):
@@ -31,26 +32,41 @@ class PaddingChannelLSTM(nn.Module):
             for name, value in direction.state_dict().items():
                 widened = name == "weight_ih_l0"
                 weights[name + suffix] = torch.cat([value, shut], dim=1) if widened else value
-        self.lstm = nn.LSTM(inputs + 1, hidden, batch_first=True, bidirectional=True, device="meta")
+        self.lstm = nn.LSTM(inputs + 1, hidden, bidirectional=True, device="meta")
         self.lstm.load_state_dict(weights, assign=True)
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        # Left to itself, the exporter may fix the first state's batch size at the traced one.
-        zeros = x.new_zeros(2, x.shape[0], self.lstm.hidden_size)
         padding = (~real)[..., None].to(x.dtype)
-        states: Tensor = self.lstm(torch.cat([x, padding], dim=2), (zeros, zeros))[0]
+        states = self.states(torch.cat([x, padding], dim=2).transpose(0, 1))
+        # In this order: Transpose, Cast, MatMul crashes the optimizer of onnxruntime 1.32.
+        return states.float().transpose(0, 1)
+
+    def states(self, x: Tensor) -> Tensor:
+        """Tokens by batch by features, in and out."""
+        # Left to itself, the exporter may fix the first state's batch size at the traced one.
+        zeros = x.new_zeros(2, x.shape[1], self.lstm.hidden_size)
+        states: Tensor = self.lstm(x, (zeros, zeros))[0]
         return states
 
 
-def trace(network: SBA) -> bytes:
-    assert isinstance(network.bilstm, BiLSTM)
+def for_export(
+    network: SBA, dtype: torch.dtype, lstm: type[PaddingChannelLSTM] = PaddingChannelLSTM
+) -> SBA:
+    """A copy whose embedding and LSTM are in `dtype`. All that follows them stays in FP32."""
     exported = copy.deepcopy(network)
-    exported.bilstm = PaddingChannelLSTM(network.bilstm)
+    assert isinstance(exported.bilstm, BiLSTM)
+    exported.embedding.to(dtype)
+    exported.bilstm = lstm(exported.bilstm).to(dtype)
+    return exported.eval()
+
+
+def trace(network: SBA, precision: str) -> bytes:
+    exported = for_export(network, DTYPES[precision])
     example = (torch.ones(2, 5, dtype=torch.int32), torch.tensor([5, 3], dtype=torch.int32))
     graph = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # of what the parity check then tests
         torch.onnx.export(
-            exported.eval(),
+            exported,
             example,
             graph,  # type: ignore[arg-type]
             input_names=["ids", "lengths"],

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,12 @@ class Bounds(NamedTuple):
 
 
 # In FP32 a decision can flip only on a score that is within the bound of the threshold.
-BOUNDS = {"fp32": Bounds(vector=1e-5, attention=1e-4, score=2e-5, flipped=1.0)}
+BOUNDS = {
+    "fp32": Bounds(vector=1e-5, attention=1e-4, score=2e-5, flipped=1.0),
+    "fp16": Bounds(vector=5e-3, attention=2e-2, score=5e-3, flipped=1e-3),
+}
+# Among a few hundred pairs, one score that happens to lie at the threshold is over 0.1%.
+FLIPS_BY_CHANCE = 3
 
 
 @dataclass(frozen=True)
@@ -54,24 +60,36 @@ class Skipped:
     reason: str
 
 
+def not_run(skipped: list[Skipped]) -> list[str]:
+    """One line for each reason, since without a GPU many have the same."""
+    names: dict[str, list[str]] = {}
+    for each in skipped:
+        names.setdefault(each.reason, []).append(f"{each.backend} {each.precision}")
+    return [f"Not run: {', '.join(these)}. {reason}" for reason, these in names.items()]
+
+
 def every_backend() -> list[tuple[str, str]]:
     return [(name, p) for name, offered in backends.PRECISIONS.items() for p in offered]
 
 
 def compare(
-    bundle: Bundle, reference: backends.Backend, sample: Sample, candidates: list[tuple[str, str]]
+    bundle: Bundle,
+    sample: Sample,
+    expected: tuple[Floats, Floats],
+    candidates: list[tuple[str, str]],
+    device: int = 0,
+    engine_dir: Path | None = None,
 ) -> tuple[list[Result], list[Skipped]]:
     """Runs each back end and precision in `candidates` that this machine can."""
-    expected = sample.through(reference)
     results, skipped = [], []
     for name, precision in candidates:
+        settings = backends.Settings(precision, usable_cpus(), device, engine_dir)
         try:
-            backend = backends.start(name, bundle, backends.Settings(precision, usable_cpus()))
+            with closing(backends.start(name, bundle, settings)) as backend:
+                found = sample.through(backend)
         except UnavailableError as error:
             skipped.append(Skipped(name, precision, str(error)))
             continue
-        with closing(backend):
-            found = sample.through(backend)
         label = (name, precision, backend.detail)
         results.append(judge(label, sample, expected, found, bundle.threshold))
     return results, skipped
@@ -102,7 +120,7 @@ def judge(
         for each in (row_errors, errors(expected[1], found[1]), errors(wanted, given))
     )
     flipped = int(((wanted >= threshold) != (given >= threshold)).sum())
-    measured = (vector, attention, score, flipped / max(len(wanted), 1))
+    measured = (vector, attention, score, flipped / len(wanted) if flipped > FLIPS_BY_CHANCE else 0)
     passed = all(value <= bound for value, bound in zip(measured, BOUNDS[label[1]], strict=True))
     return Result(
         *label, passed, worst, sample.names[worst], vector, attention, score, flipped, len(wanted)

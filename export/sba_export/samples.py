@@ -24,11 +24,22 @@ class Sample:
     def __add__(self, other: "Sample") -> "Sample":
         return Sample(self.names + other.names, self.calls + other.calls)
 
+    def cut_at(self, most: int) -> "Sample":
+        calls = []
+        for ids, lengths in self.calls:
+            steps = np.arange(len(ids)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+            calls.append((ids[steps < most], np.minimum(lengths, most)))
+        return Sample(self.names, calls)
+
     def through(self, backend: Backend) -> tuple[Floats, Floats]:
         """Every row's vector, and every token's attention."""
         results = [backend.encode(ids, lengths, True) for ids, lengths in self.calls]
         vectors, attention = map(np.concatenate, zip(*results, strict=True))
         return vectors, attention
+
+
+def standard(tokenizer: Tokenizer) -> Sample:
+    return example_texts(tokenizer) + odd_shapes(tokenizer)
 
 
 def real_texts(tokenizer: Tokenizer, texts: Iterable[str]) -> Sample:

@@ -7,13 +7,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from safetensors.numpy import save
 
 from sba_export.graph import trace
 from sba_infer import bundle
 from sba_infer.arrays import Tensors
 from sba_train.checkpoint import Checkpoint
+from sba_train.network import SBA, Sizes
 from sba_train.pkuseg.sources import file_hash
+
+_WAYS = ("forwards", "backwards")
+# The tensors that a bundle stores as PyTorch does, by the bundle's name.
+_RENAMED = {
+    "embedding": "embedding.weight",
+    **{name: name for name in ("attention.weight", "attention.bias", "dense.weight", "dense.bias")},
+}
 
 
 def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) -> dict[str, Any]:
@@ -21,7 +30,8 @@ def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) ->
     (folder / bundle.WEIGHTS).write_bytes(save(_weights(checkpoint)))
     (folder / bundle.NORMALIZATION).write_bytes(save(checkpoint.normalization))
     (folder / bundle.VOCABULARY).write_text(json.dumps(asdict(checkpoint.vocabulary)))
-    (folder / bundle.GRAPH).write_bytes(trace(checkpoint.network()))
+    for precision, name in bundle.GRAPHS.items():
+        (folder / name).write_bytes(trace(checkpoint.network(), precision))
     if segmenter:
         shutil.copyfile(segmenter, folder / bundle.SEGMENTER)
     return {
@@ -47,16 +57,30 @@ def _weights(checkpoint: Checkpoint) -> Tensors:
     weights = {name: value.contiguous().numpy() for name, value in checkpoint.weights.items()}
 
     def both(name: str) -> Any:
-        return np.stack([weights[f"bilstm.{way}.{name}_l0"] for way in ("forwards", "backwards")])
+        return np.stack([weights[f"bilstm.{way}.{name}_l0"] for way in _WAYS])
 
     return {
-        "embedding": weights["embedding.weight"],
+        **{ours: weights[theirs] for ours, theirs in _RENAMED.items()},
         "lstm.input": both("weight_ih"),
         "lstm.recurrent": both("weight_hh"),
         "lstm.bias": both("bias_ih") + both("bias_hh"),
-        "attention.weight": weights["attention.weight"],
-        "attention.bias": weights["attention.bias"],
         "attention.context": weights["context.weight"][0],
-        "dense.weight": weights["dense.weight"],
-        "dense.bias": weights["dense.bias"],
     }
+
+
+def read_network(source: bundle.Bundle) -> SBA:
+    """The inverse of `_weights`, for the benchmark, which is given no checkpoint."""
+    stored = {name: torch.tensor(value) for name, value in source.tensors(bundle.WEIGHTS).items()}
+    weights = {theirs: stored[ours] for ours, theirs in _RENAMED.items()}
+    weights["context.weight"] = stored["attention.context"][None]
+    for row, way in enumerate(_WAYS):
+        weights |= {
+            f"bilstm.{way}.weight_ih_l0": stored["lstm.input"][row],
+            f"bilstm.{way}.weight_hh_l0": stored["lstm.recurrent"][row],
+            f"bilstm.{way}.bias_ih_l0": stored["lstm.bias"][row],
+            f"bilstm.{way}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
+        }
+    with torch.device("meta"):
+        network = SBA(Sizes(**source.config["network"]))
+    network.load_state_dict(weights, assign=True)
+    return network.eval()

@@ -9,9 +9,20 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.bundle import Bundle
 from sba_infer.errors import InputError
 
-# Each back end's class, which is imported only when asked for, and its precisions, fastest first.
-_CLASSES = {"native": "native.NativeBackend", "onnx-cpu": "onnx.OnnxCpuBackend"}
-PRECISIONS = {"native": ("fp32",), "onnx-cpu": ("fp32",)}
+# What starts each back end, imported only when asked for, and its precisions, fastest first.
+_STARTERS = {
+    "native": "native.NativeBackend",
+    "onnx-cpu": "onnx.OnnxCpuBackend",
+    "onnx-cuda": "onnx_cuda.start",
+    "tensorrt": "tensorrt.start",
+}
+PRECISIONS = {
+    "native": ("fp32",),
+    "onnx-cpu": ("fp32",),
+    "onnx-cuda": ("fp16", "fp32"),
+    "tensorrt": ("fp16", "fp32"),
+}
+ON_GPU = ("onnx-cuda", "tensorrt")
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,7 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
 
 
 def start(name: str, bundle: Bundle, settings: Settings) -> Backend:
-    module, _, backend = _CLASSES[name].partition(".")
+    module, _, backend = _STARTERS[name].partition(".")
     started: Backend = getattr(importlib.import_module(f"{__name__}.{module}"), backend)(
         bundle, settings
     )

@@ -1,18 +1,38 @@
 """The exported graph in onnxruntime, on the CPU."""
 
+import importlib
+from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import Settings
 from sba_infer.backends.padding import Outputs, padded_batches
 from sba_infer.bundle import GRAPH, Bundle
-from sba_infer.errors import require
+from sba_infer.errors import UnavailableError, how_to_install
 
 BATCH = 16  # larger batches gain less in the products than they lose to padding
 
 
+def import_onnxruntime(on_gpu: bool = False) -> Any:
+    """Either of its two packages. They clash, so the advice depends on what is installed."""
+    with suppress(ModuleNotFoundError):
+        onnxruntime = importlib.import_module("onnxruntime")
+        if hasattr(onnxruntime, "InferenceSession"):  # else it is what an uninstall left behind
+            return onnxruntime
+    from importlib.metadata import distributions
+
+    if any(distributions(name="onnxruntime-gpu")):
+        raise UnavailableError(
+            "onnxruntime-gpu has lost files, as it does when onnxruntime is uninstalled. "
+            "Run: pip install --force-reinstall --no-deps onnxruntime-gpu"
+        )
+    extra = "gpu" if on_gpu or find_spec("tensorrt") else "cpu"
+    raise UnavailableError(f"onnxruntime is not installed. {how_to_install(extra)}")
+
+
 def cpu_session(graph: bytes, threads: int) -> Any:
-    onnxruntime = require("onnxruntime", "cpu")
+    onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     # Spinning between calls would take the CPUs that tokenize the next texts.
@@ -21,9 +41,9 @@ def cpu_session(graph: bytes, threads: int) -> Any:
 
 
 class OnnxCpuBackend:
-    def __init__(self, bundle: Bundle, settings: Settings) -> None:
-        self.detail = f"onnxruntime {require('onnxruntime', 'cpu').__version__}"
-        self._session = cpu_session(bundle.read(GRAPH), settings.threads)
+    def __init__(self, bundle: Bundle, settings: Settings, graph: str = GRAPH) -> None:
+        self.detail = f"onnxruntime {import_onnxruntime().__version__}"
+        self._session = cpu_session(bundle.read(graph), settings.threads)
         self._dimension = bundle.dimension
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:

@@ -38,9 +38,10 @@ class Outputs:
         self._vectors = np.empty((len(lengths), dimension), np.float32)
         self._attention = np.empty(len(ids), np.float32) if attention else None
 
-    def put(self, batch: PaddedBatch, vectors: Floats, attention: Floats) -> None:
+    def put(self, batch: PaddedBatch, vectors: Floats, attention: Floats | None) -> None:
         self._vectors[batch.rows] = vectors
         if self._attention is not None:
+            assert attention is not None
             real = np.arange(attention.shape[1]) < batch.lengths[:, None]
             self._attention[batch.tokens] = attention[real]
 

@@ -19,6 +19,7 @@ from sba_infer.tables import ReadOptions
 Callback = Callable[..., None]
 
 PATH = click.Path(path_type=Path, readable=False)
+_PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision in offered})
 _PACKAGES = ("sba_infer", "sba_train", "sba_export", "sba_bench")
 
 
@@ -66,15 +67,33 @@ class Command(click.Command):
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
+def gpu_options(command: Callback) -> Callback:
+    device = click.option("--device", type=click.IntRange(0), default=0, help="The GPU's number.")
+    engine_dir = click.option(
+        "--engine-dir", type=PATH, help="The folder of TensorRT engines. By default, in MODEL."
+    )
+    return device(engine_dir(command))
+
+
 def model_options(command: Callback) -> Callback:
     """Adds the MODEL argument and its options, and passes on the loaded `model`."""
 
     @click.argument("bundle", metavar="MODEL", type=PATH)
     @click.option("--backend", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+    @click.option("--precision", type=click.Choice(["auto", *_PRECISIONS]), default="auto")
     @click.option("--threads", type=click.IntRange(1), help="By default, every usable CPU.")
+    @gpu_options
     @functools.wraps(command)
-    def with_model(bundle: Path, backend: str, threads: int | None, **rest: Any) -> None:
-        with load(bundle, backend, threads=threads) as model:
+    def with_model(
+        bundle: Path,
+        backend: str,
+        precision: str,
+        threads: int | None,
+        device: int,
+        engine_dir: Path | None,
+        **rest: Any,
+    ) -> None:
+        with load(bundle, backend, precision, threads, device, engine_dir) as model:
             command(model=model, **rest)
 
     return with_model

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
-from sba_bench import demo, stock, timing
+from sba_bench import contenders, cudnn, demo, footprint, gpu, stock, timing
 from sba_infer import SbaError
+from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
 from sba_train.examples import faq, unseen_pairs
 
@@ -44,6 +46,52 @@ def test_the_stock_stack_runs_the_same_network(bundle, model, texts, sequence_le
     graph = stock.graph_for(Bundle(bundle), stock.Setting(sequence_lens, 16))
     encoder = stock.StockEncoder(graph, 128, threads=1, batch=16)
     np.testing.assert_allclose(encoder.run(encoder.pad(rows)), model.encode(texts), atol=1e-5)
+
+
+@pytest.fixture
+def torch_on_cpu(monkeypatch):
+    monkeypatch.setattr(cudnn, "device_for", lambda gpu: torch.device("cpu"))
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("fp16", 5e-3)])
+def test_the_pytorch_baseline_runs_the_same_network(
+    double, torch_on_cpu, bundle, model, texts, precision, bound
+):
+    baseline = contenders.pytorch(Bundle(bundle), Settings(precision, threads=1))
+    np.testing.assert_allclose(baseline.whole.run(texts[:9]), model.encode(texts[:9]), atol=bound)
+
+
+def test_on_a_gpu_copies_and_compute_are_told_apart(
+    double, torch_on_cpu, sba, own_bundle, texts, monkeypatch
+):
+    def clock():
+        """Counts the work that the double has finished, and no time."""
+        return sum(1e-6 if kind == "copy" else 1e-3 for kind in double.done)
+
+    monkeypatch.setattr(gpu, "perf_counter", clock)
+    monkeypatch.setattr(footprint, "measure", lambda job: (None, None))  # it would see no double
+    Path("texts.txt").write_text("\n".join(texts[:16]), encoding="utf-8")
+    sba("build", "--max-batch", 2)
+    command = ("bench", "--backend", "tensorrt", "--data", "texts.txt", "--batch", 4)
+    report = json.loads(sba(*command, "--json").stdout)
+    rows = {(row["backend"], row["precision"]): row for row in report["results"]}
+    assert {name for name, _ in rows} == {"native", "tensorrt", "pytorch-cudnn", "stock"}
+    # Each two texts take three copies and one run.
+    split = [rows["tensorrt", "fp16"][part] for part in ("copies_us", "compute_us")]
+    assert split == pytest.approx([1.5, 500])
+    assert rows["native", "fp32"]["compute_us"] is None
+    assert "no fp32 engine" in report["skipped"][0]["reason"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("backend", ON_GPU)
+def test_a_real_gpu_is_timed(need_gpu, sba, own_bundle, backend):
+    need_gpu(backend)
+    if backend == "tensorrt":
+        sba("build")
+    shown = sba("bench", "--backend", backend).stdout
+    assert "compute µs" in shown
+    assert f"\n{backend} fp16 " in shown
 
 
 def test_contenders_take_turns_and_see_each_text_once():

@@ -7,7 +7,7 @@ import torch
 import sba_infer
 from sba_export import export, graph
 from sba_infer import SbaError
-from sba_infer.bundle import GRAPH
+from sba_infer.bundle import GRAPHS
 from tests import made_up
 
 
@@ -15,8 +15,9 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_the_graph_has_the_form_that_tensorrt_builds(bundle):
-    model = onnx.load(bundle / GRAPH, load_external_data=False)
+@pytest.mark.parametrize("name", GRAPHS.values())
+def test_the_graph_has_the_form_that_tensorrt_builds(bundle, name):
+    model = onnx.load(bundle / name, load_external_data=False)
     onnx.checker.check_model(model, full_check=True)
 
     def signature(value):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sba_infer.backends import PRECISIONS
 from sba_infer.backends.native import NativeBackend
 from tests import made_up
 
@@ -21,12 +22,39 @@ def parity(sba, bundle, texts):
     return run
 
 
-def test_every_back_end_agrees_with_pytorch(parity, checkpoint):
-    report, results = parity("--checkpoint", checkpoint)
-    assert report["reference"].startswith("PyTorch")
-    for backend in ("native", "onnx-cpu"):
-        assert 0 < results[backend, "fp32"]["vector_error"] < 1e-5
-        assert (results[backend, "fp32"]["flipped"], results[backend, "fp32"]["pairs"]) == (0, 300)
+def on_gpu(backend):
+    return [pytest.param("gpu", backend, p, marks=pytest.mark.gpu) for p in PRECISIONS[backend]]
+
+
+@pytest.mark.parametrize(
+    ("device", "backend", "precision"),
+    [
+        ("cpu", "native", "fp32"),
+        ("cpu", "onnx-cpu", "fp32"),
+        ("double", "tensorrt", "fp16"),
+        *on_gpu("onnx-cuda"),
+        *on_gpu("tensorrt"),
+    ],
+)
+def test_a_back_end_agrees_with_pytorch_and_onnxruntime(
+    request, parity, sba, need_gpu, checkpoint, bundle, device, backend, precision
+):
+    if device == "gpu":
+        need_gpu(backend)
+    elif device == "double":
+        request.getfixturevalue("double")
+    if backend == "tensorrt":
+        sba("build", bundle, "--precision", precision, "--engine-dir", "engines")
+    references = {"PyTorch": ("--checkpoint", checkpoint), "onnx-cpu": ()}
+    references.pop(backend, None)
+    for reference, options in references.items():
+        report, results = parity("--engine-dir", "engines", *options)
+        assert report["reference"].startswith(reference)
+        assert (backend, precision) in results, report["skipped"]
+        result = results[backend, precision]
+        assert 0 < result["vector_error"] < {"fp32": 1e-5, "fp16": 5e-3}[precision]
+        assert result["pairs"] == 300
+        assert result["flipped"] <= {"fp32": 0, "fp16": 3}[precision]
 
 
 def test_it_works_bare_against_onnxruntime(sba, own_bundle):
@@ -64,7 +92,8 @@ def test_a_back_end_that_cannot_run_is_listed_with_the_reason(parity, checkpoint
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     report, results = parity("--checkpoint", checkpoint)
     reasons = {skipped["backend"]: skipped["reason"] for skipped in report["skipped"]}
-    assert "onnxruntime is not installed" in reasons["onnx-cpu"]
+    assert reasons["onnx-cpu"].startswith("onnxruntime")
+    assert "pip install" in reasons["onnx-cpu"]
     assert results["native", "fp32"]["passed"]
 
 

@@ -1,0 +1,130 @@
+"""`build`: from a bundle to a TensorRT engine. Nothing here imports PyTorch."""
+
+import hashlib
+import logging
+import os
+import tempfile
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sba_export import parity, samples
+from sba_export.builder import compile_engine
+from sba_infer import backends
+from sba_infer.backends import cuda, engines, nvidia
+from sba_infer.backends.gpu import BATCH
+from sba_infer.bundle import GRAPHS, Bundle, StrPath, as_path
+from sba_infer.cpus import usable_cpus
+from sba_infer.errors import InputError, SbaError, UnavailableError, how_to_install
+from sba_infer.model import whole_number
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    precision: str
+    parity: parity.Result | None  # None if there was no GPU to run the engine on
+
+
+def build(
+    bundle: StrPath = "model.sba",
+    *,
+    precision: str = "auto",
+    max_batch: int = BATCH,
+    max_tokens: int | None = None,
+    device: int = 0,
+    engine_dir: StrPath | None = None,
+) -> Built:
+    """Builds the engine for `backend="tensorrt"`. With a GPU, it is kept only if it passes parity.
+
+    "auto" is the precision that `load` would choose. Larger batches than `max_batch` are split
+    when they come, but a text of more than `max_tokens`, by default the model's, is refused.
+    The engine goes into `engine_dir`, or else into the bundle.
+    """
+    source = Bundle(as_path(bundle, "bundle"))
+    _, precision = backends.choose(source, "tensorrt", precision)
+    max_batch = whole_number(max_batch, "max_batch", 1)
+    longest = source.vocabulary().max_tokens
+    if max_tokens is not None:
+        longest = min(longest, whole_number(max_tokens, "max_tokens", 1))
+    settings = backends.Settings(
+        precision,
+        usable_cpus(),
+        whole_number(device, "device", 0),
+        None if engine_dir is None else as_path(engine_dir, "engine_dir"),
+    )
+    folder = engines.folder_of(source, settings.engine_dir)
+    _check_writable(folder)
+    graph = source.read(GRAPHS[precision])
+    library, gpu = _tools(settings.device)
+    if precision == "fp16" and precision not in source.checked.get("tensorrt", ()):
+        log.warning("In fp16 this model did not pass export's check.")
+
+    if gpu and library.name != nvidia.RTX:
+        architectures = [gpu.architecture]
+    else:
+        architectures = library.rtx_architectures()
+    log.info(f"Building an {precision} engine for {', '.join(architectures)}, with {library}.")
+    with nvidia.current(gpu) if gpu else nullcontext():
+        engine = compile_engine(library, graph, max_batch, longest, gpu, folder)
+    record = engines.Record(
+        graph=source.graph_hash(precision),
+        precision=precision,
+        library=str(library),
+        system=engines.this_system(),
+        architectures=architectures,
+        max_batch=max_batch,
+        max_tokens=longest,
+        sha256=hashlib.sha256(engine).hexdigest(),
+    )
+    result = _check(source, settings, record, engine) if gpu else None
+    path = engines.save(folder, record, engine)
+    if not gpu:
+        log.warning("There is no GPU here, so the engine has not been run. On one, run sba-parity.")
+    return Built(path, precision, result)
+
+
+def _check_writable(folder: Path) -> None:
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(
+            f"{existing} is not a writable folder. Name one for the engine with --engine-dir."
+        )
+
+
+def _tools(device: int) -> tuple[nvidia.TensorRt, cuda.Gpu | None]:
+    try:
+        gpu = cuda.find(device)
+    except cuda.NoGpuError as error:
+        if nvidia.installed(nvidia.RTX):
+            return nvidia.load(nvidia.RTX), None
+        raise UnavailableError(
+            f"{error} To build without a GPU takes tensorrt_rtx. {how_to_install('rtx')}"
+        ) from error
+    return nvidia.tensorrt_for(gpu), gpu
+
+
+def _check(
+    bundle: Bundle, settings: backends.Settings, record: engines.Record, engine: bytes
+) -> parity.Result:
+    """Loads the engine as a user would, from a folder that no user will look in."""
+    on_cpu = backends.Settings("fp32", settings.threads)
+    try:
+        reference = backends.start("onnx-cpu", bundle, on_cpu)
+    except UnavailableError:  # the rtx extra brings no onnxruntime
+        reference = backends.start("native", bundle, on_cpu)
+    sample = samples.standard(bundle.tokenizer()).cut_at(record.max_tokens)
+    with tempfile.TemporaryDirectory() as scratch:
+        engines.save(Path(scratch), record, engine)
+        backend = backends.start("tensorrt", bundle, replace(settings, engine_dir=Path(scratch)))
+    with closing(backend), closing(reference):
+        label = ("tensorrt", record.precision, backend.detail)
+        expected, found = sample.through(reference), sample.through(backend)
+    result = parity.judge(label, sample, expected, found, bundle.threshold)
+    if not result.passed:
+        other = "--precision fp32" if record.precision == "fp16" else "the onnx-cuda back end"
+        raise SbaError(f"The engine was not kept. Against the CPU, {result}. Try {other}.")
+    log.info("The engine agrees with the CPU: scores within %.1e.", result.score_error)
+    return result

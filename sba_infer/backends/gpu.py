@@ -1,0 +1,83 @@
+"""What the GPU back ends share: batching, one thread at a time, and freeing the device."""
+
+import ctypes
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
+
+from sba_infer.arrays import Floats, Ints
+from sba_infer.backends import cuda
+from sba_infer.backends.padding import Outputs, PaddedBatch, padded_batches
+from sba_infer.bundle import Bundle
+from sba_infer.errors import InputError
+
+BATCH = 256
+
+
+class Runner(Protocol):
+    """One padded batch at a time, in steps that the benchmark can time apart."""
+
+    detail: str
+    batch: int  # the most texts that it takes at once
+
+    def current(self) -> AbstractContextManager[None]:
+        """The steps are taken inside this, which turns the library's failures into ours."""
+
+    def upload(self, batch: PaddedBatch) -> None: ...
+
+    def compute(self) -> None: ...
+
+    def wait(self) -> None:
+        """Returns when the device has done all that it was given."""
+
+    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
+        """Waits for the results, which stay valid until the next upload."""
+
+    def free(self) -> None: ...
+
+
+class GpuBackend:
+    def __init__(self, runner: Runner, bundle: Bundle) -> None:
+        self.detail, self.batch = runner.detail, runner.batch
+        self._runner, self._lock = runner, threading.Lock()
+        # Runs once: on close(), on collection or at exit, whichever comes first.
+        self._free = weakref.finalize(self, _free, runner, self._lock)
+        self._dimension = bundle.dimension
+        self._vocabulary = int(bundle.config["network"]["vocabulary"])
+
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        # The graph would answer these with nonsense, not with an error.
+        if lengths.min(initial=0) < 0 or lengths.sum() != len(ids):
+            raise InputError("The lengths do not add up to the number of ids.")
+        if ids.min(initial=0) < 0 or ids.max(initial=0) >= self._vocabulary:
+            raise InputError("An id is outside the vocabulary.")
+        outputs = Outputs(ids, lengths, self._dimension, attention)
+        for batch in padded_batches(ids, lengths, self.batch):
+            with self.claimed() as runner:
+                runner.upload(batch)
+                runner.compute()
+                outputs.put(batch, *runner.download(attention))
+        return outputs.result()
+
+    @contextmanager
+    def claimed(self) -> Iterator[Runner]:
+        cuda.refuse_after_fork()  # before the lock, which a fork may have copied while held
+        with self._lock:
+            if not self._free.alive:
+                raise InputError("This model is closed. Load it again.")
+            with self._runner.current():
+                yield self._runner
+
+    def close(self) -> None:
+        self._free()
+
+
+def _free(runner: Runner, lock: threading.Lock) -> None:
+    if cuda.forked():
+        # What it holds is the parent's, and its destructors would call CUDA: never run them.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(runner))
+        return
+    with lock:
+        runner.free()

@@ -1,0 +1,185 @@
+"""Building engines, with NVIDIA's real builder where that runs, and storing them."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+
+import onnx
+import pytest
+
+import sba_export
+import sba_infer
+from sba_export.builder import compile_engine
+from sba_infer import SbaError
+from sba_infer.backends import engines, nvidia
+from sba_infer.backends.tensorrt import EngineRunner
+from sba_infer.bundle import GRAPHS
+from tests import made_up
+from tests.gpu import double_tensorrt
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fp32"])
+def test_rtx_builds_a_trained_model_with_no_gpu_and_no_torch(
+    rtx, python, own_bundle, tmp_path, precision
+):
+    code = """if True:
+        import sys
+        from sba_export.cli import build
+        sys.stderr = sys.stdout
+        build(sys.argv[1:], standalone_mode=False)
+        assert not {"torch", "onnx"} & set(sys.modules)
+    """
+    shown = python(code, own_bundle, "--precision", precision, CUDA_VISIBLE_DEVICES="")
+    assert "the engine has not been run" in shown
+    ((path, record),) = engines.records(own_bundle / "engines").items()
+    assert f"Wrote {path}." in shown
+    assert path.stat().st_size > (own_bundle / GRAPHS[precision]).stat().st_size / 2
+    assert (record.precision, record.max_batch, record.max_tokens) == (precision, 256, 128)
+    assert {"sm86", "sm120"} <= set(record.architectures)
+
+
+def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle, tmp_path):
+    graph = onnx.load(bundle / GRAPHS["fp16"])
+    next(node for node in graph.graph.node if node.op_type == "LSTM").input[4] = "lengths"
+    with pytest.raises(SbaError, match=r"(?s)could not parse.*In node \d+ with name: \S+LSTM"):
+        compile_engine(nvidia.load(nvidia.RTX), graph.SerializeToString(), 8, 8, None, tmp_path)
+
+
+def test_rtx_builds_for_the_gpu_at_hand_or_says_that_it_cannot(rtx, double, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    monkeypatch.setattr(sba_export.building, "_check", lambda *_: None)  # it takes a real GPU
+    small = made_up.unchecked_bundle(tmp_path, made_up.untrained(hidden=8))
+    assert "-sm86-" in sba_export.build(small, max_batch=1, max_tokens=1).path.name
+    for capability in ((7, 5), (9, 0)):
+        double.capability = capability
+        with pytest.raises(SbaError, match=r"cannot run this model on the Double 0.*\[gpu\]"):
+            sba_export.build(small)
+
+
+def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, model):
+    options = ("--engine-dir", "my engines", "--device", 1)
+    before = sorted(bundle.iterdir())
+    built = json.loads(sba("build", bundle, "--max-tokens", 20, "--json", *options).stdout)
+    assert (built["precision"], built["parity"]["passed"]) == ("fp16", True)
+    assert built["parity"]["detail"] == "tensorrt 11.0.0 on Double 1"
+    assert sorted(bundle.iterdir()) == before
+
+    pair = (bundle, "refund", "my order", "--backend", "tensorrt", "--json", *options)
+    score = json.loads(sba("score", *pair).stdout)["score"]
+    assert score == pytest.approx(model.score("refund", "my order"), abs=5e-3)
+    error = sba("score", *pair, "--precision", "fp32", status=1).stderr
+    assert "no fp32 engine. Ask for the fp16 one" in error
+
+
+def test_an_engine_that_fails_parity_is_not_kept(double, own_bundle, monkeypatch):
+    download = EngineRunner.download
+
+    def slightly_off(*arguments):
+        vectors, attention = download(*arguments)
+        return vectors + 1e-4, attention
+
+    monkeypatch.setattr(EngineRunner, "download", slightly_off)
+    monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
+    with pytest.raises(SbaError, match=r"not kept.*off by 1.0e-04"):
+        sba_export.build(own_bundle, precision="fp32")
+    assert not list(own_bundle.rglob("*.engine"))
+
+
+def test_timings_are_kept_between_builds_unless_they_are_damaged(on_double, tmp_path):
+    on_double("fp16"), on_double("fp32")
+    (cache,) = tmp_path.rglob("*.cache")
+    assert cache.read_bytes() == b" timed timed"
+    cache.write_bytes(b"damaged")
+    on_double()
+    assert cache.read_bytes() == b" timed"
+
+
+def test_each_of_the_parsers_errors_is_shown(double, tmp_path):
+    double.stack().append(0)
+    with pytest.raises(SbaError, match="error 0\nerror 1"):
+        compile_engine(nvidia.load("tensorrt"), b"", 8, 8, None, tmp_path)
+    double.stack().pop()
+
+
+def test_ctrl_c_stops_the_build_through_its_monitor(on_double, tmp_path, monkeypatch):
+    build, built = double_tensorrt.Builder.build_serialized_network, []
+
+    def interrupted(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        built.append(build(*arguments))
+
+    monkeypatch.setattr(double_tensorrt.Builder, "build_serialized_network", interrupted)
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            on_double()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert built == [None]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"architectures": ["sm75"]}, "for sm75, not the Double 0"),
+        ({"library": "tensorrt 10.3"}, "by tensorrt 10.3, not tensorrt 11.0.0"),
+        ({"system": "windows amd64"}, "on windows amd64"),
+        ({"graph": "0" * 64}, "from another model"),
+        ({"sha256": "0" * 64}, "is damaged"),
+    ],
+)
+def test_a_mismatch_is_refused_with_the_command_that_rebuilds(
+    on_double, sba, bundle, tmp_path, monkeypatch, change, cause
+):
+    on_double(max_batch=64, max_tokens=50)
+    (path,) = (tmp_path / "engines").glob("*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    options = {"backend": "tensorrt", "precision": "fp32", "engine_dir": path.parent}
+    with pytest.raises(SbaError, match=cause) as caught:
+        sba_infer.load(bundle, **options)
+
+    command, *arguments = shlex.split(str(caught.value).partition("Run: ")[2])
+    assert command == "sba-build"
+    monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
+    sba("build", *arguments)
+    (record,) = engines.records(path.parent).values()
+    assert (record.max_batch, record.max_tokens) == (64, 50)
+    sba_infer.load(bundle, **options).close()
+
+
+@pytest.mark.parametrize("damage", ["", "[]", '{"max_batch": 1}'])
+def test_a_damaged_record_is_no_engine(on_double, bundle, tmp_path, damage):
+    on_double()
+    next((tmp_path / "engines").glob("*.json")).write_text(damage)
+    with pytest.raises(SbaError, match=r"no fp32 engine\. Run: sba-build"):
+        sba_infer.load(bundle, "tensorrt", "fp32", engine_dir=tmp_path / "engines")
+
+
+def test_a_read_only_bundle_is_told_of_engine_dir(sba, bundle, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # permissions do not bind root
+    assert "--engine-dir" in sba("build", bundle, status=1).stderr
+
+
+@pytest.mark.parametrize("option", ["--max-batch", "--max-tokens"])
+def test_an_empty_profile_is_refused(sba, bundle, option):
+    assert "from 1 to 4096" in sba("build", bundle, option, 0, status=1).stderr
+
+
+def test_exporting_again_keeps_the_engines_that_still_fit(double, tmp_path, monkeypatch):
+    monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
+    made_up.untrained(hidden=8).save(checkpoint := tmp_path / "model.pt")
+    bundle = sba_export.export(checkpoint)
+    sba_export.build(bundle)
+    sba_export.export(checkpoint, threshold=0.9)
+    with sba_infer.load(bundle, "tensorrt") as again:
+        assert (again.threshold, again.precision) == (0.9, "fp16")
+
+    made_up.untrained(seed=1, hidden=8).save(checkpoint)
+    sba_export.export(checkpoint)
+    assert [path.suffix for path in (bundle / "engines").iterdir()] == [".cache"]
+    (bundle / "engines" / "mine.engine").touch()
+    with pytest.raises(SbaError, match="will not be replaced"):
+        sba_export.export(checkpoint)
