@@ -1,8 +1,10 @@
 """TensorRT and pycuda, as both the builder and the back end need them."""
 
+import ctypes
 import functools
 import importlib
 import logging
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -114,17 +116,20 @@ def current(gpu: Gpu) -> Iterator[None]:
 def _primary_context(number: int) -> Any:
     """The context that TensorRT, onnxruntime and PyTorch share, which lasts as the process does.
 
-    pycuda cannot release one cleanly: it leaves it on the driver's stack, or skips the release
-    in any thread but the first.
+    pycuda cannot release one cleanly. `detach` leaves it on the driver's stack, and the destructor
+    calls cuCtxDetach, which is for other contexts. So the destructor is kept from running.
     """
     driver = pycuda()
     driver.init()
-    return driver.Device(number).retain_primary_context()
+    context = driver.Device(number).retain_primary_context()
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(context))
+    return context
 
 
 def _import(name: str) -> Any:
     try:
-        return importlib.import_module(name)
+        with warnings.catch_warnings(action="ignore"):  # pycuda warns of what it then raises
+            return importlib.import_module(name)
     except Exception as error:  # a missing or mismatched CUDA library raises all kinds
         raise UnavailableError(
             f"{name} is installed but does not load: {one_line(error)}. "

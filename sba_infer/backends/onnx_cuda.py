@@ -1,6 +1,7 @@
 """The exported graph in onnxruntime, on a GPU."""
 
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
@@ -66,20 +67,24 @@ class SessionRunner:
 
 
 def _cuda_session(onnxruntime: Any, graph: bytes, gpu: cuda.Gpu) -> Any:
-    """onnxruntime falls back on the CPU at three points, and each is made an error."""
+    """Wherever onnxruntime would fall back on the CPU, this raises."""
     if PROVIDER not in onnxruntime.get_available_providers():
         raise UnavailableError(
             "The installed onnxruntime is for the CPU, and onnx-cuda needs onnxruntime-gpu. "
             f"{how_to_install('gpu')}"
         )
-    with redirect_stdout(io.StringIO()) as printed:
-        onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip installed
 
     def unusable(cause: object) -> UnavailableError:
         return UnavailableError(
             f"onnxruntime-gpu cannot use the {gpu.name}: {one_line(cause)}. It needs CUDA 13, "
             'cuDNN 9 and a driver for them. Run: pip install "onnxruntime-gpu[cuda,cudnn]"'
         )
+
+    with redirect_stdout(io.StringIO()) as printed:
+        onnxruntime.preload_dlls()  # finds the CUDA and cuDNN that pip installed
+    # If one that the provider links is missing it only prints, and a session would log a page.
+    if missing := re.search(r"^Failed to load (lib\S+):", printed.getvalue(), re.MULTILINE):
+        raise unusable(f"{missing[1]} does not load")
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the CPU gets only the arithmetic on shapes
@@ -95,7 +100,7 @@ def _cuda_session(onnxruntime: Any, graph: bytes, gpu: cuda.Gpu) -> Any:
         raise unusable(error) from error
     session.disable_fallback()
     if PROVIDER not in session.get_providers():
-        raise unusable(printed.getvalue().partition("\n")[0] or "its CUDA provider did not start")
+        raise unusable("its CUDA provider did not start")
     placed = {
         part.ep_name
         for part in session.get_provider_graph_assignment_info()

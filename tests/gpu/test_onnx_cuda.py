@@ -24,7 +24,7 @@ def falling_back(double, monkeypatch):
             super().__init__(graph, options, providers=[CPU], **rest)
 
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA, CPU])
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("No libcudnn.so.9\nSorry"))
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     return SimpleNamespace(session=Session, asked=asked)
 
@@ -46,10 +46,17 @@ def test_io_binding_gives_the_cpus_answers(on_cpu, bundle, model, texts, precisi
     assert weights == pytest.approx(dict(model.explain("cancel my order")), abs=most)
 
 
-def test_a_session_that_fell_back_on_the_cpu_is_refused(falling_back, bundle, capsys):
-    with pytest.raises(SbaError, match=r"cannot use the Double 1: No libcudnn.so.9\. .*pip"):
+def test_a_session_that_fell_back_on_the_cpu_is_refused(falling_back, bundle):
+    with pytest.raises(SbaError, match=r"cannot use the Double 1: its CUDA provider did not start"):
         sba_infer.load(bundle, "onnx-cuda", device=1)
     assert falling_back.asked == {CUDA: {"device_id": 1, "use_tf32": 0}}
+
+
+def test_a_missing_cuda_library_is_named(falling_back, bundle, monkeypatch, capsys):
+    printed = "Failed to load libcublas.so.13: cannot open it\nPlease install CUDA."
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print(printed))
+    with pytest.raises(SbaError, match=r"libcublas.so.13 does not load\. .*pip install"):
+        sba_infer.load(bundle, "onnx-cuda")
     assert not capsys.readouterr().out
 
 
