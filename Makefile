@@ -1,34 +1,40 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-EXTRAS := train,cpu,tables,dev
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+# The install is editable, so only a change to these files needs another.
+BUILT_FROM := pyproject.toml constraints.txt CMakeLists.txt $(wildcard sba_infer/native/*)
+EXTRAS := train,cpu,tables,teacher,peers,dev
 # NVIDIA's builder runs without a GPU, and the tests check our calls against TensorRT's bindings.
 ifeq ($(shell uname -sm),Linux x86_64)
 EXTRAS := $(EXTRAS),rtx
 BINDINGS := $(addprefix $(VENV)/tensorrt-bindings/,10.16.1.11 11.4.0.106)
 endif
-INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint
 
-demo: $(INSTALLED)
+demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
 
-test: $(INSTALLED) $(BINDINGS)
+test: $(VENV)/.for-tests $(BINDINGS)
 	$(BIN)/pytest
 
-lint: $(INSTALLED)
+lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: $(INSTALLED)
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
 
-# The install is editable, so only a change to these files needs another.
-$(INSTALLED): pyproject.toml constraints.txt CMakeLists.txt $(wildcard sba_infer/native/*)
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$(EXTRAS)]"
+$(VENV)/.for-demo: $(BUILT_FROM) | $(BIN)/python
+	$(PIP) --editable ".[train,cpu]"
 	touch $@
 
-$(VENV)/tensorrt-bindings/%: | $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ tensorrt-cu13-bindings==$*
+$(VENV)/.for-tests: $(BUILT_FROM) | $(BIN)/python
+	$(PIP) --editable ".[$(EXTRAS)]"
+	touch $@ $(VENV)/.for-demo
+
+$(VENV)/tensorrt-bindings/%: | $(BIN)/python
+	$(PIP) --no-deps --target $@ tensorrt-cu13-bindings==$*

@@ -24,6 +24,7 @@ class Tokenizer:
         user_words: tuple[str, ...],
         buckets: int,
         max_tokens: int,
+        drop_unknown: bool,
     ) -> None: ...
     def ids(
         self, texts: tuple[str, ...], threads: int, /

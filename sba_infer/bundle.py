@@ -67,13 +67,16 @@ class Bundle:
             self.intercept = float(config["calibration"]["intercept"])
             if not all(map(math.isfinite, (self.threshold, self.slope, self.intercept))):
                 raise ValueError("its threshold and calibration must be finite")
+            self.labels = tuple(map(str, config["labels"]))  # a classifier's, and else none
+            if self.labels and len(self.labels) != self.dimension:
+                raise ValueError("its labels are not as many as the network's outputs")
             # The precisions that passed the export's check, for each back end.
             self.checked = {name: list(passed) for name, passed in config["checked"].items()}
 
             self.segmenter: dict[str, str] | None = config["segmenter"]
             parts = [self.files[name][1] for name in (WEIGHTS, VOCABULARY, NORMALIZATION)]
             parts.append(self.segmenter["sha256"] if self.segmenter else "")
-            self.fingerprint = hashlib.sha256(" ".join(parts).encode()).hexdigest()
+            self.fingerprint = hashlib.sha256(json.dumps([parts, self.labels]).encode()).hexdigest()
 
     def _read_config(self) -> dict[str, Any]:
         if not self.path.exists():

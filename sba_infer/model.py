@@ -68,6 +68,7 @@ class Model:
         self.dimension = bundle.dimension
         self.fingerprint = bundle.fingerprint
         self._bundle = bundle
+        self._labels = bundle.labels
         self._path = bundle.path.absolute()
         self._options = (self.backend, self.precision, threads, device, engine_dir)
         self._threads = threads or usable_cpus()
@@ -81,7 +82,7 @@ class Model:
     def encode(self, texts: str | Texts) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
 
-        A text with no tokens has the zero vector.
+        A text with no tokens has the zero vector. A classifier's vectors are its probabilities.
         """
         if isinstance(texts, str):
             vector: Floats = self._encode((check_text(texts),))[0]
@@ -128,6 +129,24 @@ class Model:
         """Pearson's r of each vector in `u` with each in `v`: (n, m). A lone vector is a row."""
         scores: Floats = self._standardized(u, "u") @ self._standardized(v, "v").T
         return np.clip(scores, -1, 1, out=scores)
+
+    @overload
+    def classify(self, texts: str) -> tuple[str, float]: ...  # type: ignore[overload-overlap]
+    @overload
+    def classify(self, texts: Texts) -> list[tuple[str, float]]: ...
+    def classify(self, texts: Texts) -> tuple[str, float] | list[tuple[str, float]]:
+        """A classifier's label for each text, with its probability.
+
+        A text with no tokens gets the first label, the most frequent one, with probability 0.
+        """
+        if not self._labels:
+            raise InputError(
+                "This model scores pairs and has no classes. Train one with --task classify."
+            )
+        chances = np.atleast_2d(self.encode(texts))
+        best = zip(chances.argmax(axis=1).tolist(), chances.max(axis=1).tolist(), strict=True)
+        found = [(self._labels[number], chance) for number, chance in best]
+        return found[0] if isinstance(texts, str) else found
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the network sees. One that starts with ## continues a word."""
@@ -193,6 +212,8 @@ class Model:
 
     def _compare(self, a: Texts, b: Texts) -> tuple[Floats, Bools]:
         """Each pair's score, and whether both of its texts have tokens."""
+        if self._labels:
+            raise InputError("This model is a classifier and cannot score pairs. Use classify.")
         left, right = _side(a, "a"), _side(b, "b")
         if not (isinstance(a, str) or isinstance(b, str) or len(left) == len(right)):
             raise InputError(

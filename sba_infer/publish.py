@@ -12,12 +12,14 @@ from typing import BinaryIO
 from sba_infer.errors import InputError
 
 
-def check_target(path: Path, kind: str, is_ours: Callable[[Path], bool]) -> None:
+def check_target(
+    path: Path, kind: str, is_ours: Callable[[Path], bool], option: str = "--out"
+) -> None:
     """Refuses a place that cannot be written, or that holds anything but an earlier `kind`."""
     if path.exists() and not _is_empty(path) and not is_ours(path):
         raise InputError(
             f"{path} exists and is not {kind}, so it will not be replaced. "
-            "Move it away, or choose another --out."
+            f"Move it away, or choose another {option}."
         )
     folder = next(parent for parent in path.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):

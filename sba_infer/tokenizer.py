@@ -20,6 +20,7 @@ class Vocabulary:
     max_tokens: int = 128
     stop_words: tuple[str, ...] = ()
     user_words: tuple[str, ...] = ()
+    drop_unknown: bool = False  # remove a word that is no token, as the paper does
 
     def __post_init__(self) -> None:
         for name in ("tokens", "stop_words", "user_words"):  # JSON gives lists
@@ -71,6 +72,7 @@ class Tokenizer:
             vocabulary.user_words,
             vocabulary.buckets,
             vocabulary.max_tokens,
+            vocabulary.drop_unknown,
         )
 
     def ids(self, texts: tuple[str, ...], threads: int = 1) -> TokenIds:

@@ -10,7 +10,7 @@ import torch
 from sba_export.writing import write_config, write_files
 from sba_infer.tokenizer import Vocabulary
 from sba_train.checkpoint import Checkpoint
-from sba_train.network import SBA, Sizes
+from sba_train.network import SBA, AttBiLSTM, Sizes
 from sba_train.normalization import normalization_tables
 
 ALPHABET = "电动车在线上海退款订单取消我的一二三１2Ａａｊ-.&，a"
@@ -47,14 +47,15 @@ def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=()):
     return folder
 
 
-def untrained(seed=0, scale=1.0, **sizes):
+def untrained(seed=0, scale=1.0, classes=(), **sizes):
     """A checkpoint with random weights, whose tokens are the letters."""
     vocabulary = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz"), buckets=7)
     sizes = Sizes(vocabulary.size, **sizes)
     torch.manual_seed(seed)
+    network = (AttBiLSTM if classes else SBA)(sizes)
     return Checkpoint(
         sizes=sizes,
-        weights={name: scale * value for name, value in SBA(sizes).state_dict().items()},
+        weights={name: scale * value for name, value in network.state_dict().items()},
         vocabulary=vocabulary,
         normalization=normalization_tables(),
         segmenter=None,
@@ -62,6 +63,7 @@ def untrained(seed=0, scale=1.0, **sizes):
         calibration={"slope": 4.0, "intercept": -2.0},
         validation={},
         settings={},
+        classes=list(classes),
     )
 
 

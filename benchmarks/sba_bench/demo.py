@@ -9,7 +9,7 @@ from sba_train import train
 from sba_train.examples import faq, faq_pairs
 from sba_train.pkuseg import cache_folder
 
-EPOCHS = 3
+EPOCHS = 4
 HELD_OUT = 5  # one phrasing in this many; pairs of seen texts would flatter the threshold
 
 
@@ -25,7 +25,6 @@ def train_demo(out: Path, segmenter: str = "auto") -> Path:
         out.with_suffix(".pt"),
         valid=faq_pairs(phrasings[::HELD_OUT]),
         epochs=EPOCHS,
-        min_count=2,
         segmenter=segmenter,
     )
     return export(trained, out)

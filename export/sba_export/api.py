@@ -89,7 +89,7 @@ def _check_export(
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
     graph = OnnxCpuBackend(bundle, backends.Settings("fp16", usable_cpus()), GRAPHS["fp16"])
     halves = [
-        parity.judge((name, "fp16", ""), sample, expected, sample.through(run), bundle.threshold)
+        parity.judge((name, "fp16", ""), sample, expected, sample.through(run), bundle)
         for name, run in (("the graph in", graph), ("emulated", emulation))
     ]
     if failed := [result for result in halves if not result.passed]:

@@ -12,6 +12,7 @@ from sba_export import api, building
 from sba_export.parity import not_run
 from sba_infer.backends import PRECISIONS
 from sba_infer.backends.gpu import BATCH
+from sba_infer.bundle import Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
 from sba_infer.cli.display import print_json, print_table, printable
 from sba_infer.tables import ReadOptions
@@ -35,7 +36,8 @@ def export(
     if as_json:
         print_json({"bundle": str(path)})
     else:
-        click.echo(f'Wrote {path}.\nNext: sba score {shlex.quote(str(path))} "TEXT" "TEXT"')
+        use = 'classify {} "TEXT"' if Bundle(path).labels else 'score {} "TEXT" "TEXT"'
+        click.echo(f"Wrote {path}.\nNext: sba {use.format(shlex.quote(str(path)))}")
 
 
 @click.command(cls=Command)

@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from sba_train.network import MASKED, SBA, BiLSTM
+from sba_train.network import MASKED, BiLSTM, Network
 
 OPSET = 17  # later ones have moved CUDA nodes onto the CPU
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
@@ -50,8 +50,8 @@ class PaddingChannelLSTM(nn.Module):
 
 
 def for_export(
-    network: SBA, dtype: torch.dtype, lstm: type[PaddingChannelLSTM] = PaddingChannelLSTM
-) -> SBA:
+    network: Network, dtype: torch.dtype, lstm: type[PaddingChannelLSTM] = PaddingChannelLSTM
+) -> Network:
     """A copy whose embedding and LSTM are in `dtype`. All that follows them stays in FP32."""
     exported = copy.deepcopy(network)
     assert isinstance(exported.bilstm, BiLSTM)
@@ -60,7 +60,7 @@ def for_export(
     return exported.eval()
 
 
-def trace(network: SBA, precision: str) -> bytes:
+def trace(network: Network, precision: str) -> bytes:
     exported = for_export(network, DTYPES[precision])
     example = (torch.ones(2, 5, dtype=torch.int32), torch.tensor([5, 3], dtype=torch.int32))
     graph = io.BytesIO()
@@ -81,5 +81,5 @@ def trace(network: SBA, precision: str) -> bytes:
             dynamo=False,
         )
     model = onnx.load_from_string(graph.getvalue())
-    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = network.dense.out_features
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = network.sizes.dimension
     return bytes(model.SerializeToString())

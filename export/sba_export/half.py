@@ -7,10 +7,10 @@ from torch import Tensor
 
 from sba_export.graph import PaddingChannelLSTM, for_export
 from sba_infer.errors import FormatError
-from sba_train.network import SBA
+from sba_train.network import Network
 
 
-def check_range(network: SBA, source: Path) -> None:
+def check_range(network: Network, source: Path) -> None:
     for part in ("embedding", "bilstm"):
         for name, value in network.get_submodule(part).state_dict().items():
             if not value.half().isfinite().all():
@@ -21,7 +21,7 @@ def check_range(network: SBA, source: Path) -> None:
                 )
 
 
-def emulated(network: SBA) -> SBA:
+def emulated(network: Network) -> Network:
     """The FP16 graph's network, with FP16 arithmetic. On a CPU, libraries compute it in FP32."""
     return for_export(network, torch.float16, _SteppedLSTM)
 

@@ -3,9 +3,10 @@
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sba_export.samples import Sample
 from sba_infer import backends
@@ -91,7 +92,7 @@ def compare(
             skipped.append(Skipped(name, precision, str(error)))
             continue
         label = (name, precision, backend.detail)
-        results.append(judge(label, sample, expected, found, bundle.threshold))
+        results.append(judge(label, sample, expected, found, bundle))
     return results, skipped
 
 
@@ -100,9 +101,12 @@ def judge(
     sample: Sample,
     expected: tuple[Floats, Floats],
     found: tuple[Floats, Floats],
-    threshold: float,
+    bundle: Bundle,
 ) -> Result:
-    """Goes by the worst row, since an average would hide it."""
+    """Goes by the worst row, since an average would hide it.
+
+    A classifier decides on each text, and its score is the chosen class's probability.
+    """
 
     def errors(a: Floats, b: Floats) -> Floats:
         gaps: Floats = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
@@ -110,7 +114,10 @@ def judge(
 
     def scores(vectors: Floats) -> Floats:
         products: Floats = (vectors[:-1:2] * vectors[1::2]).sum(axis=1, dtype=np.float64)
-        return products
+        return vectors.max(axis=1) if bundle.labels else products
+
+    def decisions(vectors: Floats) -> NDArray[Any]:
+        return vectors.argmax(axis=1) if bundle.labels else scores(vectors) >= bundle.threshold
 
     row_errors = errors(expected[0], found[0]).max(axis=1)
     worst = int(row_errors.argmax())
@@ -119,7 +126,7 @@ def judge(
         float(each.max(initial=0))
         for each in (row_errors, errors(expected[1], found[1]), errors(wanted, given))
     )
-    flipped = int(((wanted >= threshold) != (given >= threshold)).sum())
+    flipped = int((decisions(expected[0]) != decisions(found[0])).sum())
     measured = (vector, attention, score, flipped / len(wanted) if flipped > FLIPS_BY_CHANCE else 0)
     passed = all(value <= bound for value, bound in zip(measured, BOUNDS[label[1]], strict=True))
     return Result(

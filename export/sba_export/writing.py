@@ -14,11 +14,12 @@ from sba_export.graph import trace
 from sba_infer import bundle
 from sba_infer.arrays import Tensors
 from sba_train.checkpoint import Checkpoint
-from sba_train.network import SBA, Sizes
+from sba_train.network import SBA, AttBiLSTM, Network, Sizes
 from sba_train.pkuseg.sources import file_hash
 
 _WAYS = ("forwards", "backwards")
 # The tensors that a bundle stores as PyTorch does, by the bundle's name.
+# A classifier has no attention layer.
 _RENAMED = {
     "embedding": "embedding.weight",
     **{name: name for name in ("attention.weight", "attention.bias", "dense.weight", "dense.bias")},
@@ -41,6 +42,7 @@ def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) ->
         "segmenter": checkpoint.segmenter,
         "threshold": checkpoint.threshold,
         "calibration": checkpoint.calibration,
+        "labels": checkpoint.classes,
         "checked": {},
         "files": {
             path.name: {"bytes": path.stat().st_size, "sha256": file_hash(path)}
@@ -60,7 +62,7 @@ def _weights(checkpoint: Checkpoint) -> Tensors:
         return np.stack([weights[f"bilstm.{way}.{name}_l0"] for way in _WAYS])
 
     return {
-        **{ours: weights[theirs] for ours, theirs in _RENAMED.items()},
+        **{ours: weights[theirs] for ours, theirs in _RENAMED.items() if theirs in weights},
         "lstm.input": both("weight_ih"),
         "lstm.recurrent": both("weight_hh"),
         "lstm.bias": both("bias_ih") + both("bias_hh"),
@@ -68,10 +70,10 @@ def _weights(checkpoint: Checkpoint) -> Tensors:
     }
 
 
-def read_network(source: bundle.Bundle) -> SBA:
+def read_network(source: bundle.Bundle) -> Network:
     """The inverse of `_weights`, for the benchmark, which is given no checkpoint."""
     stored = {name: torch.tensor(value) for name, value in source.tensors(bundle.WEIGHTS).items()}
-    weights = {theirs: stored[ours] for ours, theirs in _RENAMED.items()}
+    weights = {theirs: stored[ours] for ours, theirs in _RENAMED.items() if ours in stored}
     weights["context.weight"] = stored["attention.context"][None]
     for row, way in enumerate(_WAYS):
         weights |= {
@@ -81,6 +83,6 @@ def read_network(source: bundle.Bundle) -> SBA:
             f"bilstm.{way}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
         }
     with torch.device("meta"):
-        network = SBA(Sizes(**source.config["network"]))
+        network = (AttBiLSTM if source.labels else SBA)(Sizes(**source.config["network"]))
     network.load_state_dict(weights, assign=True)
     return network.eval()

@@ -5,6 +5,7 @@ from importlib.metadata import entry_points
 import click
 
 from sba_infer.cli.bulk import encode
+from sba_infer.cli.classify import classify
 from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
 
@@ -23,7 +24,7 @@ class _Commands(click.Group):
         return next((point.load() for point in entry_points(group=_GROUP, name=cmd_name)), None)
 
 
-@click.group(cls=_Commands, commands=[encode, evaluate, explain, score])
+@click.group(cls=_Commands, commands=[classify, encode, evaluate, explain, score])
 @click.version_option(package_name="sba-infer")
 def main() -> None:
     """Tell whether two short texts, Chinese or English, mean the same.

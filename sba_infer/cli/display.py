@@ -39,6 +39,17 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
         click.echo("  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip())
 
 
+def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
+    """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
+    for number, row in enumerate(rows):
+        if as_json:
+            print_json(row)
+            continue
+        if not number:
+            click.echo("\t".join(row))
+        click.echo("\t".join(map(cell, row.values())))
+
+
 def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
     if as_json:
         print_json(figures)

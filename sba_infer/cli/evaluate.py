@@ -1,7 +1,6 @@
 """`sba evaluate`."""
 
 from pathlib import Path
-from typing import cast
 
 import click
 
@@ -12,7 +11,6 @@ from sba_infer.cli.findings import shortened
 from sba_infer.cli.report import check_report, save_report
 from sba_infer.errors import InputError
 from sba_infer.evaluation import ClassEvaluation, PairEvaluation, evaluate_classes, evaluate_pairs
-from sba_infer.evaluation.classes import Classifier
 from sba_infer.model import Model
 from sba_infer.tables import ReadOptions, read_classes, read_pairs
 
@@ -52,11 +50,11 @@ def evaluate(
     if report:
         check_report(report)
     found: PairEvaluation | ClassEvaluation
-    if getattr(model, "_labels", ()):
+    if model._labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
         texts = progress(read_classes(data, reading), "texts")
-        found = evaluate_classes(cast(Classifier, model), texts, mistakes)
+        found = evaluate_classes(model, texts, mistakes)
         _print_classes(found, as_json)
     else:
         pairs = progress(read_pairs(data, reading, labels="graded"), "pairs")

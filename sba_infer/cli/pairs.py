@@ -8,7 +8,7 @@ import click
 
 from sba_infer.bulk import ScoredPair, save_scores, score_pairs
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import cell, print_figures, print_json, print_table, progress
+from sba_infer.cli.display import print_figures, print_json, print_rows, print_table, progress
 from sba_infer.model import Model
 from sba_infer.tables import Pair, ReadOptions, read_pairs
 
@@ -45,13 +45,7 @@ def score(
     elif not data:
         print_figures(_verdict(next(rows)), as_json)
     else:
-        for number, row in enumerate(rows):
-            if as_json:
-                print_json(row._asdict())
-                continue
-            if not number:
-                click.echo("score\tmatch\ttext1\ttext2")
-            click.echo("\t".join(map(cell, (row.score, row.match, row.text1, row.text2))))
+        print_rows((_verdict(r) | {"text1": r.text1, "text2": r.text2} for r in rows), as_json)
 
 
 @click.command(cls=Command)
@@ -60,10 +54,14 @@ def score(
 @click.argument("other", metavar="[TEXT]", required=False)
 @json_option
 def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
-    """Show each token's attention weight, and the score if two texts are given."""
+    """Show each token's attention weight, with the score of two texts, or one text's class."""
     texts = [text] if other is None else [text, other]
     weights = [model.explain(each) for each in texts]
-    verdict = {} if other is None else _verdict(next(score_pairs(model, [Pair(text, other, None)])))
+    verdict: dict[str, object] = {}
+    if other is not None:
+        verdict = _verdict(next(score_pairs(model, [Pair(text, other, None)])))
+    elif model._labels:
+        verdict = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
         explained = [
             {"text": each, "tokens": [{"token": t, "weight": w} for t, w in tokens]}

@@ -7,22 +7,17 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from sba_infer.errors import InputError
 from sba_infer.metrics import ClassFigures, Metrics, classification_figures
+from sba_infer.model import Model
 from sba_infer.tables.messages import counted, quoted
 from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
 
 _NAMED_LABELS = 5
-
-
-class Classifier(Protocol):
-    @property
-    def _labels(self) -> tuple[str, ...]: ...
-    def classify(self, texts: list[str]) -> list[tuple[str, float]]: ...
 
 
 class WrongClass(NamedTuple):
@@ -41,7 +36,7 @@ class ClassEvaluation:
 
 
 def evaluate_classes(
-    model: Classifier, rows: Iterable[tuple[str, str]], mistakes: int
+    model: Model, rows: Iterable[tuple[str, str]], mistakes: int
 ) -> ClassEvaluation:
     """Takes (text, label) rows. Of the texts, it keeps only the most confident `mistakes`."""
     predicted: list[str] = []

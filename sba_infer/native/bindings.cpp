@@ -133,9 +133,10 @@ nb::list cut(const Segmenter& self, nb::str text, const UserDictionary& user_wor
 
 void make_tokenizer(Tokenizer* self, const Normalizer& normalizer, const Segmenter* segmenter,
                     const nb::tuple& tokens, const nb::tuple& stop_words,
-                    const nb::tuple& user_words, int32_t buckets, size_t max_tokens) {
+                    const nb::tuple& user_words, int32_t buckets, size_t max_tokens,
+                    bool drop_unknown) {
   new (self) Tokenizer(normalizer, segmenter, texts_of(tokens), strings_of(stop_words),
-                       strings_of(user_words), buckets, max_tokens);
+                       strings_of(user_words), buckets, max_tokens, drop_unknown);
 }
 
 nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) {
@@ -152,10 +153,13 @@ void make_encoder(Encoder* self, const nb::dict& weights, const std::string& ins
   const auto floats = [&](const char* name) { return table<float>(weights, name); };
   const auto gates = floats("lstm.bias"), input = floats("lstm.input");
   const auto context = floats("attention.context"), bias = floats("dense.bias");
+  const auto optional = [&](const char* name) {
+    return weights.contains(name) ? floats(name) : std::span<const float>();
+  };
   check(!gates.empty(), "the LSTM has no units");
   new (self) Encoder({input.size() / gates.size(), gates.size() / 8, context.size(), bias.size(),
                       floats("embedding"), input, floats("lstm.recurrent"), gates,
-                      floats("attention.weight"), floats("attention.bias"), context,
+                      optional("attention.weight"), optional("attention.bias"), context,
                       floats("dense.weight"), bias},
                      instruction_set, table_bytes);
 }
@@ -216,7 +220,8 @@ NB_MODULE(_native, m) {
   nb::class_<Tokenizer>(m, "Tokenizer")
       .def("__init__", make_tokenizer, nb::arg("normalizer"), nb::arg("segmenter").none(),
            nb::arg("tokens"), nb::arg("stop_words"), nb::arg("user_words"), nb::arg("buckets"),
-           nb::arg("max_tokens"), nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+           nb::arg("max_tokens"), nb::arg("drop_unknown"), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>())
       .def("ids", token_ids)
       .def("words", [](const Tokenizer& t, nb::str s) { return to_list(t.words(text_of(s))); })
       .def("tokens", [](const Tokenizer& t, nb::str s) { return to_list(t.tokens(text_of(s))); })

@@ -44,11 +44,13 @@ Encoder::Encoder(const Weights& w, const std::string& instruction_set, size_t ta
     : kernel_(kernel_named(instruction_set)), embedding_(w.embedding) {
   for (size_t size : {w.embedding_size, w.hidden_size, w.attention_size, w.dimension})
     check(size > 0 && size <= 1 << 14, "a layer's size is out of range");
-  const size_t gates = 2 * 4 * w.hidden_size, state = 2 * w.hidden_size;
+  const size_t gates = 2 * 4 * w.hidden_size, state = w.hidden_size * (w.classifier() ? 1 : 2);
   check(w.embedding.size() % w.embedding_size == 0 && w.input.size() == gates * w.embedding_size &&
             w.recurrent.size() == gates * w.hidden_size && w.lstm_bias.size() == gates &&
-            w.attention.size() == w.attention_size * state &&
-            w.attention_bias.size() == w.attention_size && w.context.size() == w.attention_size &&
+            (w.classifier() ? w.attention_size == state
+                            : w.attention.size() == w.attention_size * state &&
+                                  w.attention_bias.size() == w.attention_size) &&
+            w.context.size() == w.attention_size &&
             w.dense.size() == w.dimension * state && w.dense_bias.size() == w.dimension,
         "the weights' shapes do not fit together");
   pack(w);
@@ -85,6 +87,8 @@ void Encoder::pack(const Weights& w) {
     for (size_t unit = 0; unit < units; ++unit)
       state.push_back(unit < hidden ? direction * hidden + unit : kPadding);
   }
+  if (w.classifier()) state.resize(units);
+  const size_t width = w.dense.size() / w.dimension;
   Order all_gates = gates[0];
   all_gates.insert(all_gates.end(), gates[1].begin(), gates[1].end());
   const Order attention = in_order(w.attention_size, panel), dense = in_order(w.dimension, panel);
@@ -110,10 +114,11 @@ void Encoder::pack(const Weights& w) {
       layer(w.input, w.lstm_bias, w.embedding_size, all_gates, in_order(w.embedding_size, 1)),
       {layer(w.recurrent, {}, hidden, gates[0], in_order(hidden, 1)),
        layer(w.recurrent, {}, hidden, gates[1], in_order(hidden, 1))},
-      layer(w.attention, w.attention_bias, 2 * hidden, attention, state),
-      layer(w.dense, w.dense_bias, 2 * hidden, dense, state),
+      w.classifier() ? Layer{} : layer(w.attention, w.attention_bias, width, attention, state),
+      layer(w.dense, w.dense_bias, width, dense, state),
       matrix(w.context, 1, attention, {0}),
-      int(w.dimension)};
+      int(w.dimension),
+      w.classifier()};
 }
 
 struct Encoder::Row {
@@ -171,7 +176,8 @@ void Encoder::encode_tile(std::span<const Row> rows) const {
       if (id >= table_rows_) room.rare_words.push_back(word_vector(id));
   }
 
-  const size_t tokens = tile.starts[tile.rows], state = network_.dense.inputs;
+  const size_t tokens = tile.starts[tile.rows];
+  const size_t state = 2 * network_.recurrent[0].panels * kernel_.lanes;
   const size_t rare_size = room.rare_words.size() * projection_size();
   const size_t work_size = tile.rows * (state + network_.dense.panels * 4 * kernel_.lanes);
   float* rare = room.floats.reserve(rare_size + tokens * state + work_size + tokens);

@@ -14,10 +14,13 @@ namespace sba {
 std::vector<std::string> instruction_sets();
 
 // Row-major, as in a bundle's weights file. The embedding must outlive the encoder.
+// A classifier has no attention matrix or bias.
 struct Weights {
   size_t embedding_size, hidden_size, attention_size, dimension;
   std::span<const float> embedding, input, recurrent, lstm_bias;
   std::span<const float> attention, attention_bias, context, dense, dense_bias;
+
+  bool classifier() const { return attention.empty(); }
 };
 
 class Encoder {

@@ -114,6 +114,18 @@ void attend(const Network& network, const Tile& tile) {
   });
 }
 
+// Att-BiLSTM's attention. The directions are added up, in the forward one's place.
+void attend_to_sums(const Network& network, const Tile& tile) {
+  const size_t units = network.dense.inputs;
+  for (int token = 0; token < tile.starts[tile.rows]; ++token) {
+    float* state = tile.states + 2 * token * units;
+    Vec logit = {};
+    for (size_t i = 0; i < units; i += kLanes)
+      logit = fma(tanh(at(state + i) += at(state + units + i)), at(network.context + i), logit);
+    tile.attention[token] = sum(logit);
+  }
+}
+
 void softmax(float* values, int count) {
   float top = values[0], total = 0;
   for (int i = 1; i < count; ++i) top = values[i] > top ? values[i] : top;
@@ -121,45 +133,46 @@ void softmax(float* values, int count) {
   for (int i = 0; i < count; ++i) values[i] /= total;
 }
 
-void weighted_sum(const float* states, const float* weights, int count, int width, float* output) {
-  for (int i = 0; i < width; i += kLanes) {
+void pool(const Network& network, const Tile& tile, int row, float* output) {
+  const size_t stride = 2 * network.recurrent[0].panels * kLanes;
+  for (int i = 0; i < network.dense.inputs; i += kLanes) {
     Vec total = {};
-    for (int t = 0; t < count; ++t)
-      total = fma(splat(weights[t]), at(states + size_t(t) * width + i), total);
-    at(output + i) = total;
+    for (int token = tile.starts[row]; token < tile.starts[row + 1]; ++token)
+      total = fma(splat(tile.attention[token]), at(tile.states + token * stride + i), total);
+    at(output + i) = network.classifier ? tanh(total) : total;
   }
 }
 
 // Centres and scales a vector, after which Pearson's r is a dot product. Its padding is zero.
-void standardize(float* padded, int size, float* output) {
+void standardize(float* padded, int size) {
   Vec total = {}, squares = {};
   for (int i = 0; i < size; i += kLanes) total += at(padded + i);
   const float mean = sum(total) / size;
   for (int i = 0; i < size; ++i) padded[i] -= mean;
   for (int i = 0; i < size; i += kLanes) squares = fma(at(padded + i), at(padded + i), squares);
   const float norm = __builtin_sqrtf(sum(squares)), scale = 1 / (norm > 1e-12f ? norm : 1e-12f);
-  for (int i = 0; i < size; ++i) output[i] = padded[i] * scale;
+  for (int i = 0; i < size; ++i) padded[i] *= scale;
 }
 
 void encode(const Network& network, const Tile& tile) {
   recur(network, tile, 0);
   recur(network, tile, 1);
-  attend(network, tile);
+  (network.classifier ? attend_to_sums : attend)(network, tile);
 
   const size_t width = network.dense.inputs;
   const float* pooled[kMostRows];
   for (int r = 0; r < tile.rows; ++r) {
-    float* weights = tile.attention + tile.starts[r];
-    softmax(weights, tile.lengths[r]);
-    weighted_sum(tile.states + tile.starts[r] * width, weights, tile.lengths[r], width,
-                 tile.work + r * width);
+    softmax(tile.attention + tile.starts[r], tile.lengths[r]);
+    pool(network, tile, r, tile.work + r * width);
     pooled[r] = tile.work + r * width;
   }
 
   float* outputs = tile.work + tile.rows * width;
   affine(network.dense, pooled, tile.rows, outputs);
-  for (int r = 0; r < tile.rows; ++r)
-    standardize(outputs + r * network.dense.panels * kPanel, network.dimension, tile.vectors[r]);
+  for (int r = 0; r < tile.rows; ++r, outputs += network.dense.panels * kPanel) {
+    (network.classifier ? softmax : standardize)(outputs, network.dimension);
+    __builtin_memcpy(tile.vectors[r], outputs, network.dimension * sizeof(float));
+  }
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ struct Network {
   Layer attention, dense;
   const float* context;
   int dimension;
+  bool classifier;  // Att-BiLSTM: no attention layer, and the output is a softmax
 };
 
 // Some texts, longest first and none empty, with the room to encode them.

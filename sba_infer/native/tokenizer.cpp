@@ -46,12 +46,14 @@ void cut_raw(const Segmenter& segmenter, const UserDictionary& user_words, Chars
 
 Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
                      std::span<const Text> tokens, const Strings& stop_words,
-                     const Strings& user_words, int32_t buckets, size_t max_tokens)
+                     const Strings& user_words, int32_t buckets, size_t max_tokens,
+                     bool drop_unknown)
     : normalizer_(normalizer),
       segmenter_(segmenter),
       user_words_(normalizer, normalize(normalizer, user_words)),
       buckets_(buckets),
-      max_tokens_(max_tokens) {
+      max_tokens_(max_tokens),
+      drop_unknown_(drop_unknown) {
   check(buckets > 0 && buckets + tokens.size() < INT32_MAX && max_tokens > 0,
         "the tokenizer's settings are out of range");
   for (Chars word : stop_words) stop_words_.set(normalize(normalizer, word), 1);
@@ -122,6 +124,7 @@ void Tokenizer::each_token(Chars word, bool whole, OnToken on_token) const {
     on_token(id, word, false);
     return;
   }
+  if (whole && drop_unknown_) return;
   for (size_t at = 0, size; at < word.size(); at += size) {
     const Kind kind = normalizer_.kind(word[at]);
     const bool continues = at > 0 && kind != Kind::han;

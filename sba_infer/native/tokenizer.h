@@ -30,7 +30,7 @@ class Tokenizer {
   // Without a segmenter, each Chinese character is a word.
   Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter, std::span<const Text> tokens,
             const Strings& stop_words, const Strings& user_words, int32_t buckets,
-            size_t max_tokens);
+            size_t max_tokens, bool drop_unknown);
 
   TokenIds ids(std::span<const Text> texts, int threads) const;
 
@@ -54,6 +54,7 @@ class Tokenizer {
   WordTable stop_words_, starts_, continuations_;
   int32_t buckets_;
   size_t max_tokens_;
+  bool drop_unknown_;
 };
 
 }  // namespace sba

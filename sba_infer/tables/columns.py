@@ -106,6 +106,14 @@ def every_text_column(table: Table) -> list[int]:
     return texts or choose_columns(table, 1, "ignored").texts
 
 
+def unnumbered_columns(table: Table) -> list[tuple[int, str | None]]:
+    """The position and the role of each column that was asked for, or else that is not an id."""
+    if table.requested:
+        names = table.header or [""] * table.width
+        return [(position, role_of(names[position])) for position in _requested(table)]
+    return [(c.position, c.role) for c in _without_ids(table, 2)]
+
+
 def _wanted(count: int, labelled: bool) -> str:
     return ("one text", "two texts")[count - 1] + (" and a label" if labelled else "")
 

@@ -30,28 +30,36 @@ def read_pairs(
     labels: Literal["binary", "graded", "ignored"],
 ) -> Iterator[Pair]:
     """Labels are 0.0 or 1.0 if binary, any finite number if graded, and None if ignored."""
-    parse, expected = (parse_label, "0 or 1") if labels == "binary" else (parse_grade, "a number")
     with open_table(path, options, may_be_prose=False) as table:
-        columns = choose_columns(table, 2, labels)
+        yield from pairs_in(table, labels)
 
-        def pair(row: Row, texts: list[str]) -> Pair:
-            if columns.label is None:
-                return Pair(texts[0], texts[1], None)
-            cell = _cell(table, row, columns.label)
-            label = parse(cell)
-            if label is None:
-                may_be_header = table.header is None and row.line == table.sample[0].line
-                hint = f" ({_HEADER_HINT})" if may_be_header and not is_value(cell) else ""
-                raise BadRow(f"label {quoted(cell)} is not {expected}{hint}")
-            return Pair(texts[0], texts[1], label)
 
-        yield from _read(table, columns, pair)
+def pairs_in(table: Table, labels: Literal["binary", "graded", "ignored"]) -> Iterator[Pair]:
+    parse, expected = (parse_label, "0 or 1") if labels == "binary" else (parse_grade, "a number")
+    columns = choose_columns(table, 2, labels)
+
+    def pair(row: Row, texts: list[str]) -> Pair:
+        if columns.label is None:
+            return Pair(texts[0], texts[1], None)
+        cell = _cell(table, row, columns.label)
+        label = parse(cell)
+        if label is None:
+            may_be_header = table.header is None and row.line == table.sample[0].line
+            hint = f" ({_HEADER_HINT})" if may_be_header and not is_value(cell) else ""
+            raise BadRow(f"label {quoted(cell)} is not {expected}{hint}")
+        return Pair(texts[0], texts[1], label)
+
+    return _read(table, columns, pair)
 
 
 def read_texts(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
     """One text a row. An empty line or cell is an empty text, so that rows keep their places."""
     with open_table(path, options, may_be_prose=True) as table:
-        yield from _read(table, choose_columns(table, 1, "ignored"), lambda _, texts: texts[0])
+        yield from texts_in(table)
+
+
+def texts_in(table: Table) -> Iterator[str]:
+    return _read(table, choose_columns(table, 1, "ignored"), lambda _, texts: texts[0])
 
 
 def read_every_text(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
@@ -66,17 +74,21 @@ def read_every_text(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterato
 def read_classes(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[tuple[str, str]]:
     """Each row's text and its label as written."""
     with open_table(path, options, may_be_prose=False) as table:
-        columns = choose_columns(table, 1, "class")
+        yield from classes_in(table)
 
-        def labelled(row: Row, texts: list[str]) -> tuple[str, str]:
-            assert columns.label is not None
-            if not (label := _cell(table, row, columns.label)):
-                raise BadRow("the label is empty")
-            if not texts[0]:
-                raise BadRow(f"label {quoted(label)} has no text")
-            return texts[0], label
 
-        yield from _read(table, columns, labelled)
+def classes_in(table: Table) -> Iterator[tuple[str, str]]:
+    columns = choose_columns(table, 1, "class")
+
+    def labelled(row: Row, texts: list[str]) -> tuple[str, str]:
+        assert columns.label is not None
+        if not (label := _cell(table, row, columns.label)):
+            raise BadRow("the label is empty")
+        if not texts[0]:
+            raise BadRow(f"label {quoted(label)} has no text")
+        return texts[0], label
+
+    return _read(table, columns, labelled)
 
 
 def _read(table: Table, columns: Columns, build: Callable[[Row, list[str]], T]) -> Iterator[T]:

@@ -1,5 +1,7 @@
 """FP16, as far as a CPU can tell."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
@@ -31,7 +33,7 @@ def test_fp16_arithmetic_keeps_a_trained_models_scores_and_decisions(checkpoint,
     found = sample.through(TorchBackend(half.emulated(network)))
     assert all(np.isfinite(values).all() for values in found)
     expected = sample.through(TorchBackend(network))
-    result = parity.judge(("", "fp16", ""), sample, expected, found, bundle.threshold)
+    result = parity.judge(("", "fp16", ""), sample, expected, found, bundle)
     assert 1e-5 < result.score_error <= 5e-3
     assert result.flipped <= result.pairs / 1000
     assert backends.choose(bundle, "tensorrt", "auto") == ("tensorrt", "fp16")
@@ -80,5 +82,8 @@ def test_a_few_flips_are_chance_and_more_must_stay_within_the_share(pairs, flipp
     found = expected.copy()
     found[: 2 * flipped] -= 1e-4
     sample, attention = samples.Sample([""] * len(found), []), np.zeros(1)
-    result = parity.judge(("", "fp16", ""), sample, (expected, attention), (found, attention), 1.0)
+    bundle = SimpleNamespace(threshold=1.0, labels=())
+    result = parity.judge(
+        ("", "fp16", ""), sample, (expected, attention), (found, attention), bundle
+    )
     assert (result.flipped, result.passed) == (flipped, passed)

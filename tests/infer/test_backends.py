@@ -15,6 +15,8 @@ from tests import made_up
 
 LENGTHS = st.lists(st.integers(0, 12) | st.integers(0, 128), min_size=1, max_size=60)
 SIZES = [(1, 1, 1, 3), (5, 7, 3, 9), (16, 16, 64, 64), (33, 47, 65, 130), (300, 200, 50, 32)]
+# The last number is that of the classes.
+CLASSIFIER_SIZES = [(5, 7, 1, 2), (128, 128, 1, 19), (20, 33, 1, 70)]
 
 
 def random_ids(lengths, size):
@@ -22,14 +24,16 @@ def random_ids(lengths, size):
     return ids, np.array(lengths, np.int32)
 
 
-@pytest.fixture(scope="module", params=["trained", *SIZES], ids=str)
+@pytest.fixture(scope="module", params=["trained", *SIZES, *CLASSIFIER_SIZES], ids=str)
 def exported(request, tmp_path_factory):
     if request.param == "trained":
         return Checkpoint.load(request.getfixturevalue("checkpoint")), request.getfixturevalue(
             "bundle"
         )
     names = ("embedding", "hidden", "attention", "dimension")
-    checkpoint = made_up.untrained(scale=2.0, **dict(zip(names, request.param, strict=True)))
+    sizes = dict(zip(names, request.param, strict=True))
+    classes = map(str, range(sizes["dimension"])) if request.param in CLASSIFIER_SIZES else ()
+    checkpoint = made_up.untrained(scale=2.0, classes=list(classes), **sizes)
     return checkpoint, made_up.unchecked_bundle(tmp_path_factory.mktemp("sized"), checkpoint)
 
 

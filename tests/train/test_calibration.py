@@ -4,12 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sba_infer.metrics import measure
-from sba_train.calibration import OBJECTIVES, best_threshold, platt_scaling
+from sba_train.calibration import best_threshold, platt_scaling
 
 
 @given(
     st.lists(st.tuples(st.integers(-9, 9), st.integers(0, 1)), max_size=30),
-    st.sampled_from(OBJECTIVES),
+    st.sampled_from(["f1", "accuracy"]),
 )
 def test_no_other_threshold_is_better(rows, objective):
     tenths, labels = np.array([*rows, (0, 1), (1, 0)], float).T

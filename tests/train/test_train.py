@@ -15,7 +15,8 @@ from sba_infer.metrics import measure
 from sba_infer.tables import Pair
 from sba_train import loop, train
 from sba_train.checkpoint import Checkpoint
-from sba_train.pairs import split
+from sba_train.pairs import is_match
+from sba_train.splits import split
 
 QUICK = {"segmenter": "chars", "hidden": 8, "epochs": 1}
 FOUR = "text1,text2,label\nhello,hi,1\nrefund,invoice,0\ncancel it,stop it,1\nyes,no,0\n"
@@ -33,10 +34,10 @@ def few(pairs):
 
 def test_the_served_model_has_the_figures_that_training_reported(checkpoint, model, pairs):
     reported = torch.load(checkpoint, weights_only=True)["validation"]
-    a, b, labels = zip(*split(pairs, 0)[1], strict=True)
+    a, b, labels = zip(*split(pairs, 0, is_match)[1], strict=True)
     served = measure(model.score(a, b), model.match(a, b), np.array(labels))
     assert {"pairs": len(labels), **served} == pytest.approx(reported, abs=1e-4)
-    assert served["auc"] > 0.6
+    assert served["auc"] > 0.8
 
 
 def test_curves_are_written_for_tensorboard(checkpoint):
@@ -106,17 +107,17 @@ def test_training_stops_early_and_keeps_the_best_epoch(few, tmp_path, caplog):
     opposite = [Pair(a, b, 1 - label) for a, b, label in few]
     with caplog.at_level(logging.INFO, "sba_train"):
         trained = train(few, tmp_path / "model.pt", valid=opposite, **QUICK | {"epochs": 30})
-    aucs = [record.args[3] for record in caplog.records if record.msg.startswith("Epoch")]
+    aucs = [record.args[4] for record in caplog.records if record.msg.startswith("Epoch")]
     assert len(aucs) < 30
     assert trained.metrics["auc"] == pytest.approx(max(aucs), abs=1e-3)
 
 
 def test_the_split_is_seeded_and_keeps_both_labels(pairs):
-    training, validation = split(pairs, 0)
+    training, validation = split(pairs, 0, is_match)
     assert sorted(training + validation) == sorted(pairs)
-    assert len(validation) == pytest.approx(len(pairs) / 10, abs=1)
-    assert np.mean([pair.label for pair in validation]) == 0.5
-    assert validation == split(pairs, 0)[1] != split(pairs, 1)[1]
+    assert len(validation) == pytest.approx(len(pairs) / 10, abs=2)
+    assert np.mean([pair.label for pair in validation]) == pytest.approx(0.5, abs=0.01)
+    assert validation == split(pairs, 0, is_match)[1] != split(pairs, 1, is_match)[1]
 
 
 @pytest.mark.parametrize(

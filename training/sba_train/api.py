@@ -1,32 +1,30 @@
 """`train`: checks what it is given, and imports PyTorch only then."""
 
-import logging
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sba_infer.bundle import StrPath, as_path
-from sba_infer.errors import require
+from sba_infer.errors import InputError, require
 from sba_infer.metrics import Metrics
 from sba_infer.publish import check_target
-from sba_infer.tables import ReadOptions, read_words
-from sba_infer.texts import blocks
+from sba_infer.tables import ReadOptions
 from sba_infer.tokenizer import Vocabulary
-from sba_train.pairs import Data, gather, split
+from sba_train.dataset import Data, gather
 from sba_train.settings import Settings
+from sba_train.word_lists import Words, usual_stop_words, word_list
 
-log = logging.getLogger(__name__)
-
-Words = StrPath | Iterable[str] | None
+if TYPE_CHECKING:
+    from sba_train.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
 class Trained(os.PathLike[str]):
-    """A checkpoint's path, with what it reached on the validation pairs."""
+    """A checkpoint's path, with what it reached on the validation data."""
 
     path: Path
-    threshold: float
+    threshold: float | None  # a classifier has none
     metrics: Metrics
 
     def __fspath__(self) -> str:
@@ -41,12 +39,18 @@ def train(
     seed: int = Settings.seed,
     epochs: int | None = None,
     resume: bool = False,
+    task: str = Settings.task,
+    recipe: str = Settings.recipe,
+    teacher: StrPath | None = None,
     segmenter: StrPath = Settings.segmenter,
     user_dict: Words = None,
     stopwords: Words = None,
-    min_count: int = Settings.min_count,
-    hidden: int = Settings.hidden,
-    max_tokens: int = Settings.max_tokens,
+    min_count: int | None = None,
+    vectors: StrPath | None = None,
+    freeze_vectors: bool = False,
+    hidden: int | None = None,
+    max_tokens: int | None = None,
+    init: StrPath | None = None,
     optimize: str = Settings.optimize,
     columns: str | None = None,
     encoding: str | None = None,
@@ -54,34 +58,42 @@ def train(
 ) -> Trained:
     """Trains a model and writes its checkpoint. The keywords are the options of `sba-train`.
 
-    `data` and `valid` are a path, several paths, or rows of (text, text, label).
-    `user_dict` and `stopwords` are a path or the words themselves.
+    `data` and `valid` are a path, several paths, or rows: (text, text, label), (text, text),
+    (text, group) or (text,). `user_dict` and `stopwords` are a path or the words themselves.
     """
     path = as_path(out, "out")
-    if not isinstance(segmenter, str):
-        segmenter = str(as_path(segmenter, "segmenter").absolute())
-    settings = Settings(seed, epochs, segmenter, min_count, hidden, max_tokens, optimize)
-    blank = Vocabulary(
-        max_tokens=settings.max_tokens,
-        stop_words=_words(stopwords, "stopwords"),
-        user_words=_words(user_dict, "user_dict"),
+    settings = Settings(
+        task=task,
+        recipe=recipe,
+        seed=seed,
+        epochs=epochs,
+        segmenter=_name_or_folder(segmenter, "segmenter"),
+        min_count=min_count,
+        hidden=hidden,
+        max_tokens=max_tokens,
+        optimize=optimize,
+        teacher=None if teacher is None else _name_or_folder(teacher, "teacher"),
+        vectors=None if vectors is None else as_path(vectors, "vectors"),
+        freeze_vectors=bool(freeze_vectors),
+        init=None if init is None else as_path(init, "init"),
     )
     reading = ReadOptions(columns, encoding, skip_bad_rows)
-    if valid is None:
-        training, validation = split(gather(data, "data", reading, least=2), settings.seed)
-    else:
-        training = gather(data, "data", reading, least=1)
-        validation = gather(valid, "valid", reading, least=1)
+    given = gather(data, "data", reading, task, teacher is not None)
+    held_out = None if valid is None else gather(valid, "valid", reading, task, teacher is not None)
 
     for package in ("torch", "gensim", "tensorboard"):
         require(package, "train")
-    from sba_train.checkpoint import is_checkpoint
-    from sba_train.recipe import fit
+    from sba_train.checkpoint import Checkpoint, is_checkpoint
+    from sba_train.corpus import prepare
+    from sba_train.recipe import checkpoint_of, fit
 
     check_target(path, "a checkpoint of sba-train", is_checkpoint)
-    checkpoint = fit(training, validation, blank, settings, run_folder(path), resume)
+    earlier = Checkpoint.load(settings.init) if settings.init else None
+    blank = blank_vocabulary(settings, stopwords, user_dict, earlier)
+    corpus = prepare(given, held_out, blank, settings, earlier)
+    checkpoint = checkpoint_of(fit(corpus, settings, run_folder(path), resume), corpus, settings)
     checkpoint.save(path)
-    return Trained(path, checkpoint.threshold, checkpoint.validation)
+    return Trained(path, None if corpus.classes else checkpoint.threshold, checkpoint.validation)
 
 
 def run_folder(checkpoint: Path) -> Path:
@@ -89,15 +101,34 @@ def run_folder(checkpoint: Path) -> Path:
     return checkpoint.with_name(f"{checkpoint.name}.run")
 
 
-def _words(source: Words, name: str) -> tuple[str, ...]:
-    if isinstance(source, str | os.PathLike):
-        source = read_words(source)
-    given = () if source is None else source
-    entries = dict.fromkeys(str(word).strip() for block in blocks(given, name) for word in block)
-    if spaced := [entry for entry in entries if len(entry.split()) > 1]:
-        log.warning(
-            "%s: entries with a space can never match, since texts are first cut at spaces. "
-            "Left out: %d, such as %r.",
-            *(name, len(spaced), spaced[0]),
-        )
-    return tuple(entry for entry in entries if len(entry.split()) == 1)
+def blank_vocabulary(
+    settings: Settings,
+    stopwords: Words = None,
+    user_dict: Words = None,
+    earlier: "Checkpoint | None" = None,
+) -> Vocabulary:
+    """The tokenizer's settings. An earlier model's tokens and word lists are kept and added to."""
+    # The paper removes stop words and rare words. Att-BiLSTM's does not.
+    removes = settings.recipe == "paper" and settings.task == "similarity"
+    base = Vocabulary(drop_unknown=removes)
+    if earlier:
+        base = earlier.vocabulary
+        if bool(earlier.classes) != (settings.task == "classify"):
+            task = "classify" if earlier.classes else "similarity"
+            raise InputError(f"{settings.init} was trained with --task {task}, so pass that too.")
+        if settings.hidden not in (None, earlier.sizes.hidden):
+            raise InputError(
+                f"{settings.init} has --hidden {earlier.sizes.hidden}, which is fixed."
+            )
+    elif removes and stopwords is None:
+        stopwords = usual_stop_words()
+    return replace(
+        base,
+        max_tokens=settings.max_tokens or base.max_tokens,
+        stop_words=tuple(dict.fromkeys(base.stop_words + word_list(stopwords, "stopwords"))),
+        user_words=tuple(dict.fromkeys(base.user_words + word_list(user_dict, "user_dict"))),
+    )
+
+
+def _name_or_folder(given: StrPath, name: str) -> str:
+    return str(given if isinstance(given, str) else as_path(given, name).absolute())

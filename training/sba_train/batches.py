@@ -1,41 +1,45 @@
-"""Pairs as token ids, and an epoch's batches of them."""
+"""Rows as token ids, and an epoch's batches of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_infer.cpus import usable_cpus
-from sba_infer.tables import Pair
 from sba_infer.tokenizer import CONTINUES, Tokenizer
-from sba_train.pairs import texts_of
 from sba_train.ragged import Integers, Ragged
 
 POOL = 32  # batches that are sorted by length together: little padding, and still well mixed
 SPLIT_PRIOR = 2.0  # a word seen n times is split with chance 2 / (2 + n), and at most half the time
 
 
-class TokenizedPairs:
-    def __init__(self, pairs: list[Pair], tokenizer: Tokenizer) -> None:
+class TokenizedRows:
+    """Rows of one text or of two, each with a label."""
+
+    def __init__(self, rows: Sequence[tuple[tuple[str, ...], float]], tokenizer: Tokenizer) -> None:
         numbers: dict[str, int] = {}
-        sides = [numbers.setdefault(text, len(numbers)) for text in texts_of(pairs)]
-        ids, lengths, truncated = tokenizer.ids(tuple(numbers), usable_cpus())
-        self.texts = Ragged(ids, lengths)  # each distinct text once
-        self.sides = np.array(sides).reshape(-1, 2)
-        self.labels = np.array([pair.label for pair in pairs], np.float32)
+        sides = [[numbers.setdefault(text, len(numbers)) for text in texts] for texts, _ in rows]
+        self.strings = tuple(numbers)  # each distinct text once
+        ids, lengths, truncated = tokenizer.ids(self.strings, usable_cpus())
+        self.texts = Ragged(ids, lengths)
+        self.sides = np.array(sides)
+        self.labels = np.array([label for _, label in rows], np.float32)
         self.truncated = len(truncated)
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
 
 class Batch(NamedTuple):
-    texts: Ragged  # the pairs' first texts, then their second
-    sides: Integers
+    texts: Ragged  # the rows' first texts, then their second
+    numbers: Integers  # of those texts, among all
     labels: Floats
 
 
 class Batches:
-    def __init__(self, pairs: TokenizedPairs, tokenizer: Tokenizer, size: int) -> None:
-        self._pairs, self._size = pairs, size
+    def __init__(self, rows: TokenizedRows, tokenizer: Tokenizer, size: int, split: bool) -> None:
+        self._rows, self._size = rows, size
         vocabulary = tokenizer.vocabulary
         self._ids = vocabulary.size
         # Row i spells id i as itself, and row i + ids spells it in pieces.
@@ -45,26 +49,25 @@ class Batches:
             for i, token in enumerate(vocabulary.tokens, vocabulary.first_id)
         ]
         self._spellings = Ragged.of(whole + pieces)
-        counts = np.bincount(pairs.texts.values, minlength=vocabulary.size)
-        self._split_chance = np.minimum(SPLIT_PRIOR / (SPLIT_PRIOR + counts), 0.5)
+        counts = np.bincount(rows.texts.values, minlength=vocabulary.size)
+        self._split_chance = split * np.minimum(SPLIT_PRIOR / (SPLIT_PRIOR + counts), 0.5)
 
     def __len__(self) -> int:
-        return -(-len(self._pairs.labels) // self._size)
+        return -(-len(self._rows) // self._size)
 
     def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
-        pairs, texts = self._pairs, self._with_split_words(rng)
-        longer = texts.lengths[pairs.sides].max(axis=1)
+        sides, texts = self._rows.sides, self._with_split_words(rng)
+        longer = texts.lengths[sides].max(axis=1)
         order = rng.permutation(len(longer))
         order = order[np.lexsort((longer[order], np.arange(len(order)) // (POOL * self._size)))]
         for first in rng.permutation(len(self)) * self._size:
             rows = order[first : first + self._size]
-            yield Batch(
-                texts.take(pairs.sides[rows].T.ravel()), pairs.sides[rows], pairs.labels[rows]
-            )
+            numbers = sides[rows].T.ravel()
+            yield Batch(texts.take(numbers), numbers, self._rows.labels[rows])
 
     def _with_split_words(self, rng: np.random.Generator) -> Ragged:
         """Spells some rare words as unknown ones would be, so that the pieces are trained."""
-        texts = self._pairs.texts
+        texts = self._rows.texts
         split = rng.random(len(texts.values)) < self._split_chance[texts.values]
         spelled = self._spellings.take(texts.values + split * self._ids)
         before = np.append(spelled.starts, len(spelled.values))

@@ -4,8 +4,6 @@ import numpy as np
 
 from sba_infer.metrics import Numbers
 
-OBJECTIVES = ("f1", "accuracy")
-
 
 def best_threshold(scores: Numbers, labels: Numbers, objective: str) -> float:
     """The best cut, halfway between the two scores that it separates."""

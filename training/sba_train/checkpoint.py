@@ -1,7 +1,7 @@
 """The checkpoint file, which holds all that export needs. docs/formats.md describes it."""
 
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from sba_infer.errors import FormatError
 from sba_infer.metrics import Metrics
 from sba_infer.publish import new_file
 from sba_infer.tokenizer import Vocabulary
-from sba_train.network import SBA, Sizes
+from sba_train.network import SBA, AttBiLSTM, Network, Sizes
 
 FORMAT = "sba-checkpoint"
 VERSION = 1
@@ -31,10 +31,11 @@ class Checkpoint:
     calibration: dict[str, float]
     validation: Metrics
     settings: dict[str, Any]  # how it was trained, for the record
+    classes: list[str] = field(default_factory=list)  # a classifier's labels
 
-    def network(self) -> SBA:
+    def network(self) -> Network:
         with torch.device("meta"):  # draws nothing from the caller's random numbers
-            network = SBA(self.sizes)
+            network = (AttBiLSTM if self.classes else SBA)(self.sizes)
         network.load_state_dict(self.weights, assign=True)
         return network.eval()
 

@@ -1,27 +1,35 @@
 """`sba-train`."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sba_infer.cli.command import PATH, Command, json_option, reading_options
+from sba_infer.cli.command import PATH, Callback, Command, json_option, reading_options
 from sba_infer.cli.display import print_json, print_table
 from sba_infer.tables import ReadOptions
 from sba_train import api
-from sba_train.calibration import OBJECTIVES
-from sba_train.settings import Settings
+from sba_train.settings import CHOICES, Settings
+
+
+def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
+    choices = click.Choice(CHOICES[name])
+    return click.option(f"--{name}", type=choices, default=getattr(Settings, name), help=purpose)
 
 
 @click.command(cls=Command)
 @click.argument("data", type=PATH, nargs=-1, required=True)
-@click.option("--valid", type=PATH, help="Validation pairs. By default, a tenth of DATA.")
+@click.option("--valid", type=PATH, help="Validation data. By default, a part of DATA.")
 @click.option("--out", type=PATH, default="model.pt", help="The checkpoint to write.")
 @click.option("--seed", default=Settings.seed, help="Fixes the split and the training.")
-@click.option("--epochs", type=int, help="At most this many. By default 4, or more on few pairs.")
+@click.option("--epochs", type=int, help="At most this many. By default, by the size of DATA.")
 @click.option("--resume", is_flag=True, help="Go on from the last finished epoch for this --out.")
+@_choice("task", "Match pairs of texts, or classify single ones.")
+@_choice("recipe", "Ours, or the paper's own pipeline.")
+@click.option("--teacher", metavar="NAME|FOLDER", help="A sentence-transformers model to distil.")
 @click.option(
     "--segmenter",
     default=Settings.segmenter,
@@ -30,25 +38,29 @@ from sba_train.settings import Settings
 )
 @click.option("--user-dict", type=PATH, help="Words to keep whole, one a line.")
 @click.option("--stopwords", type=PATH, help="Words to remove, one a line.")
-@click.option("--min-count", default=Settings.min_count, help="Rarer words are spelled in pieces.")
-@click.option("--hidden", default=Settings.hidden, help="The size of each LSTM direction.")
-@click.option("--max-tokens", default=Settings.max_tokens, help="Longer texts are cut.")
-@click.option(
-    "--optimize",
-    type=click.Choice(OBJECTIVES),
-    default=Settings.optimize,
-    help="What the threshold maximises.",
-)
+@click.option("--min-count", type=int, help="Rarer words are spelled in pieces.")
+@click.option("--vectors", type=PATH, help="Start from word2vec, GloVe or fastText vectors.")
+@click.option("--freeze-vectors", is_flag=True, help="Keep the word vectors as they start.")
+@click.option("--hidden", type=int, help="The size of each LSTM direction. By default 128.")
+@click.option("--max-tokens", type=int, help="Longer texts are cut. By default 128.")
+@click.option("--init", type=PATH, help="Go on from this checkpoint, with new data and words.")
+@_choice("optimize", "What the threshold maximises.")
 @reading_options
 @json_option
 def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options: Any) -> None:
-    """Train a model on files of labelled pairs: text, text, and 1 or 0."""
+    """Train a model.
+
+    DATA holds labelled pairs (text, text, 1 or 0), graded pairs, matching pairs alone, or texts
+    with their group or class. With --teacher, plain texts will do.
+    """
     trained = api.train(data, **asdict(reading), **options)
-    figures = {**trained.metrics, "threshold": trained.threshold}
+    figures = dict(trained.metrics)
+    if trained.threshold is not None:
+        figures["threshold"] = trained.threshold
     if as_json:
         print_json({"checkpoint": str(trained.path), **figures})
         return
-    click.echo("On the validation pairs:")
+    click.echo("On the validation data:")
     print_table(None, figures.items())
     click.echo(f"\nWrote {trained.path}.")
     click.echo(f"Curves: tensorboard --logdir {shlex.quote(str(api.run_folder(trained.path)))}")

@@ -3,9 +3,9 @@
 import logging
 import math
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,45 +15,74 @@ from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import InputError, SbaError
-from sba_infer.metrics import Metrics, measure
 from sba_train import checkpoint
-from sba_train.batches import Batch, Batches, TokenizedPairs
-from sba_train.calibration import best_threshold
-from sba_train.losses import PairLoss
-from sba_train.network import SBA
+from sba_train.batches import Batch, Batches, TokenizedRows
+from sba_train.devices import fast_products, training_device
+from sba_train.network import Network
+from sba_train.objectives import Objective, Verdict
 from sba_train.ragged import Ragged
 
 log = logging.getLogger(__name__)
 
-PEAK_RATE = 3e-3
 WARM_UP = 0.1  # the share of the steps in which the rate rises
 WEIGHT_DECAY = 0.01
-PATIENCE = 3  # epochs without a better validation AUC
+STEADINESS = 0.25  # the weight on how far the adversary moves a text's vector
+PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
 STATE = "sba-training-state"
+
+
+class Pace(NamedTuple):
+    rate: float
+    word_rate: float  # each word vector is in few batches, so it takes larger steps
+    attack: float  # how far the adversary moves a text's word vectors, relative to their length
 
 
 @dataclass
 class Progress:
     curves: str  # this run's folder of TensorBoard events
-    epoch: int = 0
+    history: list[dict[str, float | None]] = field(default_factory=list)
     best_epoch: int = 0
-    best_auc: float = -1.0
+    best_merit: float = -math.inf
+
+    @property
+    def epoch(self) -> int:
+        return len(self.history)
+
+
+@torch.no_grad()
+def encode(network: Network, texts: Ragged) -> Floats:
+    """The texts' vectors, in FP32 and without dropout."""
+    device = next(network.eval().parameters()).device
+    order = np.argsort(texts.lengths, kind="stable")
+    chunks = (texts.take(rows) for rows in np.split(order, range(512, len(order), 512)))
+    vectors: Floats = torch.cat([network(*_inputs(c, device))[0] for c in chunks]).cpu().numpy()
+    return vectors[np.argsort(order)]
 
 
 class Trainer:
     """Trains `network` in place. After each epoch, all that it needs to go on is in `folder`."""
 
-    def __init__(self, network: SBA, folder: Path, identity: dict[str, Any], seed: int) -> None:
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    def __init__(
+        self,
+        network: Network,
+        objective: Objective,
+        pace: Pace,
+        folder: Path,
+        identity: dict[str, Any],
+    ) -> None:
+        self.device = training_device()
         self.progress = Progress(time.strftime("%Y%m%d-%H%M%S"))
-        self._network, self._loss = network, PairLoss()
-        self._modules = nn.ModuleList([network, self._loss]).to(self.device)
+        self._network, self._objective, self._attack = network, objective, pace.attack
+        self._modules = nn.ModuleList([network, objective]).to(self.device)
+        words = list(network.embedding.parameters())
+        others = [p for p in self._modules.parameters() if not any(p is w for w in words)]
         self._optimizer = torch.optim.AdamW(
-            self._modules.parameters(), weight_decay=WEIGHT_DECAY, fused=True
+            [{"params": words, "peak": pace.word_rate}, {"params": others, "peak": pace.rate}],
+            weight_decay=WEIGHT_DECAY,
+            fused=True,
         )
         self._best: dict[str, Tensor] = {}
-        self._state_path = folder / "state.pt"
-        self._identity, self._seed = identity, seed
+        self._state_path, self._identity = folder / "state.pt", identity
 
     def resume(self) -> bool:
         """Whether there was a run to go on with."""
@@ -72,48 +101,40 @@ class Trainer:
         log.info("Resuming after epoch %d.", self.progress.epoch)
         return True
 
-    def fit(self, batches: Batches, valid: TokenizedPairs, epochs: int, objective: str) -> None:
+    def fit(self, batches: Batches, valid: TokenizedRows, epochs: int, seed: int) -> None:
         """Leaves the network with the weights of its best epoch."""
-        progress = self.progress
+        progress, patience = self.progress, max(PATIENCE, epochs // 3)
         with SummaryWriter(str(self._state_path.parent / progress.curves)) as curves:
-            while progress.epoch < epochs and progress.epoch - progress.best_epoch < PATIENCE:
-                loss = self._train_epoch(batches, epochs, curves)
-                progress.epoch += 1
-                figures = self.validate(valid, objective)[2]
-                for name, value in figures.items():
-                    if value is not None:
+            while progress.epoch < epochs and progress.epoch - progress.best_epoch < patience:
+                loss = self._train_epoch(batches, epochs, seed, curves)
+                verdict = self.validate(valid)
+                progress.history.append({"loss": loss, **verdict.figures})
+                for name, value in verdict.figures.items():
+                    if isinstance(value, float):
                         curves.add_scalar(f"validation/{name}", value, progress.epoch)
                 curves.flush()
-                auc = figures["auc"] or 0.0
-                if auc >= progress.best_auc:  # a tie, common on few pairs, goes to more training
-                    progress.best_epoch, progress.best_auc = progress.epoch, auc
+                merit = verdict.figures[verdict.criterion] or 0.0
+                if merit >= progress.best_merit:  # a tie, common on few rows, goes to more training
+                    progress.best_epoch, progress.best_merit = progress.epoch, merit
                     self._best = {k: v.clone() for k, v in self._network.state_dict().items()}
                 self._save()
                 log.info(
-                    "Epoch %d of %d: loss %.4f, validation AUC %.4f, F1 %.4f",
-                    *(progress.epoch, epochs, loss, auc, figures["f1"]),
+                    "Epoch %d of %d: loss %.4f, validation %s %.4f",
+                    *(progress.epoch, epochs, loss, verdict.criterion, merit),
                 )
         if progress.epoch < epochs:
             log.info("Stopped early: no gain since epoch %d.", progress.best_epoch)
         self._network.load_state_dict(self._best)
 
-    @torch.no_grad()
-    def validate(self, pairs: TokenizedPairs, objective: str) -> tuple[Floats, float, Metrics]:
-        """The pairs' scores, the best threshold for them, and the figures that it gives."""
-        self._modules.eval()
-        order = np.argsort(pairs.texts.lengths, kind="stable")
-        chunks = np.split(order, range(512, len(order), 512))
-        encoded = torch.cat([self._encode(pairs.texts.take(rows)) for rows in chunks])
-        vectors = encoded.cpu().numpy()[np.argsort(order)]
-        scores = (vectors[pairs.sides[:, 0]] * vectors[pairs.sides[:, 1]]).sum(axis=1).clip(-1, 1)
-        threshold = best_threshold(scores, pairs.labels, objective)
-        matches = (scores >= np.float64(threshold)) & pairs.texts.lengths[pairs.sides].all(axis=1)
-        return scores, threshold, measure(scores, matches, pairs.labels)
+    def validate(self, rows: TokenizedRows) -> Verdict:
+        return self._objective.judge(encode(self._network, rows.texts), rows)
 
-    def _train_epoch(self, batches: Batches, epochs: int, curves: SummaryWriter) -> float:
+    def _train_epoch(
+        self, batches: Batches, epochs: int, seed: int, curves: SummaryWriter
+    ) -> float:
         epoch = self.progress.epoch
         # Seeding each epoch by itself makes a resumed run the same as an unbroken one.
-        rng = np.random.default_rng([self._seed, epoch])
+        rng = np.random.default_rng([seed, epoch])
         torch.manual_seed(rng.integers(1 << 62))
         self._modules.train()
         bar = tqdm(
@@ -121,31 +142,43 @@ class Trainer:
         )
         losses = []
         for step, batch in enumerate(bar, epoch * len(batches)):
-            losses.append(self._step(batch, _rate((step + 0.5) / (epochs * len(batches)))))
+            losses.append(self._step(batch, (step + 0.5) / (epochs * len(batches))))
             curves.add_scalar("training/loss", losses[-1], step)
             bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
         return float(np.mean(losses))
 
-    def _step(self, batch: Batch, rate: float) -> float:
-        u, v = self._encode(batch.texts).chunk(2)
-        loss = self._loss(u, v, self._tensor(batch.labels), self._tensor(batch.sides))
+    def _step(self, batch: Batch, done: float) -> float:
+        """Learns from the batch, and from it again with its word vectors moved the worst way.
+
+        That is adversarial training, after Miyato et al. 2017.
+        """
+        ids, lengths = _inputs(batch.texts, self.device)
+        targets = [torch.as_tensor(a, device=self.device) for a in (batch.numbers, batch.labels)]
+        words = self._network.embedding(ids)
+        x = words.detach().requires_grad_()
+
+        def run(x: Tensor) -> tuple[Tensor, Tensor]:
+            with fast_products(self.device):
+                vectors = self._network.from_words(x, lengths)[0]
+            return vectors, self._objective(vectors, *targets)
+
+        vectors, loss = run(x)
         if not loss.isfinite():
             raise SbaError("Training diverged: the loss is not finite. Try another --seed.")
-        self._optimizer.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self._modules.parameters(), 5.0)
-        self._optimizer.param_groups[0]["lr"] = rate
+        assert x.grad is not None
+        if self._attack:
+            size, slope = (t.norm(dim=(1, 2), keepdim=True) for t in (x.detach(), x.grad))
+            moved, attacked = run(x + self._attack * size * x.grad / (slope + 1e-12))
+            drift = (moved - vectors.detach()).square().sum(dim=1).mean()
+            (attacked + STEADINESS * drift).backward()
+        if words.requires_grad:
+            words.backward(x.grad)
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["peak"] * _one_cycle(done)
         self._optimizer.step()
+        self._optimizer.zero_grad()
         return float(loss.detach())
-
-    def _encode(self, texts: Ragged) -> Tensor:
-        vectors: Tensor = self._network(self._tensor(texts.padded()), self._tensor(texts.lengths))[
-            0
-        ]
-        return vectors
-
-    def _tensor(self, array: Any) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
 
     def _save(self) -> None:
         state = {
@@ -158,8 +191,13 @@ class Trainer:
         checkpoint.write(self._state_path, STATE, state)
 
 
-def _rate(done: float) -> float:
-    """One cycle: up in a straight line, then down along a cosine."""
+def _inputs(texts: Ragged, device: torch.device) -> tuple[Tensor, Tensor]:
+    ids, lengths = (torch.as_tensor(a, device=device) for a in (texts.padded(), texts.lengths))
+    return ids, lengths
+
+
+def _one_cycle(done: float) -> float:
+    """Up in a straight line, then down along a cosine."""
     if done < WARM_UP:
-        return PEAK_RATE * done / WARM_UP
-    return PEAK_RATE * (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+        return done / WARM_UP
+    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2

@@ -1,4 +1,7 @@
-"""SBA: a Siamese BiLSTM with attention, scored by Pearson correlation (Xu and Feng)."""
+"""SBA: a Siamese BiLSTM with attention, scored by Pearson correlation (Xu and Feng).
+
+Att-BiLSTM (Zhou et al. 2016) classifies one text with the same parts.
+"""
 
 from dataclasses import dataclass
 
@@ -15,36 +18,69 @@ class Sizes:
     embedding: int = 128
     hidden: int = 128  # of each direction
     attention: int = 128
-    dimension: int = 128
+    dimension: int = 128  # of the output: a classifier's number of classes
 
 
-class SBA(nn.Module):
-    """Both texts of a pair go through this one network. Their score is the vectors' dot product."""
+class Network(nn.Module):
+    """Word vectors and a BiLSTM, whose states a subclass sums up."""
 
-    def __init__(self, sizes: Sizes, dropout: float = 0.0) -> None:
+    def __init__(self, sizes: Sizes, dropout: float) -> None:
         super().__init__()
+        self.sizes = sizes
         self.embedding: nn.Module = nn.Embedding(sizes.vocabulary, sizes.embedding)
-        self.bilstm: nn.Module = BiLSTM(sizes.embedding, sizes.hidden)
-        self.attention = nn.Linear(2 * sizes.hidden, sizes.attention)
-        self.context = nn.Linear(sizes.attention, 1, bias=False)
-        self.dense = nn.Linear(2 * sizes.hidden, sizes.dimension)
         self.dropout = nn.Dropout(dropout)
+        self.bilstm: nn.Module = BiLSTM(sizes.embedding, sizes.hidden)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """From ids, padded on the right, to each text's vector and each token's attention."""
-        real = torch.arange(ids.shape[1], dtype=lengths.dtype, device=ids.device) < lengths[:, None]
+        return self.from_words(self.embedding(ids), lengths)
 
-        x = self.dropout(self.embedding(ids))
-        h = self.bilstm(x, real)
+    def from_words(self, x: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        real = torch.arange(x.shape[1], dtype=lengths.dtype, device=x.device) < lengths[:, None]
+        h = self.bilstm(self.dropout(x), real)
+        v, alpha = self.summarize(h, real)
+        return v * real[:, :1], alpha  # a text with no tokens gets the zero vector
 
+    def summarize(self, h: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+
+class SBA(Network):
+    """Both texts of a pair go through this one network. Their score is the vectors' dot product."""
+
+    def __init__(self, sizes: Sizes, dropout: float = 0.0) -> None:
+        super().__init__(sizes, dropout)
+        self.attention = nn.Linear(2 * sizes.hidden, sizes.attention)
+        self.context = nn.Linear(sizes.attention, 1, bias=False)
+        self.dense = nn.Linear(2 * sizes.hidden, sizes.dimension)
+
+    def summarize(self, h: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         u = torch.tanh(self.attention(h))
-        alpha = self.context(u)[..., 0].masked_fill(~real, MASKED).softmax(dim=1) * real
-        s = (alpha[..., None] * h).sum(dim=1)
+        s, alpha = attend(h, self.context(u), real)
+        v = self.dense(s).float()
+        # Pearson's r is the cosine of centred vectors.
+        return functional.normalize(v - v.mean(dim=1, keepdim=True), dim=1), alpha
 
-        v = self.dense(self.dropout(s))
-        # Pearson's r is the cosine of centred vectors. A text with no tokens gets the zero vector.
-        v = functional.normalize(v - v.mean(dim=1, keepdim=True), dim=1)
-        return v * real[:, :1], alpha
+
+class AttBiLSTM(Network):
+    """Its vector holds the probabilities of the classes."""
+
+    def __init__(self, sizes: Sizes, dropout: float = 0.0) -> None:
+        super().__init__(sizes, dropout)
+        self.context = nn.Linear(sizes.hidden, 1, bias=False)
+        self.dense = nn.Linear(sizes.hidden, sizes.dimension)
+
+    def summarize(self, h: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.context.in_features
+        h = self.dropout(h[..., :hidden] + h[..., hidden:])
+        s, alpha = attend(h, self.context(torch.tanh(h)), real)
+        return self.dense(self.dropout(torch.tanh(s))).float().softmax(dim=1), alpha
+
+
+def attend(h: Tensor, logits: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+    """The states, weighted by a softmax over the real tokens, and those weights."""
+    alpha = logits[..., 0].float().masked_fill(~real, MASKED).softmax(dim=1) * real
+    return (alpha[:, None] @ h)[:, 0], alpha
 
 
 class BiLSTM(nn.Module):

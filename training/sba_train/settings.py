@@ -1,12 +1,18 @@
 """The user's choices for a training run."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from numbers import Integral
+from pathlib import Path
+from typing import Any
 
 from sba_infer.errors import InputError, InputTypeError
 from sba_infer.tokenizer import LARGEST_MAX_TOKENS
-from sba_train.calibration import OBJECTIVES
 
+CHOICES = {
+    "task": ("similarity", "classify"),
+    "recipe": ("best", "paper"),
+    "optimize": ("f1", "accuracy"),
+}
 _RANGES = {
     "seed": (0, 2**32 - 1),
     "epochs": (1, 10_000),
@@ -18,23 +24,37 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """None leaves a number to the recipe, or to the model of `init`."""
+
+    task: str = "similarity"
+    recipe: str = "best"
     seed: int = 0
     epochs: int | None = None
     segmenter: str = "auto"
-    min_count: int = 3
-    hidden: int = 128
-    max_tokens: int = 128
+    min_count: int | None = None
+    hidden: int | None = None
+    max_tokens: int | None = None
     optimize: str = "f1"
+    teacher: str | None = None
+    vectors: Path | None = None
+    freeze_vectors: bool = False
+    init: Path | None = None
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
-            if value is None and name == "epochs":
+            if value is None and name != "seed":
                 continue
             if not isinstance(value, Integral):
                 raise InputTypeError(f"{name} must be an int, not {type(value).__name__}.")
             if not least <= int(value) <= most:
                 raise InputError(f"{name} must be from {least} to {most:,}, not {value}.")
             object.__setattr__(self, name, int(value))  # a checkpoint cannot hold NumPy's ints
-        if self.optimize not in OBJECTIVES:
-            raise InputError(f"optimize must be {' or '.join(OBJECTIVES)}, not {self.optimize!r}.")
+        for name, choices in CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+        if self.init and self.vectors:
+            raise InputError("--init brings its own word vectors, so leave out --vectors.")
+
+    def record(self) -> dict[str, Any]:
+        return {k: str(v) if isinstance(v, Path) else v for k, v in asdict(self).items()}

@@ -1,13 +1,13 @@
-"""Word vectors during training: a token's own row, started from skip-gram, plus its parts'."""
+"""Word vectors during training: a token's own row, plus the mean of its parts' rows."""
 
 import zlib
 
 import numpy as np
 import torch
-from gensim.models import Word2Vec
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sba_infer.arrays import Floats
 from sba_infer.tokenizer import CONTINUES, Vocabulary
 from sba_train.normalization import has_chinese
 from sba_train.ragged import Integers, Ragged
@@ -22,15 +22,15 @@ class ComposedEmbedding(nn.Module):
     `table()` adds the rows up, so the exported model has a plain embedding and pays nothing.
     """
 
-    def __init__(self, vocabulary: Vocabulary, size: int) -> None:
+    def __init__(self, vocabulary: Vocabulary, size: int, composed: bool) -> None:
         super().__init__()
         numbers: dict[str | int, int] = {}
         self._parts = Ragged.of(
-            [numbers.setdefault(part, len(numbers)) for part in _parts(token)]
+            [numbers.setdefault(part, len(numbers)) for part in _parts(token) if composed]
             for token in ("",) * vocabulary.first_id + vocabulary.tokens
         )
         self.own = nn.Parameter(SPREAD * torch.randn(vocabulary.size, size))
-        self.shared = nn.Parameter(SPREAD * torch.randn(len(numbers), size))
+        self.shared = nn.Parameter(SPREAD * torch.randn(max(len(numbers), 1), size))
 
     def forward(self, ids: Tensor) -> Tensor:
         distinct, places = ids.unique(return_inverse=True)
@@ -41,15 +41,11 @@ class ComposedEmbedding(nn.Module):
         return self._rows(np.arange(len(self.own)))
 
     @torch.no_grad()
-    def start_from_skip_gram(self, texts: Ragged, seed: int) -> None:
-        sentences = [text.tolist() for text in texts]
-        # One worker, because with more the result depends on how the threads interleave.
-        learned = Word2Vec(
-            sentences, vector_size=self.own.shape[1], sg=1, min_count=1, workers=1, seed=seed
-        ).wv
-        vectors = torch.from_numpy(learned.vectors - learned.vectors.mean(axis=0))
-        if vectors.any():
-            self.own[learned.index_to_key] = (vectors * SPREAD / vectors.std()).to(self.own.device)
+    def start_from(self, ids: list[int], vectors: Floats, alone: bool) -> None:
+        """With `alone`, the parts start at zero, so that those tokens have just these vectors."""
+        self.own[ids] = torch.tensor(vectors, dtype=self.own.dtype, device=self.own.device)
+        if alone:
+            self.shared.zero_()
 
     def _rows(self, ids: Integers) -> Tensor:
         parts = self._parts.take(ids)

@@ -36,10 +36,7 @@ _PAGE = """\
 def check_report(out: Path) -> None:
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is a folder or a device, and the report is a file.")
-    try:
-        check_target(out, "a report of sba evaluate", _is_report)
-    except InputError as error:
-        raise InputError(str(error).replace("another --out.", "another --report.")) from None
+    check_target(out, "a report of sba evaluate", _is_report, "--report")
 
 
 def save_report(

@@ -1,0 +1,71 @@
+"""The public data sets, each as training, validation and test rows."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sba_infer.errors import InputError
+from sba_infer.tables import Pair, ReadOptions, read_classes
+from sba_infer.tables.supervision import Supervision, read_supervision
+
+ENTITY_TAGS = ("<e1>", "</e1>", "<e2>", "</e2>")
+
+
+class Splits(NamedTuple):
+    training: Supervision
+    validation: Supervision | None  # None lets training set a part aside
+    test: list[Pair]
+
+
+def read_semeval(path: Path) -> list[Pair]:
+    """Each sentence, with its entity tags, and its relation."""
+    records = re.findall(r'^\d+\t"(.*)"\s*\n(\S+)', path.read_text(encoding="utf-8"), re.MULTILINE)
+    if not records:
+        raise InputError(f"{path} has no records of SemEval-2010 Task 8.")
+    return [Pair(sentence, relation, None) for sentence, relation in records]
+
+
+def _pairs(path: Path) -> Supervision:
+    return read_supervision(path, ReadOptions(), may_be_texts=False)
+
+
+def _at_random(data: Supervision, share: float) -> Splits:
+    rows = [data.rows[i] for i in np.random.default_rng(0).permutation(len(data.rows))]
+    cut = round(share * len(rows))
+    return Splits(Supervision(data.kind, rows[:cut]), None, rows[cut:])
+
+
+def _given(folder: Path, training: str, validation: str, test: str) -> Splits:
+    return Splits(
+        _pairs(folder / training), _pairs(folder / validation), _pairs(folder / test).rows
+    )
+
+
+def _waimai(data: Path) -> Splits:
+    rows = [Pair(*row, None) for row in read_classes(data / "waimai/waimai_10k.csv")]
+    return _at_random(Supervision("groups", rows), 0.8)
+
+
+def _semeval(data: Path) -> Splits:
+    training, test = (data / "semeval2010" / n for n in ("TRAIN_FILE.TXT", "TEST_FILE_FULL.TXT"))
+    return Splits(Supervision("groups", read_semeval(training)), None, read_semeval(test))
+
+
+def _sts(data: Path, language: str) -> Splits:
+    return _given(data / "stsb", *(f"stsb-{language}-{p}.csv" for p in ("train", "dev", "test")))
+
+
+SETS: dict[str, Callable[[Path], Splits]] = {
+    "atec": lambda data: _at_random(_pairs(data / "atec/atec_nlp_sim_train.csv"), 0.7),
+    "quora-7:3": lambda data: _at_random(_pairs(data / "quora/train.tsv"), 0.7),
+    "quora": lambda data: _given(data / "quora", "train.tsv", "dev.tsv", "test.tsv"),
+    "lcqmc": lambda data: _given(data / "lcqmc", "train.tsv", "dev.tsv", "test.tsv"),
+    "bq": lambda data: _given(data / "bq", "train_part.csv", "dev.csv", "test.csv"),
+    "stsb-en": lambda data: _sts(data, "en"),
+    "stsb-zh": lambda data: _sts(data, "zh"),
+    "waimai": _waimai,
+    "semeval": _semeval,
+}

@@ -1,0 +1,69 @@
+"""Which runs there are."""
+
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sba_bench.experiments.baselines import NETWORKS
+from sba_train.settings import Settings
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+TF_IDF, SVM, TRANSFORMER, AVERAGE = "TF-IDF", "TF-IDF and SVM", "MiniLM", "Word-vector average"
+
+# Every network of a comparison gets these few epochs, so that all of it runs in an hour.
+COMPARISON_EPOCHS = {"atec": 3, "quora-7:3": 2}
+SEEDS = {"atec": 3, "quora-7:3": 1}
+
+
+@dataclass(frozen=True)
+class Run:
+    table: str  # comparison, or defaults
+    data: str
+    model: str
+    settings: Settings = field(default_factory=Settings)
+    variant: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.model}, {self.variant}" if self.variant else self.model
+
+    @property
+    def name(self) -> str:
+        words = f"{self.table} {self.data} {self.label} {self.settings.seed}"
+        return re.sub(r"\W+", "-", words.lower())
+
+
+def every_run(english_vectors: Path | None) -> list[Run]:
+    classify = Settings(task="classify")
+    semeval = replace(
+        classify, vectors=english_vectors, teacher=None if english_vectors else MINILM
+    )
+    runs = [
+        *(Run("defaults", d, m) for d in ("atec", "quora") for m in ("SBA", AVERAGE, TF_IDF)),
+        Run("defaults", "atec", "SBA", Settings(segmenter="chars"), "characters"),
+        Run("defaults", "quora", "SBA", Settings(teacher=MINILM), "with a teacher"),
+        Run("defaults", "quora", TRANSFORMER),
+        *(
+            Run("defaults", d, m)
+            for d in ("lcqmc", "bq", "stsb-en", "stsb-zh")
+            for m in ("SBA", TF_IDF)
+        ),
+        Run("defaults", "waimai", "Att-BiLSTM", classify),
+        Run("defaults", "waimai", SVM, classify),
+        Run(
+            "defaults",
+            "semeval",
+            "Att-BiLSTM",
+            semeval,
+            "word vectors" if english_vectors else "with a teacher",
+        ),
+    ]
+    for data, epochs in COMPARISON_EPOCHS.items():
+        runs += [Run("comparison", data, TF_IDF), Run("comparison", data, TRANSFORMER)]
+        for seed in range(SEEDS[data]):
+            settings = Settings(seed=seed, epochs=epochs)
+            runs += [Run("comparison", data, model, settings) for model in NETWORKS]
+            paper = Settings(seed=seed, recipe="paper", epochs=epochs)
+            runs.append(Run("comparison", data, "SBA", paper, "paper's recipe"))
+    return runs

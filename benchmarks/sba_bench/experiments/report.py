@@ -1,0 +1,86 @@
+"""The kept results as Markdown tables and as plots."""
+
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean, stdev
+
+from matplotlib.figure import Figure
+
+from sba_bench.experiments.plan import Run
+from sba_bench.experiments.runs import Result
+from sba_bench.experiments.speeds import NATIVE
+
+Rows = dict[tuple[str, str], list[Result]]  # by data set and model, a result for each seed
+
+_QUALITY = {"Accuracy": "accuracy", "F1": "f1", "Pearson r": "pearson", "AUC": "auc"}
+_COLUMNS = {
+    "comparison": {**_QUALITY, "Top 10": "recall_at_10", "Training accuracy": "training_accuracy"},
+    "defaults": {
+        **_QUALITY,
+        "Spearman": "spearman",
+        "Top 10": "recall_at_10",
+        "Macro-F1": "macro_f1",
+        "Tokens": "tokens",
+        "CPU minutes": "cpu_minutes",
+    },
+}
+_PROBES = {kind.capitalize(): kind for kind in ("negation", "number", "swap", "paraphrase")}
+
+
+def grouped(results: dict[Run, Result], table: str) -> Rows:
+    rows = defaultdict(list)
+    for run, result in results.items():
+        if run.table == table:
+            rows[run.data, run.label].append(result)
+    return dict(sorted(rows.items(), key=lambda item: item[0][0]))
+
+
+def tables(results: dict[Run, Result]) -> str:
+    probed = {
+        key: found
+        for table in ("comparison", "defaults")
+        for key, found in grouped(results, table).items()
+        if (table, key[0]) in (("defaults", "atec"), ("defaults", "quora"), ("defaults", "lcqmc"))
+        or key == ("atec", "MiniLM")
+    }
+    parts = [(table, grouped(results, table), columns) for table, columns in _COLUMNS.items()]
+    parts.append(("share of probes called a match", dict(sorted(probed.items())), _PROBES))
+    return "\n".join(f"## {title.capitalize()}\n\n{_table(r, c)}" for title, r, c in parts)
+
+
+def _table(rows: Rows, columns: dict[str, str]) -> str:
+    lines = [["Set", "Model", *columns], ["---"] * (len(columns) + 2)]
+    lines += [[*key, *(_cell(found, c) for c in columns.values())] for key, found in rows.items()]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def _cell(results: list[Result], key: str) -> str:
+    """The mean over the seeds, and their standard deviation."""
+    values = [result[key] for result in results if result.get(key) is not None]
+    if not values:
+        return ""
+    mean = f"{fmean(values):.{1 if key in ('tokens', 'cpu_minutes') else 3}f}"
+    return f"{mean} ± {stdev(values):.3f}" if len(values) > 1 else mean
+
+
+def plot(rows: Rows, speeds: dict[str, dict[str, float]], path: Path) -> None:
+    """For each data set, the training curves of the first seed, and quality against speed."""
+    figure = Figure(figsize=(12, 4.2 * len(speeds)), layout="constrained")
+    for (data, rates), (curves, front) in zip(
+        speeds.items(), figure.subplots(len(speeds), 2, squeeze=False), strict=True
+    ):
+        models = {label: found for (name, label), found in rows.items() if name == data}
+        for number, (label, found) in enumerate([*models.items(), (NATIVE, models["SBA"])]):
+            style = {"label": label, "color": f"C{number}", "marker": "os^vD<>pP*"[number % 10]}
+            if label != NATIVE and (history := found[0].get("history")):
+                curves.plot(range(1, len(history) + 1), [e["auc"] for e in history], **style)
+            if label in rates:
+                front.plot(rates[label], fmean(r["auc"] for r in found), ls="", ms=9, **style)
+        curves.set(title=f"{data}: training", xlabel="Epoch", ylabel="Validation AUC")
+        curves.locator_params(axis="x", integer=True)
+        front.set(title=f"{data}: quality against speed", ylabel="Test AUC", xscale="log")
+        front.set_xlabel("Texts a second on one thread")
+        for axes in (curves, front):
+            axes.grid(alpha=0.3)
+            axes.legend(fontsize="small")
+    figure.savefig(path, dpi=90)

@@ -1,0 +1,33 @@
+"""`sba classify`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
+from sba_infer.cli.display import print_rows, progress
+from sba_infer.model import Model
+from sba_infer.tables import ReadOptions, read_texts
+from sba_infer.texts import blocks
+
+
+@click.command(cls=Command)
+@model_options
+@click.argument("texts", metavar="[TEXT]...", nargs=-1)
+@click.option("--data", type=PATH, help="A file of texts, or - for standard input.")
+@reading_options
+@json_option
+def classify(
+    model: Model, texts: tuple[str, ...], data: Path | None, reading: ReadOptions, as_json: bool
+) -> None:
+    """Give each text's class, with a model trained with --task classify."""
+    if bool(texts) == bool(data):
+        raise click.UsageError("Give either texts, each in quotes, or --data FILE.")
+    given = progress(read_texts(data, reading), "texts", not sys.stdout.isatty()) if data else texts
+    rows = (
+        {"label": label, "probability": probability, "text": text}
+        for block in blocks(given)
+        for text, (label, probability) in zip(block, model.classify(block), strict=True)
+    )
+    print_rows(rows, as_json)

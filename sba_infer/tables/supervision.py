@@ -1,0 +1,65 @@
+"""A training file, whose columns tell what kind of supervision it holds."""
+
+from typing import Literal, NamedTuple
+
+from sba_infer.tables.columns import choose_columns, unnumbered_columns
+from sba_infer.tables.readers import Pair, classes_in, pairs_in, texts_in
+from sba_infer.tables.rows import column
+from sba_infer.tables.source import DataPath
+from sba_infer.tables.table import ReadOptions, Table, open_table
+from sba_infer.tables.values import parse_grade
+
+Kind = Literal["labelled pairs", "graded pairs", "matching pairs", "groups", "texts"]
+
+
+class Supervision(NamedTuple):
+    kind: Kind
+    rows: list[Pair]  # for groups, a text and its group; for texts, a text and nothing
+
+
+def read_supervision(path: DataPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
+    with open_table(path, options, may_be_prose=may_be_texts) as table:
+        kind = _kind(table)
+        if kind == "texts":
+            return Supervision(kind, [Pair(text, "", None) for text in texts_in(table) if text])
+        if kind == "groups":
+            return Supervision(kind, [Pair(*row, None) for row in classes_in(table)])
+        if kind == "matching pairs":
+            return Supervision(kind, list(pairs_in(table, "ignored")))
+        return Supervision(
+            kind, list(pairs_in(table, "graded" if kind == "graded pairs" else "binary"))
+        )
+
+
+def are_grades(labels: list[float]) -> bool:
+    """Whether numbers other than 0 and 1 are the rule. A stray one is a bad label."""
+    others = [label for label in labels if label not in (0, 1)]
+    return len(others) >= len(labels) / 10 and (len(others) >= 10 or len(set(others)) > 1)
+
+
+def repeats_like_groups(cells: list[str]) -> bool:
+    return len(set(cells)) <= 0.7 * len(cells)
+
+
+def _kind(table: Table) -> Kind:
+    columns = unnumbered_columns(table)
+    roles = {role for _, role in columns}
+    cells = [column(table.sample, position) for position, _ in columns]
+    if len(columns) == 1:
+        return "texts"
+    if len(columns) == 2:
+        if roles == {"first", "second"}:
+            return "matching pairs"
+        named = roles & {"class", "label", "answer"}
+        return "groups" if named or any(map(repeats_like_groups, cells)) else "matching pairs"
+    if roles & {"class", "answer"} and not roles & {"label", "score", "second"}:
+        return "groups"
+    if {"first", "second"} <= roles and not roles & {"label", "score", None}:
+        return "matching pairs"
+    return "graded pairs" if are_grades(_sampled_grades(table)) else "labelled pairs"
+
+
+def _sampled_grades(table: Table) -> list[float]:
+    label = choose_columns(table, 2, "binary").label
+    assert label is not None
+    return [g for cell in column(table.sample, label) if (g := parse_grade(cell)) is not None]

@@ -1,0 +1,133 @@
+"""Each kind of data that users have gives a model with a usable threshold."""
+
+import csv
+from collections import Counter
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+
+from sba_infer import SbaError
+from sba_infer.tables import Pair, ReadOptions
+from sba_infer.tables.supervision import Supervision
+from sba_train.dataset import gather
+from sba_train.examples import faq, faq_pairs
+from sba_train.pairing import labelled_pairs
+from sba_train.pairs import is_match, texts_of
+from sba_train.teacher import Teacher
+
+
+def write(path, rows):
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter="\t").writerows(rows)
+    return path
+
+
+def rows_of(kind, phrasings):
+    if kind == "groups":
+        return [(p.text, p.intent) for p in phrasings]
+    if kind == "texts":
+        return [(p.text,) for p in phrasings]
+    pairs = faq_pairs(phrasings)[::3]
+    if kind == "matching pairs":
+        return [(a.text, b.text) for a, b in pairwise(phrasings) if a.intent == b.intent]
+    if kind == "graded pairs":
+        return [(a, b, 3.6 * y + row % 8 / 5) for row, (a, b, y) in enumerate(pairs)]
+    return pairs
+
+
+@pytest.fixture(scope="module")
+def teacher(tmp_path_factory, english):
+    """A real sentence-transformers model that needs no download: it counts words."""
+    library = pytest.importorskip("sentence_transformers")
+    words = Counter(word for p in english for word in p.text.lower().strip("?.!").split())
+    weights = {word: float(np.log(len(english) / count)) for word, count in words.items()}
+    bag = library.sentence_transformer.modules.BoW(sorted(words), weights)
+    library.SentenceTransformer(modules=[bag]).save(str(folder := tmp_path_factory.mktemp("bag")))
+    return folder
+
+
+@pytest.mark.parametrize(
+    "kind", ["labelled pairs", "graded pairs", "matching pairs", "groups", "texts"]
+)
+def test_the_kind_is_told_from_the_content(tmp_path, english, kind):
+    rows = rows_of(kind, english)
+    path = write(tmp_path / "data", rows)
+    for data in (rows, path):
+        found = gather(data, "data", ReadOptions(), "similarity", teacher=True)
+        assert (found.kind, len(found.rows)) == (kind, len(rows))
+
+
+@pytest.mark.parametrize(
+    ("header", "kind"), [(("question", "answer"), "groups"), (("text1", "text2"), "matching pairs")]
+)
+def test_a_header_outranks_the_content(tmp_path, header, kind):
+    rows = [("a b", "c d"), ("e f", "g h")] if kind == "groups" else [("a b", "c"), ("d", "c")] * 3
+    path = write(tmp_path / "data", [header, *rows])
+    assert gather(path, "data", ReadOptions(), "similarity", teacher=False).kind == kind
+
+
+@pytest.mark.parametrize("kind", ["graded pairs", "matching pairs", "groups"])
+def test_the_threshold_separates_unseen_phrasings(trained, kind):
+    chinese = [phrasing for phrasing in faq() if phrasing.language == "zh"]
+    seen, unseen = [p for row, p in enumerate(chinese) if row % 4], chinese[::4]
+    _, model = trained(rows_of(kind, seen), epochs=2 if kind == "groups" else 4, hidden=128)
+    same, unrelated = (
+        np.mean(model.match(*zip(*pairs, strict=True)))
+        for pairs in (
+            [(a.text, b.text) for a in unseen for b in seen if a.intent == b.intent],
+            [(a.text, b.text) for a, b in combinations(unseen, 2) if a.topic != b.topic],
+        )
+    )
+    assert same > 0.4
+    assert unrelated < 0.1
+
+
+def test_pairs_made_from_groups_are_right_and_hold_texts_out(english):
+    intents = {p.text: p.intent for p in english}
+    data = Supervision("groups", [Pair(*row, None) for row in intents.items()])
+    training, validation = labelled_pairs(data, None, 0, None)
+    assert all(is_match(p) == (intents[p.a] == intents[p.b]) for p in training + validation)
+    assert not {pair.a for pair in validation} & set(texts_of(training))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("a b", "c", 1), ("d", "e f", 0), ("g", "h", 2), ("i", "j", 0)], "is not 0 or 1"),
+        ([("good food", 1), ("bad food", 0), ("so tasty", 1), ("too cold", 0)], "--task classify"),
+        ([("one text", "same"), ("another", "same"), ("a third", "same")], "only one class"),
+        ([("just a text",), ("and another",)], "--teacher|two texts"),
+    ],
+)
+def test_data_that_cannot_teach_is_refused(tmp_path, rows, message):
+    for data in (rows, write(tmp_path / "data", rows)):
+        with pytest.raises(SbaError, match=message):
+            gather(data, "data", ReadOptions(), "similarity", teacher=False)
+
+
+def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
+    texts = [p.text for p in english]
+    checkpoint, model = trained(
+        [(text,) for text in texts[::2]], teacher=teacher, epochs=6, hidden=128
+    )
+    theirs, ours = Teacher(str(teacher)).encode(texts[1::2]), model.encode(texts[1::2])
+    apart = np.triu_indices(len(ours), 1)
+    assert np.corrcoef((theirs @ theirs.T)[apart], (ours @ ours.T)[apart])[0, 1] > 0.7
+    assert checkpoint.validation["auc"] > 0.8
+    assert model.match("cancel my order", ["please cancel my order", "warranty"]).tolist() == [1, 0]
+
+
+def test_a_teacher_is_asked_once_for_each_text(trained, english, teacher, monkeypatch):
+    pairs = rows_of("labelled pairs", english[::3])
+    first, _ = trained(pairs, teacher=teacher)
+    monkeypatch.delattr(Teacher, "run")
+    assert trained(pairs, teacher=teacher)[0].validation == first.validation
+    assert trained(pairs)[0].validation != first.validation
+
+
+def test_a_teacher_that_cannot_be_loaded_is_named(trained, pairs, tmp_path):
+    pytest.importorskip("sentence_transformers")
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(SbaError, match=r"teacher .*empty could not be loaded"):
+        trained(pairs[:50], teacher=tmp_path / "empty")
