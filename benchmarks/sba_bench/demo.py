@@ -9,7 +9,7 @@ from sba_train import train
 from sba_train.examples import faq, faq_pairs
 from sba_train.pkuseg import cache_folder
 
-EPOCHS = 4
+EPOCHS = 3
 HELD_OUT = 5  # one phrasing in this many; pairs of seen texts would flatter the threshold
 
 

@@ -12,7 +12,8 @@ from sba_infer.cli.report import check_report, save_report
 from sba_infer.errors import InputError
 from sba_infer.evaluation import ClassEvaluation, PairEvaluation, evaluate_classes, evaluate_pairs
 from sba_infer.model import Model
-from sba_infer.tables import ReadOptions, read_classes, read_pairs
+from sba_infer.tables import ReadOptions, read_classes
+from sba_infer.tables.supervision import read_labelled_pairs
 
 
 @click.command(cls=Command)
@@ -57,7 +58,7 @@ def evaluate(
         found = evaluate_classes(model, texts, mistakes)
         _print_classes(found, as_json)
     else:
-        pairs = progress(read_pairs(data, reading, labels="graded"), "pairs")
+        pairs = progress(read_labelled_pairs(data, reading), "pairs")
         found = evaluate_pairs(model, pairs, mistakes, min_precision)
         _print_pairs(found, as_json)
     if report:

@@ -1,5 +1,6 @@
-"""A training file, whose columns tell what kind of supervision it holds."""
+"""A file to learn from or to measure on, whose columns tell what kind of supervision it holds."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sba_infer.tables.columns import choose_columns, unnumbered_columns
@@ -26,9 +27,13 @@ def read_supervision(path: DataPath, options: ReadOptions, *, may_be_texts: bool
             return Supervision(kind, [Pair(*row, None) for row in classes_in(table)])
         if kind == "matching pairs":
             return Supervision(kind, list(pairs_in(table, "ignored")))
-        return Supervision(
-            kind, list(pairs_in(table, "graded" if kind == "graded pairs" else "binary"))
-        )
+        return Supervision(kind, list(pairs_in(table, _label_form(table))))
+
+
+def read_labelled_pairs(path: DataPath, options: ReadOptions) -> Iterator[Pair]:
+    """With grades if the file has them, and else with labels that must be 0 or 1."""
+    with open_table(path, options, may_be_prose=False) as table:
+        yield from pairs_in(table, _label_form(table))
 
 
 def are_grades(labels: list[float]) -> bool:
@@ -56,10 +61,11 @@ def _kind(table: Table) -> Kind:
         return "groups"
     if {"first", "second"} <= roles and not roles & {"label", "score", None}:
         return "matching pairs"
-    return "graded pairs" if are_grades(_sampled_grades(table)) else "labelled pairs"
+    return "graded pairs" if _label_form(table) == "graded" else "labelled pairs"
 
 
-def _sampled_grades(table: Table) -> list[float]:
+def _label_form(table: Table) -> Literal["binary", "graded"]:
     label = choose_columns(table, 2, "binary").label
     assert label is not None
-    return [g for cell in column(table.sample, label) if (g := parse_grade(cell)) is not None]
+    grades = [g for cell in column(table.sample, label) if (g := parse_grade(cell)) is not None]
+    return "graded" if are_grades(grades) else "binary"

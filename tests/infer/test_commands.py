@@ -86,6 +86,12 @@ def test_evaluate(sba, bundle, model, data):
     assert {"accuracy", "precision", "recall", "pearson", "spearman"} < figures.keys()
 
 
+def test_evaluate_takes_a_stray_number_for_a_bad_label(sba, bundle, data):
+    with Path("pairs.csv").open("a") as file:
+        file.write("one text,another,2\n")
+    assert "line 302" in sba("evaluate", bundle, "--data", "pairs.csv", status=1).stderr
+
+
 def test_explain(sba, bundle, model):
     result = json.loads(sba("explain", bundle, "cancel my order", "取消", "--json").stdout)
     found = [(entry["token"], entry["weight"]) for entry in result["texts"][0]["tokens"]]

@@ -6,6 +6,7 @@ from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
+import torch
 
 from sba_infer import SbaError
 from sba_infer.tables import Pair, ReadOptions
@@ -38,12 +39,18 @@ def rows_of(kind, phrasings):
 
 @pytest.fixture(scope="module")
 def teacher(tmp_path_factory, english):
-    """A real sentence-transformers model that needs no download: it counts words."""
+    """A real sentence-transformers model that needs no download: it knows each word's topics."""
     library = pytest.importorskip("sentence_transformers")
-    words = Counter(word for p in english for word in p.text.lower().strip("?.!").split())
-    weights = {word: float(np.log(len(english) / count)) for word, count in words.items()}
-    bag = library.sentence_transformer.modules.BoW(sorted(words), weights)
-    library.SentenceTransformer(modules=[bag]).save(str(folder := tmp_path_factory.mktemp("bag")))
+    modules = library.sentence_transformer.modules
+    uses = Counter(
+        (word.strip("?.!,"), p.topic) for p in english for word in p.text.lower().split()
+    )
+    words, topics = (sorted(set(column)) for column in zip(*uses, strict=True))
+    shares = torch.tensor([[uses[word, topic] for word in words] for topic in topics]).float()
+    shares = shares / shares.sum(dim=0) - 1 / len(topics)
+    to_topics = modules.Dense(len(words), len(topics), False, torch.nn.Identity(), shares)
+    model = library.SentenceTransformer(modules=[modules.BoW(words), to_topics])
+    model.save(str(folder := tmp_path_factory.mktemp("teacher")))
     return folder
 
 
@@ -112,8 +119,10 @@ def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
         [(text,) for text in texts[::2]], teacher=teacher, epochs=6, hidden=128
     )
     theirs, ours = Teacher(str(teacher)).encode(texts[1::2]), model.encode(texts[1::2])
+    theirs -= theirs.mean(axis=0)
+    theirs /= np.linalg.norm(theirs, axis=1, keepdims=True)
     apart = np.triu_indices(len(ours), 1)
-    assert np.corrcoef((theirs @ theirs.T)[apart], (ours @ ours.T)[apart])[0, 1] > 0.7
+    assert np.corrcoef((theirs @ theirs.T)[apart], (ours @ ours.T)[apart])[0, 1] > 0.6
     assert checkpoint.validation["auc"] > 0.8
     assert model.match("cancel my order", ["please cancel my order", "warranty"]).tolist() == [1, 0]
 

@@ -100,6 +100,8 @@ def _segmenter(
     choice: str, texts: list[str], earlier: Checkpoint | None
 ) -> tuple[dict[str, str] | None, Tensors | None]:
     if earlier and earlier.segmenter:
+        if choice == "chars":
+            raise InputError("The model of --init uses pkuseg, so leave out --segmenter chars.")
         moved = None if choice in ("auto", earlier.segmenter["name"]) else choice
         return earlier.segmenter, pkuseg.tables(pkuseg.compiled_again(earlier.segmenter, moved))
     if choice == "auto":
