@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 import numpy as np
 import pytest
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sba_infer import SbaError
 from sba_infer.tables import Pair, ReadOptions
@@ -119,10 +120,13 @@ def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
         [(text,) for text in texts[::2]], teacher=teacher, epochs=6, hidden=128
     )
     theirs, ours = Teacher(str(teacher)).encode(texts[1::2]), model.encode(texts[1::2])
-    theirs -= theirs.mean(axis=0)
-    theirs /= np.linalg.norm(theirs, axis=1, keepdims=True)
-    apart = np.triu_indices(len(ours), 1)
-    assert np.corrcoef((theirs @ theirs.T)[apart], (ours @ ours.T)[apart])[0, 1] > 0.6
+    by_words = TfidfVectorizer().fit_transform(texts[1::2]).toarray()
+
+    def agreement(vectors):
+        apart = np.triu_indices(len(vectors), 1)
+        return np.corrcoef((theirs @ theirs.T)[apart], (vectors @ vectors.T)[apart])[0, 1]
+
+    assert agreement(ours) > agreement(by_words) + 0.1
     assert checkpoint.validation["auc"] > 0.8
     assert model.match("cancel my order", ["please cancel my order", "warranty"]).tolist() == [1, 0]
 
