@@ -44,6 +44,12 @@ def _given(folder: Path, training: str, validation: str, test: str) -> Splits:
     )
 
 
+def _few(splits: Splits) -> Splits:
+    """500 of the training pairs, which have to serve for validation too."""
+    few = _at_random(splits.training, 500 / len(splits.training.rows)).training
+    return Splits(few, None, splits.test)
+
+
 def _waimai(data: Path) -> Splits:
     rows = [Pair(*row, None) for row in read_classes(data / "waimai/waimai_10k.csv")]
     return _at_random(Supervision("groups", rows), 0.8)
@@ -63,6 +69,8 @@ SETS: dict[str, Callable[[Path], Splits]] = {
     "quora-7:3": lambda data: _at_random(_pairs(data / "quora/train.tsv"), 0.7),
     "quora": lambda data: _given(data / "quora", "train.tsv", "dev.tsv", "test.tsv"),
     "lcqmc": lambda data: _given(data / "lcqmc", "train.tsv", "dev.tsv", "test.tsv"),
+    "quora-500": lambda data: _few(SETS["quora"](data)),
+    "lcqmc-500": lambda data: _few(SETS["lcqmc"](data)),
     "bq": lambda data: _given(data / "bq", "train_part.csv", "dev.csv", "test.csv"),
     "stsb-en": lambda data: _sts(data, "en"),
     "stsb-zh": lambda data: _sts(data, "zh"),

@@ -46,7 +46,7 @@ def every_run(english_vectors: Path | None) -> list[Run]:
         Run("defaults", "quora", TRANSFORMER),
         *(
             Run("defaults", d, m)
-            for d in ("lcqmc", "bq", "stsb-en", "stsb-zh")
+            for d in ("lcqmc", "bq", "stsb-en", "stsb-zh", "lcqmc-500", "quora-500")
             for m in ("SBA", TF_IDF)
         ),
         Run("defaults", "waimai", "Att-BiLSTM", classify),
