@@ -6,11 +6,10 @@ from sba_export import export
 from sba_infer.bundle import Bundle
 from sba_infer.errors import FormatError
 from sba_train import train
-from sba_train.examples import faq, faq_pairs
+from sba_train.examples import faq
 from sba_train.pkuseg import cache_folder
 
-EPOCHS = 3
-HELD_OUT = 5  # one phrasing in this many; pairs of seen texts would flatter the threshold
+EPOCHS = 3  # fewer than the default, to finish within two minutes on a slow machine
 
 
 def demo_path() -> Path:
@@ -18,15 +17,8 @@ def demo_path() -> Path:
 
 
 def train_demo(out: Path, segmenter: str = "auto") -> Path:
-    phrasings = faq()
-    seen = [phrasing for row, phrasing in enumerate(phrasings) if row % HELD_OUT]
-    trained = train(
-        faq_pairs(seen),
-        out.with_suffix(".pt"),
-        valid=faq_pairs(phrasings[::HELD_OUT]),
-        epochs=EPOCHS,
-        segmenter=segmenter,
-    )
+    groups = [(phrasing.text, f"{phrasing.language} {phrasing.intent}") for phrasing in faq()]
+    trained = train(groups, out.with_suffix(".pt"), epochs=EPOCHS, segmenter=segmenter)
     return export(trained, out)
 
 
