@@ -1,4 +1,4 @@
-"""`train`: checks what it is given, and imports PyTorch only then."""
+"""`train`. It imports PyTorch only when called, so that a plain install can list the command."""
 
 import os
 from dataclasses import dataclass, replace
@@ -77,12 +77,12 @@ def train(
         freeze_vectors=bool(freeze_vectors),
         init=None if init is None else as_path(init, "init"),
     )
+    for package in ("torch", "gensim", "tensorboard"):
+        require(package, "train")
     reading = ReadOptions(columns, encoding, skip_bad_rows)
     given = gather(data, "data", reading, task, teacher is not None)
     held_out = None if valid is None else gather(valid, "valid", reading, task, teacher is not None)
 
-    for package in ("torch", "gensim", "tensorboard"):
-        require(package, "train")
     from sba_train.checkpoint import Checkpoint, is_checkpoint
     from sba_train.corpus import prepare
     from sba_train.recipe import checkpoint_of, fit
