@@ -37,10 +37,13 @@ def read_labelled_pairs(path: DataPath, options: ReadOptions) -> Iterator[Pair]:
 
 
 def are_grades(labels: list[float]) -> bool:
-    """Whether numbers other than 0 and 1 are the rule. A stray one is a bad label."""
+    """Whether numbers other than 0 and 1 are the rule. A stray one is a bad label.
+
+    Labels of -1 and 1 are grades too, however few.
+    """
     others = [label for label in labels if label not in (0, 1)]
     common = len(others) >= len(labels) / 10 and (len(others) >= 10 or len(set(others)) > 1)
-    return common or 0 < len(labels) <= 2 * len(others)
+    return common or len(labels) < 2 * len(others) or set(labels) == {-1, 1}
 
 
 def repeats_like_groups(cells: list[str]) -> bool:

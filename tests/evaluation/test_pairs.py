@@ -41,7 +41,7 @@ def test_an_unreached_precision_offers_no_command(sba, bundle, write):
     ],
 )
 def test_a_precision_that_makes_no_sense_is_refused(sba, bundle, write, label, wanted, message):
-    data = write([("my order", "my parcel", label), ("pay", "refund", 0)])
+    data = write([("my order", "my parcel", label), ("e", "f", label), ("pay", "refund", 0)])
     result = sba("evaluate", bundle, "--data", data, "--min-precision", wanted, status=1)
     assert message in result.stderr
 
