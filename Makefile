@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # The install is editable, so only a change to these files needs another.
 BUILT_FROM := pyproject.toml constraints.txt CMakeLists.txt $(wildcard sba_infer/native/*)
-EXTRAS := train,cpu,tables,teacher,peers,dev
+EXTRAS := train,cpu,tables,teacher,serve,ray,peers,dev
 # NVIDIA's builder runs without a GPU, and the tests check our calls against TensorRT's bindings.
 ifeq ($(shell uname -sm),Linux x86_64)
 EXTRAS := $(EXTRAS),rtx
