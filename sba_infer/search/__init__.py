@@ -1,0 +1,1 @@
+"""Finding texts that mean the same among many: the index, and de-duplication."""
