@@ -1,0 +1,184 @@
+"""The bodies of requests and responses. Requests are checked by these; all are documented."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+# Stopping at the first bad element keeps a body of a million of them cheap.
+Texts = Annotated[list[str], Field(fail_fast=True)]
+Pair = Annotated[Texts, Field(min_length=2, max_length=2)]
+Score = Annotated[float, Field(ge=-1, le=1, description="Pearson's r, from -1 to 1.")]
+Truncated = Annotated[bool, Field(description="Whether a text was cut at max_tokens.")]
+
+
+class Body(BaseModel):
+    """A request."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+    def all_texts(self) -> list[str]:
+        raise NotImplementedError
+
+    def place(self, position: int) -> str:
+        """Where in the body the text at this position of `all_texts` is."""
+        return f"{next(iter(type(self).model_fields))}[{position}]"
+
+
+class ScoreRequest(Body):
+    pairs: list[Pair] = Field(
+        fail_fast=True,
+        description="Pairs of texts.",
+        examples=[[["How do I get a refund?", "I want my money back"]]],
+    )
+    attention: bool = Field(False, description="Also give each token's attention weight.")
+
+    def all_texts(self) -> list[str]:
+        return [text for pair in self.pairs for text in pair]
+
+    def place(self, position: int) -> str:
+        return f"pairs[{position // 2}][{position % 2}]"
+
+
+def _as_texts(given: object) -> object:
+    if isinstance(given, str):
+        return [given]
+    if not isinstance(given, list):
+        raise ValueError("must be a string or an array of strings")
+    first = given[0] if given else None
+    if type(first[0] if first and isinstance(first, list) else first) is int:
+        raise ValueError("holds token ids, which belong to another tokenizer. Send the texts")
+    return given
+
+
+class EmbeddingsRequest(Body):
+    model_config = ConfigDict(extra="ignore")  # clients add fields of their own
+
+    input: Annotated[Texts, BeforeValidator(_as_texts, json_schema_input_type=str | list[str])] = (
+        Field(description="A text or several. Token ids are refused.", examples=["怎么退款"])
+    )
+    model: str | None = Field(None, description="Ignored: the server has one model.")
+    encoding_format: Literal["float", "base64"] | None = Field(
+        "float", description="base64 holds little-endian 32-bit floats."
+    )
+    dimensions: int | None = Field(None, description="If given, the model's own dimension.")
+
+    def all_texts(self) -> list[str]:
+        return self.input
+
+
+class SearchRequest(Body):
+    queries: Texts = Field(description="The texts to look up.", examples=[["where is my parcel"]])
+    top_k: int = Field(5, ge=1, le=1000, description="The most hits for each query.")
+    min_score: float | None = Field(
+        None,
+        ge=-1,
+        le=1,
+        description="The lowest score of a hit. By default the model's threshold; -1 for any.",
+    )
+
+    def all_texts(self) -> list[str]:
+        return self.queries
+
+
+class ClassifyRequest(Body):
+    texts: Texts = Field(description="The texts to classify.", examples=[["where is my parcel"]])
+
+    def all_texts(self) -> list[str]:
+        return self.texts
+
+
+class TokenWeight(BaseModel):
+    token: str = Field(description="One that starts with ## continues a word.")
+    weight: float = Field(description="A text's weights add up to 1.")
+
+
+class ScoreResult(BaseModel):
+    score: Score
+    match: bool = Field(description="Whether the score reaches the model's threshold.")
+    probability: float = Field(description="The score, calibrated on validation data.")
+    truncated: Truncated
+    attention: list[list[TokenWeight]] = Field(
+        default_factory=list, description="On request: the tokens of each of the two texts."
+    )
+
+
+class ScoreResponse(BaseModel):
+    results: list[ScoreResult] = Field(description="One for each pair, in order.")
+
+
+class Embedding(BaseModel):
+    object: Literal["embedding"]
+    index: int = Field(description="The text's position in the input.")
+    embedding: list[float] | str = Field(description="A dot product of two is their score.")
+    truncated: Truncated
+
+
+class Usage(BaseModel):
+    prompt_tokens: int = Field(description="The tokens that the network read.")
+    total_tokens: int = Field(description="The same number.")
+
+
+class EmbeddingsResponse(BaseModel):
+    object: Literal["list"]
+    data: list[Embedding]
+    model: str = Field(description="The bundle's name.")
+    usage: Usage
+
+
+class Hit(BaseModel):
+    id: int | str
+    text: str
+    score: Score
+    metadata: Any = Field(description="What was stored with the text, such as its answer.")
+
+
+class SearchResult(BaseModel):
+    hits: list[Hit] = Field(description="Best first. Empty means no match.")
+    truncated: Truncated
+
+
+class SearchResponse(BaseModel):
+    results: list[SearchResult] = Field(description="One for each query, in order.")
+
+
+class ClassifyResult(BaseModel):
+    label: str
+    probability: float
+    truncated: Truncated
+
+
+class ClassifyResponse(BaseModel):
+    results: list[ClassifyResult] = Field(description="One for each text, in order.")
+
+
+class Info(BaseModel):
+    model: str = Field(description="The bundle's name.")
+    version: str = Field(description="Of sba-infer.")
+    task: Literal["similarity", "classify"]
+    fingerprint: str = Field(description="Vectors compare only under the same fingerprint.")
+    backend: str
+    precision: str
+    dimension: int
+    threshold: float | None = Field(description="Null for a classifier.")
+    labels: list[str] = Field(description="A classifier's labels.")
+    index_size: int | None = Field(description="The index's entries. Null without an index.")
+    workers: int
+    threads: int = Field(description="Of each worker.")
+    max_tokens: int = Field(description="A text is cut after this many.")
+    max_texts: int = Field(description="In one request. A pair is two.")
+    max_bytes: int = Field(description="In one request's body.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+
+
+class Error(BaseModel):
+    message: str = Field(description="For people.")
+    type: str = Field(description="The kind of error, as OpenAI names it.")
+    param: str | None = Field(description="The field or element at fault, as in pairs[3][1].")
+    code: str = Field(description="For programs: one for each status.")
+
+
+class ErrorResponse(BaseModel):
+    error: Error
