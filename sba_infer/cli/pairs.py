@@ -1,51 +1,72 @@
 """`sba score` and `sba explain`."""
 
+import json
+import os
 import sys
 from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
 
-from sba_infer.bulk import ScoredPair, save_scores, score_pairs
+from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
+from sba_infer.cli.bulk import data_paths, runner_options
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import print_figures, print_json, print_rows, print_table, progress
+from sba_infer.cli.display import cell, print_figures, print_json, print_table, printable, progress
+from sba_infer.jobs.runners import LocalRunner, Runner
+from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
 from sba_infer.model import Model
-from sba_infer.tables import Pair, ReadOptions, read_pairs
+from sba_infer.tables import ReadOptions
+
+_PRINTED = ("score", "match", "probability", "text1", "text2")
 
 
 @click.command(cls=Command)
-@model_options
+@runner_options
 @click.argument("texts", metavar="[TEXT TEXT]", nargs=-1)
-@click.option("--data", type=PATH, help="A file of pairs, or - for standard input.")
+@click.option(
+    "--data",
+    type=PATH,
+    metavar="PATH...",
+    multiple=True,
+    help="Files or folders of pairs, or - for standard input.",
+)
 @click.option("--out", type=PATH, help="Write the scores to a .csv, .tsv or .jsonl file.")
 @reading_options
 @json_option
 def score(
-    model: Model,
+    runner: Runner,
     texts: tuple[str, ...],
-    data: Path | None,
+    data: tuple[Path, ...],
     out: Path | None,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Score two texts, or each pair in a file."""
-    if len(texts) != (0 if data else 2):
+    """Score two texts, or each pair in files."""
+    if len(texts) != 2 and not data:
         raise click.UsageError("Give either two texts, each in quotes, or --data FILE.")
-    pairs: Iterable[Pair]
+    if data and (absent := [t for t in texts if t != "-" and not os.access(t, os.F_OK)]):
+        raise click.UsageError(
+            f"{printable(absent[0])} is not a file. Give either two texts or --data, not both."
+        )
+    pairs: Iterable[Row] = [texts]
     if data:
-        pairs = read_pairs(data, reading, labels="ignored")
+        pairs = pairs_of(list_shards(data_paths(data, texts), out), reading)
         pairs = progress(pairs, "pairs", shown=bool(out) or not sys.stdout.isatty())
-    else:
-        pairs = [Pair(texts[0], texts[1], None)]
-    rows = score_pairs(model, pairs)
 
     if out:
-        count = save_scores(rows, out, as_json=as_json, source=data)
+        count = score_to_file(runner, pairs, out, as_json)
         click.echo(f"Wrote {count:,} scores to {out}.", err=True)
-    elif not data:
-        print_figures(_verdict(next(rows)), as_json)
+    elif data:
+        header = "" if as_json else "\t".join(_PRINTED) + "\n"
+        with closing(runner.run(partial(_lines, as_json), in_blocks(pairs))) as chunks:
+            for chunk in chunks:
+                click.echo(header + chunk.data.decode(), nl=False)
+                header = ""
     else:
-        print_rows((_verdict(r) | {"text1": r.text1, "text2": r.text2} for r in rows), as_json)
+        assert isinstance(runner, LocalRunner)  # --ray needs --data
+        print_figures(_verdict(next(score_pairs(runner.model, pairs))), as_json)
 
 
 @click.command(cls=Command)
@@ -59,7 +80,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     weights = [model.explain(each) for each in texts]
     verdict: dict[str, object] = {}
     if other is not None:
-        verdict = _verdict(next(score_pairs(model, [Pair(text, other, None)])))
+        verdict = _verdict(next(score_pairs(model, [(text, other)])))
     elif model._labels:
         verdict = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
@@ -79,3 +100,12 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
 
 def _verdict(row: ScoredPair) -> dict[str, object]:
     return {"score": row.score, "match": row.match, "probability": row.probability}
+
+
+def _lines(as_json: bool, model: Model, block: Block) -> bytes:
+    rows = ({name: getattr(row, name) for name in _PRINTED} for row in score_pairs(model, block))
+    if as_json:
+        lines = [printable(json.dumps(row, ensure_ascii=False)) for row in rows]
+    else:
+        lines = ["\t".join(map(cell, row.values())) for row in rows]
+    return "\n".join([*lines, ""]).encode()
