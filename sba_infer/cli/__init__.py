@@ -8,6 +8,8 @@ from sba_infer.cli.bulk import encode
 from sba_infer.cli.classify import classify
 from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
+from sba_infer.cli.search import dedup, index, search
+from sba_infer.cli.serve import serve
 
 _GROUP = "sba_infer.commands"
 
@@ -24,7 +26,10 @@ class _Commands(click.Group):
         return next((point.load() for point in entry_points(group=_GROUP, name=cmd_name)), None)
 
 
-@click.group(cls=_Commands, commands=[classify, encode, evaluate, explain, score])
+@click.group(
+    cls=_Commands,
+    commands=[classify, dedup, encode, evaluate, explain, index, score, search, serve],
+)
 @click.version_option(package_name="sba-infer")
 def main() -> None:
     """Tell whether two short texts, Chinese or English, mean the same.

@@ -67,7 +67,7 @@ class _Sieve:
         fresh = tuple(text for text in dict.fromkeys(texts) if text not in self._by_text)
         rows = {text: row for row, text in enumerate(fresh)}
         vectors, has_tokens = self._encode(fresh)
-        comparable = vectors.any(axis=1).tolist()
+        comparable = np.count_nonzero(vectors, axis=1).tolist()
         earlier = list(nearest(vectors, self._vectors, _NONE_HIDDEN, 1, self._threshold))
         close = vectors @ vectors.T >= self._threshold - SLACK
         places = np.full(len(fresh), -1)  # the position at which each fresh text was kept

@@ -28,8 +28,8 @@ class State(NamedTuple):
     @classmethod
     def of(cls, vectors: Floats, entries: list[Entry], next_id: int) -> Self:
         """Takes over `vectors` and `entries`."""
-        vectors, blank = (np.require(a, requirements="CO") for a in (vectors, _blank(vectors)))
-        return cls(vectors, entries, blank, len(entries), next_id)
+        vectors = np.require(vectors, requirements=["C", "O"])
+        return cls(vectors, entries, _blank(vectors).copy(), len(entries), next_id)
 
     def adding(self, vectors: Floats, entries: Sequence[Entry]) -> "State":
         end = len(self.vectors)
@@ -62,7 +62,10 @@ def _blank(vectors: Floats) -> Rows:
 
 
 def extended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
-    """`array` and then `more`: in the room that an earlier call left after `array`, if it can."""
+    """`array` and then `more`: in the room that an earlier call left after `array`, if it can.
+
+    `array` either owns its memory or is the latest result of this function.
+    """
     if not len(more):
         return array
     end = len(array) + len(more)

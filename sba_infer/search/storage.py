@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sba_infer.arrays import Floats
-from sba_infer.bundle import check_version, sha256
+from sba_infer.bundle import check_version, is_unaltered, sha256, with_checksum
 from sba_infer.errors import FormatError
 from sba_infer.model import Model
 from sba_infer.publish import check_target, new_folder
@@ -57,7 +57,7 @@ def write(path: Path, model: Model, state: State, rows: Sequence[int]) -> None:
             "next_id": state.next_id,
             "files": {name: _described(draft / name) for name in (VECTORS, ENTRIES)},
         }
-        (draft / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+        (draft / MANIFEST).write_bytes(with_checksum(manifest))
 
 
 def read(path: Path, model: Model) -> State:
@@ -68,7 +68,7 @@ def read(path: Path, model: Model) -> State:
         except FormatError:
             # A save may have swapped a new index in between two of our reads.
             stale, manifest = manifest, _read_manifest(path)
-            if repr(manifest) == repr(stale):
+            if manifest["checksum"] == stale["checksum"]:
                 raise
 
 
@@ -98,6 +98,9 @@ def _read_manifest(path: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise FormatError(f"{path} is not an index: its {MANIFEST} is another program's.")
     check_version(path / MANIFEST, manifest.get("format_version"), VERSION)
+    with _blaming(path / MANIFEST):
+        if not is_unaltered(manifest):
+            raise ValueError("its values do not match its checksum")
     return manifest
 
 
