@@ -22,6 +22,7 @@ _DTYPES = {
     "U32": "<u4",
     "U64": "<u8",
 }
+_MOST_AXES = 8
 
 
 def map_tensors(file: BinaryIO) -> Tensors:
@@ -33,15 +34,21 @@ def map_tensors(file: BinaryIO) -> Tensors:
     data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     start = 8 + int.from_bytes(data[:8], "little")
     try:
-        return {
-            name: np.frombuffer(
-                data,
-                _DTYPES[entry["dtype"]],
-                math.prod(entry["shape"]),
-                start + entry["data_offsets"][0],
-            ).reshape(entry["shape"])
-            for name, entry in json.loads(data[8:start]).items()
-            if name != "__metadata__"
-        }
+        header = json.loads(data[8:start])
+        header.pop("__metadata__", None)
+        return {name: _view(data, start, name, entry) for name, entry in header.items()}
     except (AttributeError, LookupError, OverflowError, RecursionError, TypeError) as error:
         raise ValueError("its header is not that of a safetensors file") from error
+
+
+def _view(data: mmap.mmap, start: int, name: str, entry: dict[str, Any]) -> NDArray[Any]:
+    dtype, shape = np.dtype(_DTYPES[entry["dtype"]]), entry["shape"]
+    begin, end = entry["data_offsets"]
+    if not (
+        all(type(number) is int and number >= 0 for number in (*shape, begin, end))
+        and len(shape) <= _MOST_AXES
+        and begin + math.prod(shape) * dtype.itemsize == end <= len(data) - start
+        and (start + begin) % dtype.itemsize == 0  # the native core reads whole values in place
+    ):
+        raise ValueError(f"its header gives {name!r} an impossible shape or place")
+    return np.frombuffer(data, dtype, math.prod(shape), start + begin).reshape(shape)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from sba_infer.arrays import Tensors, map_tensors
-from sba_infer.errors import FormatError, InputTypeError
-from sba_infer.tokenizer import Tokenizer, Vocabulary
+from sba_infer.errors import FormatError, InputTypeError, one_line
+from sba_infer.publish import set_aside
+from sba_infer.tokenizer import LARGEST_MAX_TOKENS, Tokenizer, Vocabulary
 
 FORMAT = "sba-bundle"
 VERSION = 1
@@ -25,6 +26,8 @@ SEGMENTER = "segmenter.safetensors"
 GRAPH = "model.onnx"
 GRAPHS = {"fp32": GRAPH, "fp16": "model.fp16.onnx"}
 ENGINES = "engines"  # a folder, which sba-build makes
+
+_SIZES = ("vocabulary", "embedding", "hidden", "attention", "dimension")
 
 StrPath = str | os.PathLike[str]
 
@@ -39,6 +42,11 @@ def sha256(file: BufferedReader) -> str:
     return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return sha256(file)
+
+
 def check_version(path: Path, found: object, newest: int) -> None:
     if type(found) is not int or found < 1:
         raise FormatError(f"{path} is damaged: {found!r} is not a format version.")
@@ -47,6 +55,21 @@ def check_version(path: Path, found: object, newest: int) -> None:
             f"{path} has format version {found}, which is newer than this sba-infer reads "
             f"({newest}). Upgrade sba-infer."
         )
+
+
+def with_checksum(content: dict[str, Any]) -> bytes:
+    """The JSON file of `content`, with a checksum of its values, whatever their layout."""
+    return json.dumps(content | {"checksum": _checksum(content)}, indent=2).encode() + b"\n"
+
+
+def is_unaltered(content: dict[str, Any]) -> bool:
+    return content.get("checksum") == _checksum(content)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    values = {key: value for key, value in content.items() if key != "checksum"}
+    canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 class Bundle:
@@ -61,7 +84,10 @@ class Bundle:
                 name: (int(entry["bytes"]), str(entry["sha256"]))
                 for name, entry in config["files"].items()
             }
-            self.dimension = int(config["network"]["dimension"])
+            sizes = config["network"]
+            if not all(type(sizes[name]) is int and sizes[name] > 0 for name in _SIZES):
+                raise ValueError("its network's sizes must be positive whole numbers")
+            self.dimension: int = sizes["dimension"]
             self.threshold = float(config["threshold"])
             self.slope = float(config["calibration"]["slope"])
             self.intercept = float(config["calibration"]["intercept"])
@@ -80,19 +106,33 @@ class Bundle:
 
     def _read_config(self) -> dict[str, Any]:
         if not self.path.exists():
+            if previous := set_aside(self.path):
+                raise FormatError(
+                    f"{self.path} does not exist: an export was killed as it replaced it. "
+                    f"Export again, or rename {previous}, which is the earlier bundle."
+                )
             raise FormatError(f"{self.path} does not exist. sba-export makes a bundle.")
         if not self.path.is_dir():
             raise FormatError(
                 f"{self.path} is a file, and a bundle is a folder. If it is a checkpoint, "
                 f"run: sba-export {self.path}"
             )
-        if not (self.path / CONFIG).exists():
+        if not (self.path / CONFIG).is_file():
             raise FormatError(f"{self.path} is not a bundle: it has no {CONFIG}.")
         with self.blaming(CONFIG):
             config = json.loads((self.path / CONFIG).read_bytes())
         if not isinstance(config, dict) or config.get("format") != FORMAT:
-            raise FormatError(f"{self.path} is not a bundle: its {CONFIG} is another program's.")
+            raise FormatError(
+                f"{self.path} is not a bundle: its {CONFIG} is another program's, or is damaged."
+            )
         check_version(self.path / CONFIG, config.get("format_version"), VERSION)
+        with self.blaming(CONFIG):
+            if not is_unaltered(config):
+                raise FormatError(
+                    f"{self.path / CONFIG} is damaged or was edited: its values do not match its "
+                    "checksum. Copy or export the bundle again. For another threshold, run "
+                    "sba-export --threshold, or set model.threshold."
+                )
         return config
 
     @contextmanager
@@ -113,7 +153,7 @@ class Bundle:
             TypeError,
             ValueError,
         ) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)
             raise FormatError(
                 f"{path} is damaged: {cause}. Copy or export the bundle again."
             ) from error
@@ -144,11 +184,43 @@ class Bundle:
 
     def tensors(self, name: str) -> Tensors:
         with self.open(name) as file:
-            return map_tensors(file)
+            tensors = map_tensors(file)
+            if name == WEIGHTS:
+                self._check_weights(tensors)
+            return tensors
+
+    def _check_weights(self, found: Tensors) -> None:
+        """Callers size their buffers by the config, and the native core goes by the weights."""
+        words, width, hidden, attention, outputs = (self.config["network"][k] for k in _SIZES)
+        summary = hidden if self.labels else 2 * hidden
+        shapes = {
+            "embedding": (words, width),
+            "lstm.input": (2, 4 * hidden, width),
+            "lstm.recurrent": (2, 4 * hidden, hidden),
+            "lstm.bias": (2, 4 * hidden),
+            "attention.weight": None if self.labels else (attention, summary),
+            "attention.bias": None if self.labels else (attention,),
+            "attention.context": (hidden if self.labels else attention,),
+            "dense.weight": (outputs, summary),
+            "dense.bias": (outputs,),
+        }
+        for name, shape in shapes.items():
+            form = (found[name].shape, found[name].dtype.name) if name in found else None
+            if form != (shape and (shape, "float32")):
+                raise ValueError(f"its {name} does not fit the network in {CONFIG}")
 
     def vocabulary(self) -> Vocabulary:
         with self.open(VOCABULARY) as file:
-            return Vocabulary(**json.load(file))
+            vocabulary = Vocabulary(**json.load(file))
+            words = (*vocabulary.tokens, *vocabulary.stop_words, *vocabulary.user_words)
+            if not set(map(type, words)) <= {str}:
+                raise ValueError("its words must be texts")
+            limit, buckets = vocabulary.max_tokens, vocabulary.buckets
+            if type(limit) is not int or not 1 <= limit <= LARGEST_MAX_TOKENS:
+                raise ValueError(f"its max_tokens must be from 1 to {LARGEST_MAX_TOKENS}")
+            if type(buckets) is not int or vocabulary.size != self.config["network"]["vocabulary"]:
+                raise ValueError(f"its tokens are not as many as {CONFIG} says")
+            return vocabulary
 
     def tokenizer(self) -> Tokenizer:
         segmenter = self.tensors(SEGMENTER) if self.segmenter else None

@@ -2,10 +2,9 @@
 
 import hashlib
 import logging
-import os
 import tempfile
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sba_export import parity, samples
@@ -17,15 +16,18 @@ from sba_infer.bundle import GRAPHS, Bundle, StrPath, as_path
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import InputError, SbaError, UnavailableError, how_to_install
 from sba_infer.model import whole_number
+from sba_infer.publish import unwritable_folder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Built:
+    """An engine's path, and the precision to load it with."""
+
     path: Path
     precision: str
-    parity: parity.Result | None  # None if there was no GPU to run the engine on
+    _parity: parity.Result | None = field(repr=False)  # None if there was no GPU to run it on
 
 
 def build(
@@ -56,7 +58,10 @@ def build(
         None if engine_dir is None else as_path(engine_dir, "engine_dir"),
     )
     folder = engines.folder_of(source, settings.engine_dir)
-    _check_writable(folder)
+    if unfit := unwritable_folder(folder):
+        raise InputError(
+            f"{unfit} is not a writable folder. Name one for the engine with --engine-dir."
+        )
     graph = source.read(GRAPHS[precision])
     library, gpu = _tools(settings.device)
     if precision == "fp16" and precision not in source.checked.get("tensorrt", ()):
@@ -84,14 +89,6 @@ def build(
     if not gpu:
         log.warning("There is no GPU here, so the engine has not been run. On one, run sba-parity.")
     return Built(path, precision, result)
-
-
-def _check_writable(folder: Path) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
-        raise InputError(
-            f"{existing} is not a writable folder. Name one for the engine with --engine-dir."
-        )
 
 
 def _tools(device: int) -> tuple[nvidia.TensorRt, cuda.Gpu | None]:

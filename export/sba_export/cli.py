@@ -56,7 +56,7 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
     """Compile a bundle's TensorRT engine, and check it if there is a GPU."""
     built = building.build(bundle, **options)
     if as_json:
-        checked = built.parity and asdict(built.parity)
+        checked = built._parity and asdict(built._parity)
         print_json({"engine": str(built.path), "precision": built.precision, "parity": checked})
         return
     words = ["sba", "score", bundle, "--backend", "tensorrt", "--precision", built.precision]

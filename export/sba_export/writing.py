@@ -13,10 +13,14 @@ from safetensors.numpy import save
 from sba_export.graph import trace
 from sba_infer import bundle
 from sba_infer.arrays import Tensors
+from sba_infer.backends import engines
 from sba_train.checkpoint import Checkpoint
-from sba_train.network import SBA, AttBiLSTM, Network, Sizes
-from sba_train.pkuseg.sources import file_hash
+from sba_train.network import Network, Sizes, with_weights
 
+_NAMES = {
+    *(bundle.CONFIG, bundle.WEIGHTS, bundle.VOCABULARY, bundle.NORMALIZATION, bundle.SEGMENTER),
+    *(*bundle.GRAPHS.values(), ".DS_Store"),
+}
 _WAYS = ("forwards", "backwards")
 # The tensors that a bundle stores as PyTorch does, by the bundle's name.
 # A classifier has no attention layer.
@@ -24,6 +28,16 @@ _RENAMED = {
     "embedding": "embedding.weight",
     **{name: name for name in ("attention.weight", "attention.bias", "dense.weight", "dense.bias")},
 }
+
+
+def is_bundle(path: Path) -> bool:
+    """Whether a folder has a bundle's files and no others. A damaged bundle may be replaced."""
+    if not (path / bundle.NORMALIZATION).is_file():  # other programs use the other names too
+        return False
+    return all(
+        entry.name in _NAMES or (entry.name == bundle.ENGINES and engines.only_ours(entry))
+        for entry in path.iterdir()
+    )
 
 
 def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) -> dict[str, Any]:
@@ -45,14 +59,14 @@ def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) ->
         "labels": checkpoint.classes,
         "checked": {},
         "files": {
-            path.name: {"bytes": path.stat().st_size, "sha256": file_hash(path)}
+            path.name: {"bytes": path.stat().st_size, "sha256": bundle.file_hash(path)}
             for path in sorted(folder.iterdir())
         },
     }
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
-    (folder / bundle.CONFIG).write_text(json.dumps(config, indent=2) + "\n")
+    (folder / bundle.CONFIG).write_bytes(bundle.with_checksum(config))
 
 
 def _weights(checkpoint: Checkpoint) -> Tensors:
@@ -82,7 +96,4 @@ def read_network(source: bundle.Bundle) -> Network:
             f"bilstm.{way}.bias_ih_l0": stored["lstm.bias"][row],
             f"bilstm.{way}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
         }
-    with torch.device("meta"):
-        network = (AttBiLSTM if source.labels else SBA)(Sizes(**source.config["network"]))
-    network.load_state_dict(weights, assign=True)
-    return network.eval()
+    return with_weights(Sizes(**source.config["network"]), weights, bool(source.labels))

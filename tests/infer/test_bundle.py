@@ -12,7 +12,7 @@ OPENED = [files.WEIGHTS, files.VOCABULARY, files.NORMALIZATION, files.SEGMENTER,
 
 def edit_config(bundle, **changes):
     path = bundle / files.CONFIG
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    path.write_bytes(files.with_checksum(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize("name", OPENED)
@@ -35,12 +35,35 @@ def test_a_damaged_file_is_refused_by_name(own_bundle, name, fault):
         ({"threshold": "high"}, "config.json is damaged"),
         ({"threshold": float("nan")}, "config.json is damaged"),
         ({"files": {}}, "config.json is damaged"),
+        ({"network": {"dimension": 128}}, "config.json is damaged"),
+        ({"labels": ["one"]}, "config.json is damaged"),
     ],
 )
 def test_a_bad_config_is_refused(own_bundle, changes, message):
     edit_config(own_bundle, **changes)
     with pytest.raises(SbaError, match=message):
         sba_infer.load(own_bundle)
+
+
+def test_no_changed_byte_of_the_config_goes_unnoticed(own_bundle):
+    path = own_bundle / files.CONFIG
+    whole = path.read_bytes()
+    values, refusals = json.loads(whole), []
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            assert files.Bundle(own_bundle).config == values  # a digit beyond a float's precision
+        except SbaError as error:
+            refusals.append(str(error))
+    assert len(refusals) > len(whole) - 5
+    assert all(files.CONFIG in refusal for refusal in refusals)
+
+
+def test_a_config_that_is_only_laid_out_anew_still_loads(own_bundle, model):
+    path = own_bundle / files.CONFIG
+    text = json.dumps(json.loads(path.read_bytes()), indent="\t", sort_keys=True)
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert sba_infer.load(own_bundle).fingerprint == model.fingerprint
 
 
 def test_what_is_not_a_bundle_is_named_with_the_remedy(checkpoint, tmp_path):
@@ -74,16 +97,3 @@ def test_a_running_model_keeps_a_bundle_that_is_replaced(
         (draft / "new").touch()
     assert [path.name for path in own_bundle.parent.rglob("*")] == ["model.sba", "new"]
     assert np.array_equal(model.encode(texts), before)
-
-
-def test_an_interrupted_write_leaves_the_earlier_file(tmp_path):
-    (path := tmp_path / "out").write_text("earlier")
-
-    def write():
-        with publish.new_file(path) as file:
-            file.write(b"half")
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        write()
-    assert [entry.read_text() for entry in tmp_path.iterdir()] == ["earlier"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sba_infer.bundle import StrPath, as_path
 from sba_infer.errors import InputError, require
 from sba_infer.metrics import Metrics
-from sba_infer.publish import check_target
+from sba_infer.publish import check_target, unwritable_folder
 from sba_infer.tables import ReadOptions
 from sba_infer.tokenizer import Vocabulary
 from sba_train.dataset import Data, gather
@@ -83,11 +83,13 @@ def train(
     given = gather(data, "data", reading, task, teacher is not None)
     held_out = None if valid is None else gather(valid, "valid", reading, task, teacher is not None)
 
-    from sba_train.checkpoint import Checkpoint, is_checkpoint
+    from sba_train.checkpoint import FORMAT, Checkpoint
     from sba_train.corpus import prepare
     from sba_train.recipe import checkpoint_of, fit
 
-    check_target(path, "a checkpoint of sba-train", is_checkpoint)
+    check_target(path, FORMAT.called, FORMAT.begins)
+    if folder := unwritable_folder(run_folder(path)):
+        raise InputError(f"{folder} must be a writable folder, for the curves and for --resume.")
     earlier = Checkpoint.load(settings.init) if settings.init else None
     blank = blank_vocabulary(settings, stopwords, user_dict, earlier)
     corpus = prepare(given, held_out, blank, settings, earlier)

@@ -1,6 +1,7 @@
 """The checkpoint file, which holds all that export needs. docs/formats.md describes it."""
 
-import warnings
+import math
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -9,15 +10,13 @@ import torch
 from torch import Tensor
 
 from sba_infer.arrays import Tensors
-from sba_infer.bundle import check_version
-from sba_infer.errors import FormatError
+from sba_infer.errors import one_line
 from sba_infer.metrics import Metrics
-from sba_infer.publish import new_file
 from sba_infer.tokenizer import Vocabulary
-from sba_train.network import SBA, AttBiLSTM, Network, Sizes
+from sba_train.archives import Format
+from sba_train.network import Network, Sizes, with_weights
 
-FORMAT = "sba-checkpoint"
-VERSION = 1
+FORMAT = Format("sba-checkpoint", 1, "a checkpoint of sba-train", "Copy it or train again.")
 
 
 @dataclass
@@ -34,10 +33,7 @@ class Checkpoint:
     classes: list[str] = field(default_factory=list)  # a classifier's labels
 
     def network(self) -> Network:
-        with torch.device("meta"):  # draws nothing from the caller's random numbers
-            network = (AttBiLSTM if self.classes else SBA)(self.sizes)
-        network.load_state_dict(self.weights, assign=True)
-        return network.eval()
+        return with_weights(self.sizes, self.weights, bool(self.classes))
 
     def save(self, path: Path) -> None:
         plain = {
@@ -45,49 +41,36 @@ class Checkpoint:
             "vocabulary": asdict(self.vocabulary),
             "normalization": {k: torch.tensor(v) for k, v in self.normalization.items()},
         }
-        write(path, FORMAT, vars(self) | plain)
+        FORMAT.write(path, vars(self) | plain)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        stored = read(path, FORMAT)
-        check_version(path, stored.pop("format_version", None), VERSION)
+        stored = FORMAT.read(path)
         try:
             stored["sizes"] = Sizes(**stored["sizes"])
             stored["vocabulary"] = Vocabulary(**stored["vocabulary"])
             stored["normalization"] = {k: v.numpy() for k, v in stored["normalization"].items()}
             checkpoint = cls(**stored)
-            checkpoint.network()
-            if checkpoint.vocabulary.size != checkpoint.sizes.vocabulary:
-                raise ValueError("its vocabulary and its embedding differ in size")
+            checkpoint._check()
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-            raise FormatError(f"{path} is damaged: {error}") from error
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)
+            raise FORMAT.damaged(path, cause) from error
         return checkpoint
 
-
-def is_checkpoint(path: Path) -> bool:
-    try:
-        read(path, FORMAT)
-    except FormatError:
-        return False
-    return True
-
-
-def write(path: Path, kind: str, content: dict[str, Any]) -> None:
-    with new_file(path) as file:
-        torch.save({"format": kind, "format_version": VERSION, **content}, file)
-
-
-def read(path: Path, kind: str) -> dict[str, Any]:
-    if not path.is_file():
-        fault = "is a folder, not a checkpoint" if path.exists() else "does not exist"
-        raise FormatError(f"{path} {fault}. sba-train makes a checkpoint.")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about the pickles of other programs
-            stored = torch.load(path, map_location="cpu", weights_only=True)
-    except PermissionError:
-        raise
-    except Exception as error:  # torch.load raises a dozen kinds, and advises turning safety off
-        raise FormatError(f"{path} is not a checkpoint of sba-train, or is damaged.") from error
-    if not isinstance(stored, dict) or stored.pop("format", None) != kind:
-        raise FormatError(f"{path} is a PyTorch file, but not a checkpoint of sba-train.")
-    return stored
+    def _check(self) -> None:
+        """Another program may have edited it, and saved it whole."""
+        self.network()
+        if any(value.dtype != torch.float32 for value in self.weights.values()):
+            raise ValueError("its weights are not all float32")
+        if self.vocabulary.size != self.sizes.vocabulary:
+            raise ValueError("its vocabulary and its embedding differ in size")
+        if self.classes and len(self.classes) != self.sizes.dimension:
+            raise ValueError("its classes are not as many as the network's outputs")
+        numbers = (self.threshold, self.calibration["slope"], self.calibration["intercept"])
+        if not all(isinstance(n, int | float) and math.isfinite(n) for n in numbers):
+            raise ValueError("its threshold and calibration must be finite numbers")
+        if self.segmenter and not (
+            isinstance(self.segmenter["name"], str)
+            and re.fullmatch("[0-9a-f]{64}", self.segmenter["sha256"])
+        ):
+            raise ValueError("its segmenter is not a name and a hash")

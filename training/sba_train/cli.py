@@ -53,7 +53,12 @@ def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options
     DATA holds labelled pairs (text, text, 1 or 0), graded pairs, matching pairs alone, or texts
     with their group or class. With --teacher, plain texts will do.
     """
-    trained = api.train(data, **asdict(reading), **options)
+    try:
+        trained = api.train(data, **asdict(reading), **options)
+    except KeyboardInterrupt:
+        raise click.ClickException(
+            "Interrupted. Add --resume to go on after the last finished epoch."
+        ) from None
     figures = dict(trained.metrics)
     if trained.threshold is not None:
         figures["threshold"] = trained.threshold

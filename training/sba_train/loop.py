@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import InputError, SbaError
-from sba_train import checkpoint
+from sba_train.archives import Format
 from sba_train.batches import Batch, Batches, TokenizedRows
+from sba_train.curves import Curves
 from sba_train.devices import fast_products, training_device
 from sba_train.network import Network
 from sba_train.objectives import Objective, Verdict
@@ -28,7 +28,7 @@ WARM_UP = 0.1  # the share of the steps in which the rate rises
 WEIGHT_DECAY = 0.01
 STEADINESS = 0.25  # the weight on how far the adversary moves a text's vector
 PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
-STATE = "sba-training-state"
+STATE = Format("sba-training-state", 1, "the state of a run", "Leave out --resume to start afresh.")
 
 
 class Pace(NamedTuple):
@@ -40,6 +40,7 @@ class Pace(NamedTuple):
 @dataclass
 class Progress:
     curves: str  # this run's folder of TensorBoard events
+    planned: int = 0  # the epochs that its learning rate was spread over
     history: list[dict[str, float | None]] = field(default_factory=list)
     best_epoch: int = 0
     best_merit: float = -math.inf
@@ -89,39 +90,51 @@ class Trainer:
         if not self._state_path.exists():
             log.warning("%s does not exist, so training starts afresh.", self._state_path)
             return False
-        state = checkpoint.read(self._state_path, STATE)
-        if changed := [k for k, v in self._identity.items() if state["identity"].get(k) != v]:
+        state = STATE.read(self._state_path)
+        try:
+            changed = [k for k, v in self._identity.items() if state["identity"].get(k) != v]
+            if not changed:
+                self._modules.load_state_dict(state["modules"])
+                self._optimizer.load_state_dict(state["optimizer"])
+                self._best, self.progress = state["best"], Progress(**state["progress"])
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+            raise STATE.damaged(self._state_path, "it does not fit this network") from error
+        if changed:
             raise InputError(
                 f"The run in {self._state_path.parent} differs from this one in: "
                 f"{', '.join(changed)}. Repeat its command, or leave out --resume to start afresh."
             )
-        self._modules.load_state_dict(state["modules"])
-        self._optimizer.load_state_dict(state["optimizer"])
-        self._best, self.progress = state["best"], Progress(**state["progress"])
         log.info("Resuming after epoch %d.", self.progress.epoch)
         return True
 
     def fit(self, batches: Batches, valid: TokenizedRows, epochs: int, seed: int) -> None:
         """Leaves the network with the weights of its best epoch."""
         progress, patience = self.progress, max(PATIENCE, epochs // 3)
-        with SummaryWriter(str(self._state_path.parent / progress.curves)) as curves:
-            while progress.epoch < epochs and progress.epoch - progress.best_epoch < patience:
-                loss = self._train_epoch(batches, epochs, seed, curves)
-                verdict = self.validate(valid)
-                progress.history.append({"loss": loss, **verdict.figures})
-                for name, value in verdict.figures.items():
-                    if isinstance(value, float):
-                        curves.add_scalar(f"validation/{name}", value, progress.epoch)
-                curves.flush()
-                merit = verdict.figures[verdict.criterion] or 0.0
-                if merit >= progress.best_merit:  # a tie, common on few rows, goes to more training
-                    progress.best_epoch, progress.best_merit = progress.epoch, merit
-                    self._best = {k: v.clone() for k, v in self._network.state_dict().items()}
-                self._save()
-                log.info(
-                    "Epoch %d of %d: loss %.4f, validation %s %.4f",
-                    *(progress.epoch, epochs, loss, verdict.criterion, merit),
-                )
+        if progress.epoch and progress.planned != epochs:
+            log.warning(
+                "That run was planned for %d epochs, so the model will not be that of an unbroken "
+                "run of %d.",
+                *(progress.planned, epochs),
+            )
+        progress.planned = progress.planned or epochs
+        while progress.epoch < epochs and progress.epoch - progress.best_epoch < patience:
+            curves = Curves()
+            loss = self._train_epoch(batches, epochs, seed, curves)
+            verdict = self.validate(valid)
+            progress.history.append({"loss": loss, **verdict.figures})
+            for name, value in verdict.figures.items():
+                if isinstance(value, float):
+                    curves.add(f"validation/{name}", value, progress.epoch)
+            curves.save(self._state_path.parent / progress.curves, progress.epoch)
+            merit = verdict.figures[verdict.criterion] or 0.0
+            if merit >= progress.best_merit:  # a tie, common on few rows, goes to more training
+                progress.best_epoch, progress.best_merit = progress.epoch, merit
+                self._best = {k: v.clone() for k, v in self._network.state_dict().items()}
+            self._save()
+            log.info(
+                "Epoch %d of %d: loss %.4f, validation %s %.4f",
+                *(progress.epoch, epochs, loss, verdict.criterion, merit),
+            )
         if progress.epoch < epochs:
             log.info("Stopped early: no gain since epoch %d.", progress.best_epoch)
         self._network.load_state_dict(self._best)
@@ -129,9 +142,7 @@ class Trainer:
     def validate(self, rows: TokenizedRows) -> Verdict:
         return self._objective.judge(encode(self._network, rows.texts), rows)
 
-    def _train_epoch(
-        self, batches: Batches, epochs: int, seed: int, curves: SummaryWriter
-    ) -> float:
+    def _train_epoch(self, batches: Batches, epochs: int, seed: int, curves: Curves) -> float:
         epoch = self.progress.epoch
         # Seeding each epoch by itself makes a resumed run the same as an unbroken one.
         rng = np.random.default_rng([seed, epoch])
@@ -143,7 +154,7 @@ class Trainer:
         losses = []
         for step, batch in enumerate(bar, epoch * len(batches)):
             losses.append(self._step(batch, (step + 0.5) / (epochs * len(batches))))
-            curves.add_scalar("training/loss", losses[-1], step)
+            curves.add("training/loss", losses[-1], step)
             bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
         return float(np.mean(losses))
 
@@ -188,7 +199,7 @@ class Trainer:
             "optimizer": self._optimizer.state_dict(),
             "best": self._best,
         }
-        checkpoint.write(self._state_path, STATE, state)
+        STATE.write(self._state_path, state)
 
 
 def _inputs(texts: Ragged, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -77,6 +77,13 @@ class AttBiLSTM(Network):
         return self.dense(self.dropout(torch.tanh(s))).float().softmax(dim=1), alpha
 
 
+def with_weights(sizes: Sizes, weights: dict[str, Tensor], classifier: bool) -> Network:
+    with torch.device("meta"):  # draws nothing from the caller's random numbers
+        network = (AttBiLSTM if classifier else SBA)(sizes)
+    network.load_state_dict(weights, assign=True)
+    return network.eval()
+
+
 def attend(h: Tensor, logits: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """The states, weighted by a softmax over the real tokens, and those weights."""
     alpha = logits[..., 0].float().masked_fill(~real, MASKED).softmax(dim=1) * real

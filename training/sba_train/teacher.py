@@ -35,9 +35,25 @@ class Teacher:
 
     def encode(self, texts: Sequence[str]) -> Floats:
         """Vectors of unit length. The cache holds hashes of the texts, never the texts."""
-        keys = {text: hashlib.sha256(text.encode(errors="replace")).digest()[:16] for text in texts}
         path = cache_folder() / "teachers" / f"{self.identity}.sqlite"
         path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            try:
+                return self._through_cache(path, texts)
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    raise
+            log.warning("%s is damaged, and is made again.", path)
+            path.unlink(missing_ok=True)
+            return self._through_cache(path, texts)
+        except sqlite3.DatabaseError as error:
+            raise UnavailableError(
+                f"The teacher's cache {path} could not be written: {error}. Make room, or name "
+                "another folder in SBA_CACHE_DIR."
+            ) from error
+
+    def _through_cache(self, path: Path, texts: Sequence[str]) -> Floats:
+        keys = {text: hashlib.sha256(text.encode(errors="replace")).digest()[:16] for text in texts}
         with closing(sqlite3.connect(path, timeout=600)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS vectors (text BLOB PRIMARY KEY, vector BLOB)")
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from safetensors.numpy import save
 
 from sba_infer.arrays import Tensors, map_tensors
+from sba_infer.bundle import file_hash
 from sba_infer.publish import new_file
 from sba_train.pkuseg.compiler import compile_model
-from sba_train.pkuseg.sources import Source, cache_folder, file_hash, find, find_again
+from sba_train.pkuseg.sources import Source, cache_folder, find, find_again
 
-__all__ = ["Source", "cache_folder", "compiled", "compiled_again", "find", "find_again", "tables"]
+__all__ = ["Source", "cache_folder", "compiled", "compiled_again", "find", "tables"]
 
 log = logging.getLogger(__name__)
 

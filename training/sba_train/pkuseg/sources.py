@@ -17,8 +17,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sba_infer.bundle import sha256
-from sba_infer.errors import FormatError, InputError, UnavailableError, require
+from sba_infer.bundle import file_hash
+from sba_infer.errors import FormatError, InputError, UnavailableError, one_line, require
 from sba_infer.publish import new_file
 from sba_train.pkuseg.compiler import RawModel
 
@@ -44,11 +44,6 @@ def cache_folder() -> Path:
     if chosen := os.environ.get("SBA_CACHE_DIR"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sba-infer"
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return sha256(file)
 
 
 class _DataUnpickler(pickle.Unpickler):
@@ -151,16 +146,24 @@ def _in_folder(name: str, folder: Path) -> Source:
 
 def _domain_folder(name: str) -> Path:
     home = Path(os.environ.get("PKUSEG_HOME", "~/.pkuseg")).expanduser()
-    if not (home / name / "weights.npz").is_file():
-        package = require("spacy_pkuseg", "train")
-        url = package.config.model_urls[name]
+    if (home / name / "weights.npz").is_file():
+        return home / name
+    package = require("spacy_pkuseg", "train")
+    url = package.config.model_urls[name]
+    # The package unzips in place, and never tries again after a run that was cut short.
+    with tempfile.TemporaryDirectory() as scratch:
         try:
-            package.download_model(url, str(home), package.config.model_hash[name])
-        except (KeyError, OSError, RuntimeError) as error:
+            package.download_model(url, scratch, package.config.model_hash[name])
+        except Exception as error:  # requests, urllib3 and zipfile share no base class
             raise UnavailableError(
-                f"The pkuseg model {name} could not be downloaded ({error}). "
+                f"The pkuseg model {name} could not be downloaded ({one_line(error)}). "
                 f"Unzip {url} into {home / name}."
             ) from error
+        fetched = (path for path in Path(scratch).rglob("*") if path.is_file())
+        # The weights say that the model is whole, and then the zip tells the package so.
+        for path in sorted(fetched, key=lambda p: (p.suffix == ".zip", p.name == "weights.npz")):
+            with new_file(home / path.relative_to(scratch)) as file:
+                file.write(path.read_bytes())
     return home / name
 
 
