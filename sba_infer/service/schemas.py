@@ -10,6 +10,9 @@ Pair = Annotated[Texts, Field(min_length=2, max_length=2)]
 Score = Annotated[float, Field(ge=-1, le=1, description="Pearson's r, from -1 to 1.")]
 Truncated = Annotated[bool, Field(description="Whether a text was cut at max_tokens.")]
 
+# JSON has one kind of number, so 5.0 is an integer.
+_WHOLE = BeforeValidator(lambda n: int(n) if type(n) is float and n.is_integer() else n)
+
 
 class Body(BaseModel):
     """A request."""
@@ -60,7 +63,9 @@ class EmbeddingsRequest(Body):
     encoding_format: Literal["float", "base64"] | None = Field(
         "float", description="base64 holds little-endian 32-bit floats."
     )
-    dimensions: int | None = Field(None, description="If given, the model's own dimension.")
+    dimensions: Annotated[int, _WHOLE] | None = Field(
+        None, description="If given, the model's own dimension."
+    )
 
     def all_texts(self) -> list[str]:
         return self.input
@@ -68,7 +73,9 @@ class EmbeddingsRequest(Body):
 
 class SearchRequest(Body):
     queries: Texts = Field(description="The texts to look up.", examples=[["where is my parcel"]])
-    top_k: int = Field(5, ge=1, le=1000, description="The most hits for each query.")
+    top_k: Annotated[int, Field(ge=1, le=1000), _WHOLE] = Field(
+        5, description="The most hits for each query."
+    )
     min_score: float | None = Field(
         None,
         ge=-1,

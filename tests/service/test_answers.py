@@ -1,0 +1,158 @@
+"""The server's answers are the library's, bit for bit."""
+
+import base64
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import sba_infer
+from tests.service.servers import KEY
+
+pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.errors.TruncationWarning")
+
+ODD = [
+    "",
+    " ",
+    "\u200b",
+    "🦜",
+    "\ud800",
+    "a\0b",
+    "\ufeffＶＩＰ123",
+    '"</script>\\',
+    "refund " * 300,
+]
+
+
+def verdicts(library, pairs):
+    a, b = zip(*pairs, strict=True)
+    columns = library.score(a, b), library.match(a, b), library.probability(a, b)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+def served_verdicts(server, pairs):
+    results = server.post("/score", pairs=pairs)["results"]
+    return [(result["score"], result["match"], result["probability"]) for result in results]
+
+
+def test_scores_are_the_librarys(server, library, texts):
+    pairs = [*zip(texts[:300], texts[300:], strict=True), *((a, b) for a in ODD for b in ODD)]
+    assert served_verdicts(server, pairs) == verdicts(library, pairs)
+    assert served_verdicts(server, pairs[:1]) == verdicts(library, pairs[:1])
+    assert served_verdicts(server, []) == []
+
+
+def test_attention_comes_on_request(server, library):
+    pairs = [["怎么退款", "how do I get a refund"], ["", "\ud800"], [ODD[-1], "hi"]]
+    assert "attention" not in server.post("/score", pairs=pairs)["results"][0]
+    results = server.post("/score", pairs=pairs, attention=True)["results"]
+    for pair, result in zip(pairs, results, strict=True):
+        served = [[(t["token"], t["weight"]) for t in tokens] for tokens in result["attention"]]
+        assert served == [library.explain(text) for text in pair]
+
+
+@pytest.mark.parametrize("options", [{}, {"encoding_format": "float", "dimensions": 128}])
+def test_the_openai_client_gets_the_librarys_vectors(server, library, texts, options):
+    openai = pytest.importorskip("openai")
+    direct = openai.DefaultHttpxClient(trust_env=False)  # past any proxy
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY, http_client=direct) as client:
+        for given, listed in ((texts[:100], texts[:100]), ("怎么退款", ["怎么退款"])):
+            answer = client.embeddings.create(model="any", input=given, user="me", **options)
+            vectors = np.array([row.embedding for row in answer.data], np.float32)
+            assert vectors.tobytes() == library.encode(listed).tobytes()
+            assert [row.index for row in answer.data] == list(range(len(listed)))
+            tokens = sum(len(library.tokenize(text)) for text in listed)
+            assert answer.usage.prompt_tokens == answer.usage.total_tokens == tokens
+        with pytest.raises(openai.BadRequestError, match="token ids") as refused:
+            client.embeddings.create(model="any", input=[[1, 2]], **options)
+        assert refused.value.param == "input"
+        with pytest.raises(openai.AuthenticationError):
+            client.with_options(api_key="wrong").embeddings.create(model="any", input="a")
+
+
+def test_odd_texts_have_the_librarys_vectors_in_both_encodings(server, library):
+    expected = library.encode(ODD).tobytes()
+    data = server.post("/v1/embeddings", input=ODD, encoding_format=None, unknown=1)["data"]
+    assert np.array([row["embedding"] for row in data], np.float32).tobytes() == expected
+    data = server.post("/v1/embeddings", input=ODD, encoding_format="base64")["data"]
+    assert b"".join(base64.b64decode(row["embedding"]) for row in data) == expected
+
+
+def test_a_long_text_is_cut_by_the_librarys_rule_and_the_answer_says_so(server, library):
+    most = server.get("/info")["max_tokens"]
+    long = ["? " * (most - 1), "? " * most, "? " * (most + 1), "? " * most + "refund", "x" * 12_000]
+    cut = [False, False, True, True, True]
+    before = server.metric("sba_truncated_texts_total")
+
+    answer = server.post("/v1/embeddings", input=long)
+    vectors = np.array([row["embedding"] for row in answer["data"]], np.float32)
+    assert vectors.tobytes() == library.encode(long).tobytes()
+    assert answer["usage"]["total_tokens"] == 5 * most - 1
+    for results in (
+        answer["data"],
+        server.post("/score", pairs=[[text, "hi"] for text in long])["results"],
+        server.post("/score", pairs=[["hi", text] for text in long], attention=True)["results"],
+        server.post("/search", queries=long)["results"],
+    ):
+        assert [result["truncated"] for result in results] == cut
+    assert server.metric("sba_truncated_texts_total") - before == 4 * sum(cut)
+    assert "Warning" not in server.log
+
+
+def hits(server, queries, **options):
+    return [
+        result["hits"] for result in server.post("/search", queries=queries, **options)["results"]
+    ]
+
+
+def test_search_gives_the_indexs_hits(server, index, texts):
+    queries = [*texts[:20], *ODD, "half an emoji \ud83d", "a long id"]
+    expected = [[hit._asdict() for hit in found] for found in index.search(queries, top_k=3)]
+    assert hits(server, queries, top_k=3.0, min_score=-1) == expected
+    assert [found[0]["id"] for found in expected[-2:]] == ["odd", 1 << 100]
+
+
+def test_search_says_no_match_below_the_models_threshold(server, library, index, texts):
+    expected = index.search(texts, 20, library.threshold)
+    assert expected != index.search(texts, 20)
+    assert hits(server, texts, top_k=20) == [[h._asdict() for h in found] for found in expected]
+    assert hits(server, ["what's the weather"], min_score=0.999) == [[]]
+
+
+def test_a_classifier_gives_the_librarys_classes(classifying, classifier):
+    texts = ["abc", "zebra", "quick fox", "", "\ud800", "a " * 200]
+    results = classifying.post("/classify", texts=texts)["results"]
+    expected = sba_infer.load(classifier).classify(texts)
+    assert [(result["label"], result["probability"]) for result in results] == expected
+    assert [result["truncated"] for result in results] == [False] * 5 + [True]
+    assert classifying.post("/classify", texts=[]) == {"results": []}
+
+
+def test_info_describes_the_model_and_the_limits(server, library, index, classifying):
+    info = server.get("/info")
+    for name in ("fingerprint", "backend", "precision", "dimension", "threshold"):
+        assert info[name] == getattr(library, name)
+    assert (info["task"], info["index_size"]) == ("similarity", len(index))
+    info = classifying.get("/info")
+    assert (info["task"], info["labels"][1:], info["threshold"]) == (
+        "classify",
+        ["配送", "7"],
+        None,
+    )
+    assert (info["max_texts"], info["max_bytes"], info["index_size"]) == (50, 1000, None)
+
+
+def test_concurrent_clients_each_get_their_own_answer(server, library, index, texts):
+    def check(n):
+        mine = texts[n : n + 1 + n % 7 * 20]
+        pairs = [(text, texts[n]) for text in mine]
+        if n % 4 == 0:
+            assert server.ask("POST", "/score", {"pairs": [*pairs, ["a", None]]}).status == 400
+        elif n % 4 == 1:
+            expected = [[h._asdict() for h in found] for found in index.search(mine, 1 + n % 3)]
+            assert hits(server, mine, top_k=1 + n % 3, min_score=-1) == expected
+        else:
+            assert served_verdicts(server, pairs) == verdicts(library, pairs)
+
+    with ThreadPoolExecutor(32) as pool:
+        list(pool.map(check, range(160)))

@@ -1,0 +1,157 @@
+"""The queue, through the app in this process, where a test can hold a batch or break it."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+
+from sba_infer.service.settings import Settings
+
+app = pytest.importorskip("sba_infer.service.app", reason="the serve extra is not installed")
+
+HEAVY = "refund " * 2000  # too much for the event loop's own thread
+
+
+class Rig:
+    def __init__(self, model, **settings):
+        self.batches, self.threads = [], []
+        self.started, self.free = threading.Event(), threading.Event()
+        self._model = model
+        self._app = app.create_app(model, Settings(**settings), self._encode)
+
+    def _encode(self, texts):
+        self.batches.append(texts)
+        self.threads.append(threading.current_thread())
+        if HEAVY in texts:
+            self.started.set()
+            assert self.free.wait(60)
+        if "poison" in texts:
+            raise RuntimeError("a secret of the server's")
+        return app.answers.encode(self._model, texts)
+
+    async def ask(self, path, body=None, stall=False):
+        parts = [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": stall}]
+        sent = []
+
+        async def receive():
+            return parts.pop() if parts else await asyncio.Future()
+
+        async def send(message):
+            sent.append(message)
+
+        method = "POST" if body else "GET"
+        scope = {"type": "http", "method": method, "path": path, "headers": []}
+        await self._app(scope, receive, send)
+        return sent[0]["status"], dict(sent[0]["headers"]), sent[1]["body"].decode()
+
+    def score(self, *pairs, **options):
+        return asyncio.ensure_future(self.ask("/score", {"pairs": pairs}, **options))
+
+    async def hold(self):
+        held = self.score((HEAVY, "a"))
+        assert await asyncio.to_thread(self.started.wait, 60)
+        return held
+
+
+async def statuses(*requests):
+    return [status for status, _, _ in await asyncio.gather(*requests)]
+
+
+def test_a_lone_request_waits_for_no_timer_and_no_thread(library):
+    async def scenario():
+        request = rig.score(("a", "b"))
+        for _ in range(4):
+            await asyncio.sleep(0)
+        assert request.done()
+
+    rig = Rig(library)
+    asyncio.run(scenario())
+    assert rig.threads == [threading.current_thread()]
+
+
+def test_requests_that_come_together_share_a_batch(library, texts):
+    async def scenario():
+        embedding = rig.ask("/v1/embeddings", {"input": "c"})
+        return await asyncio.gather(*(rig.score((t, "b")) for t in texts[:40]), embedding)
+
+    rig = Rig(library)
+    replies = asyncio.run(scenario())
+    assert list(map(len, rig.batches)) == [81]
+    scores = [json.loads(body)["results"][0]["score"] for _, _, body in replies[:40]]
+    assert scores == library.score(texts[:40], "b").tolist()
+
+
+def test_searches_with_the_same_options_share_a_pass(library, index, tmp_path, monkeypatch):
+    async def scenario():
+        asked = ({"queries": [str(n)], "top_k": 1 + n % 2, "min_score": -1} for n in range(6))
+        return await asyncio.gather(*(rig.ask("/search", body) for body in asked))
+
+    def noting(self, queries, *options):
+        passes.append(queries)
+        return search(self, queries, *options)
+
+    passes, search = [], type(index).search
+    monkeypatch.setattr(type(index), "search", noting)
+    index.save(tmp_path / "index")
+    rig = Rig(library, index=tmp_path / "index")
+    replies = asyncio.run(scenario())
+    assert passes == [("0", "2", "4"), ("1", "3", "5")]
+    assert [len(json.loads(body)["results"][0]["hits"]) for _, _, body in replies] == [1, 2] * 3
+
+
+def test_a_request_that_breaks_the_model_fails_alone(library, caplog):
+    async def scenario():
+        requests = [rig.score((text, "b")) for text in ("a", "poison", None, "c")]
+        assert await statuses(*requests) == [200, 500, 400, 200]
+        assert json.loads(requests[1].result()[2])["error"]["type"] == "server_error"
+        assert "secret" not in requests[1].result()[2]
+        assert await statuses(rig.score(*[("a", "b")] * 2), rig.score(("a", "b"))) == [200, 200]
+
+    rig = Rig(library, max_queue=6)
+    asyncio.run(scenario())
+    assert rig.batches[0] == ("a", "b", "poison", "b", "c", "b")
+    assert "secret" in caplog.text
+
+
+def test_a_full_queue_is_429_while_health_answers_and_then_it_recovers(library):
+    async def scenario():
+        held = await rig.hold()
+        accepted = [rig.score(("a", "b")) for _ in range(4)]
+        for _ in range(2):
+            status, headers, body = await rig.score(("a", "b"))
+            assert (status, headers[b"retry-after"]) == (429, b"1")
+            assert json.loads(body)["error"]["code"] == "overloaded"
+        assert await statuses(rig.ask("/health"), rig.ask("/metrics")) == [200, 200]
+        accepted.pop().cancel()
+        rig.free.set()
+        assert await statuses(held, *accepted) == [200] * 4
+        assert await statuses(*(rig.score(("a", "b")) for _ in range(5))) == [200] * 5
+        assert await statuses(rig.score(*[("a", "b")] * 20)) == [200]  # alone, it always fits
+
+    rig = Rig(library, max_queue=10)
+    asyncio.run(scenario())
+
+
+def test_waiting_bodies_are_bounded_in_bytes_too(library):
+    async def scenario():
+        held = await rig.hold()
+        requests = [rig.score(("x" * 990_000, "b")) for _ in range(20)]
+        assert await statuses(*requests[16:]) == [429] * 4
+        rig.free.set()
+        assert await statuses(held, *requests[:16]) == [200] * 17
+        assert await statuses(*(rig.score(("x" * 990_000, "b")) for _ in range(16))) == [200] * 16
+
+    rig = Rig(library, max_bytes=1_000_000)
+    asyncio.run(scenario())
+
+
+def test_a_body_that_stalls_is_408_and_gives_its_room_back(library, monkeypatch):
+    async def scenario():
+        for stall, status in ((True, 408), (False, 200)):
+            requests = [rig.score(("x" * 990_000, "b"), stall=stall) for _ in range(16)]
+            assert await statuses(*requests) == [status] * 16
+
+    monkeypatch.setattr(app.bodies, "BODY_SECONDS", 0.01)
+    rig = Rig(library, max_bytes=1_000_000)
+    asyncio.run(scenario())

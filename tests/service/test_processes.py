@@ -1,0 +1,123 @@
+"""Starting, stopping, and several workers."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import psutil
+import pytest
+
+import sba_infer
+from tests import made_up
+from tests.service.servers import HOST, KEY, SBA, read_reply, serving, until
+
+pytest.importorskip("sba_infer.service.server", reason="the serve extra is not installed")
+
+SCORED = 'sba_requests_total{route="/score",status="200"}'
+
+
+def workers_of(server):
+    children = psutil.Process(server.process.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+
+@pytest.mark.parametrize(
+    ("workers", "stop"), [(1, signal.SIGTERM), (2, signal.SIGTERM), (1, signal.SIGINT)]
+)
+def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers, stop):
+    body = json.dumps({"pairs": [[text, "refund"] for text in texts[:200]]}).encode()
+    with serving(bundle, "--workers", workers) as server, ExitStack() as stack:
+        children = workers_of(server)
+        connections = [stack.enter_context(server.begin("/score", len(body))) for _ in range(8)]
+        for connection in connections[:4]:
+            connection.sendall(body)
+        server.process.send_signal(stop)
+        until(lambda: not server.is_listening())
+        for connection in connections[4:]:
+            connection.sendall(body)
+        for connection in connections:
+            scores = [result["score"] for result in read_reply(connection).body["results"]]
+            assert scores == library.score(texts[:200], "refund").tolist()
+        assert server.process.wait(60) == 0
+        assert not any(child.is_running() for child in children)
+        assert server.log == f"Serving model.sba at {server.url}\n"
+
+
+def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
+    with serving(bundle, "--workers", 2, "--threads", 5, "--api-key", KEY) as server:
+        assert server.ask("GET", "/info").status == 401
+        server.headers["authorization"] = f"Bearer {KEY}"
+        assert [server.get("/info")[name] for name in ("workers", "threads")] == [2, 2]
+        assert "without --index" in server.ask("POST", "/search", {}).body["error"]["message"]
+
+        first, second = workers_of(server)
+        for resting, count in ((first, 3), (second, 6)):
+            resting.suspend()  # so that the other answers
+            try:
+                for _ in range(3):
+                    server.post("/score", pairs=[["a", "b"]])
+                assert server.metric(SCORED) == count
+            finally:
+                resting.resume()
+
+        first.kill()
+        until(lambda: f"Worker {first.pid} ended" in server.log)
+        second.suspend()
+        try:
+            assert server.metric(SCORED) == 6
+        finally:
+            second.resume()
+
+        server.process.kill()  # its workers must not stay behind
+        until(lambda: not server.is_listening())
+
+
+def test_a_replaced_worker_never_serves_another_model(tmp_path):
+    path = made_up.unchecked_bundle(tmp_path / "model.sba", made_up.untrained(0))
+    with serving(path, "--workers", 2) as server:
+        path.rename(tmp_path / "old.sba")
+        made_up.unchecked_bundle(path, made_up.untrained(1))
+        workers_of(server)[0].kill()
+        assert server.process.wait(60) == 1
+        assert re.match("Error: .*fingerprint has changed", server.log.splitlines()[-1])
+
+
+def test_memory_is_flat_over_many_long_distinct_texts(server):
+    def send(numbers):
+        for n in numbers:
+            server.post("/v1/embeddings", input=[f"{n}x{i}" + "y" * 12_000 for i in range(100)])
+        return psutil.Process(server.process.pid).memory_info().rss
+
+    warm = send(range(8))
+    assert send(range(8, 40)) - warm < 15e6  # they were 38 MB
+
+
+def test_a_mistake_is_one_line(sba, bundle, monkeypatch):
+    def complaint(*arguments):
+        (line,) = sba("serve", *arguments, status=1).stderr.splitlines()
+        return line
+
+    with socket.create_server((HOST, 0)) as taken:
+        port = ("--port", taken.getsockname()[1])
+        assert "the port is in use" in complaint(bundle, *port)
+        assert "nowhere.sba" in complaint("nowhere.sba", *port)
+        assert "API key" in complaint(bundle, *port, "--api-key", "two words")
+        assert "nowhere" in complaint(bundle, "--port", 0, "--index", "nowhere")
+        monkeypatch.setitem(sys.modules, "uvloop", None)
+        assert re.search(r"uvloop is not installed.*\[serve\]", complaint(bundle, *port))
+        monkeypatch.setenv("SBA_API_KEY", "")
+        assert "API key" in complaint(bundle, *port)
+
+
+def test_workers_that_cannot_start_end_in_one_line(bundle, tmp_path):
+    other = sba_infer.load(made_up.unchecked_bundle(tmp_path / "other.sba", made_up.untrained()))
+    sba_infer.Index(other).save(tmp_path / "index")
+    command = [*SBA, "serve", bundle, "--port=0", "--workers=2", "--index", tmp_path / "index"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert "another model" in line

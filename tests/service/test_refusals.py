@@ -1,0 +1,155 @@
+"""A bad request gets an error that names its cause, and costs nobody else anything."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.service.servers import KEY, read_reply, until
+
+
+def refused(reply, status, words, param=None):
+    assert reply.status == status, reply.body
+    assert reply.body["error"].keys() == {"message", "type", "param", "code"}
+    assert words in reply.body["error"]["message"]
+    assert reply.body["error"]["param"] == param
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "words", "param"),
+    [
+        ("/score", {}, "is missing", "pairs"),
+        ("/score", {"pairs": "ab"}, "must be an array", "pairs"),
+        ("/score", {"pairs": ["ab", "cd"]}, "must be an array", "pairs[0]"),
+        ("/score", {"pairs": [["a", "b"], ["a"]]}, "two texts", "pairs[1]"),
+        ("/score", {"pairs": [["a", "b", "c"]]}, "two texts", "pairs[0]"),
+        ("/score", {"pairs": [["a", "b"], ["ok", None]]}, "string", "pairs[1][1]"),
+        ("/score", {"pairs": [[float("nan"), "b"]]}, "string", "pairs[0][0]"),
+        ("/score", {"pairs": [], "attention": "yes"}, "boolean", "attention"),
+        ("/score", {"pairs": [], "atention": True}, "not a field", "atention"),
+        ("/score", b"[]", "must be a JSON object", None),
+        ("/score", b"", "not valid JSON", None),
+        ("/score", b'{"pairs": [["a", "b"]', "column 22", None),
+        ("/score", '{"pairs": [["退", "款"]]}'.encode("gbk"), "not UTF-8", None),
+        pytest.param("/score", b"[" * 100_000, "nested too deeply", None, id="deep"),
+        pytest.param("/search", b'{"top_k": %b}' % (b"9" * 9999), "digits", None, id="digits"),
+        ("/v1/embeddings", {"input": [1, 2]}, "token ids", "input"),
+        ("/v1/embeddings", {"input": {"a": "b"}}, "string or an array", "input"),
+        ("/v1/embeddings", {"input": ["ok", []]}, "string", "input[1]"),
+        ("/v1/embeddings", {"input": "a", "dimensions": 64}, "must be 128", "dimensions"),
+        ("/v1/embeddings", {"input": "a", "encoding_format": "int8"}, "base64", "encoding_format"),
+        ("/search", {"queries": ["a"], "top_k": 0}, "1", "top_k"),
+        ("/search", {"queries": ["a"], "top_k": True}, "integer", "top_k"),
+        ("/search", {"queries": ["a"], "min_score": float("nan")}, "finite", "min_score"),
+        ("/search", {"queries": ["a"], "min_score": 10**400}, "number", "min_score"),
+        ("/search", {"queries": ["a"], "min_score": 80}, "1", "min_score"),
+    ],
+)
+def test_a_bad_body_is_refused_by_its_position(server, path, body, words, param):
+    refused(server.ask("POST", path, body), 400, words, param)
+
+
+def test_a_lone_surrogate_anywhere_is_no_failure(server):
+    for body in ({"queries": [], "\ud800": 1}, {"queries": [], "top_k": "\ud800"}):
+        assert server.ask("POST", "/search", body).status == 400
+    assert server.ask("POST", "/v1/embeddings", {"input": "a", "model": "\ud800"}).status == 200
+
+
+def test_only_plain_json_is_read(server):
+    body = b'{"pairs": [["a", "b"]]}'
+    for kind in ("text/plain", "application/x-www-form-urlencoded", "multipart/form-data"):
+        refused(server.ask("POST", "/score", body, content_type=kind), 415, "application/json")
+    zipped = server.ask("POST", "/score", gzip.compress(body), content_encoding="gzip")
+    refused(zipped, 415, "uncompressed")
+    for kind in (None, "Application/JSON; charset=utf-8"):
+        assert server.ask("POST", "/score", b"\xef\xbb\xbf" + body, content_type=kind).status == 200
+
+
+def test_the_limits_hold_to_the_byte_and_the_text(classifying):
+    body = b'{"texts": ["a"]}'.ljust(1000)
+    for send in (bytes, lambda whole: [whole[:600], whole[600:]]):
+        assert classifying.ask("POST", "/classify", send(body)).status == 200
+        refused(classifying.ask("POST", "/classify", send(body + b" ")), 413, "1,000 bytes")
+    refused(classifying.ask("POST", "/classify", [b" " * 100_000] * 200), 413, "1,000 bytes")
+    assert len(classifying.post("/classify", texts=["a"] * 50)["results"]) == 50
+    refused(classifying.ask("POST", "/classify", {"texts": ["a"] * 51}), 413, "51 texts")
+
+
+def test_too_much_of_anything_is_413(server):
+    refused(server.ask("POST", "/score", {"pairs": [["a", "b"]] * 1025}), 413, "2,050 texts")
+    huge = {"pairs": [["a", "b"], ["a", "x" * 1_000_001]]}
+    refused(server.ask("POST", "/score", huge), 413, "over 1 MB", "pairs[1][1]")
+    many = {"queries": ["a"] * 2000, "top_k": 11}
+    refused(server.ask("POST", "/search", many), 413, "22,000 hits", "top_k")
+
+
+def test_a_missing_route_says_why(server, classifying):
+    refused(server.ask("POST", "/classify", {}), 404, "no classes")
+    refused(classifying.ask("POST", "/score", {}), 404, "is a classifier")
+    refused(server.ask("GET", "/score/%ff"), 404, "/v1/embeddings")
+    refused(reply := server.ask("GET", "/score"), 405, "takes POST")
+    assert reply.headers["allow"] == "POST"
+
+
+def test_the_key_guards_all_but_health_and_the_pages(server):
+    for path in ("/", "/docs", "/openapi.json", "/health"):
+        assert server.ask("GET", path, authorization=None).status == 200
+    for path in ("/score", "/v1/embeddings", "/search", "/info", "/metrics", "/health/../info"):
+        refused(reply := server.ask("GET", path, authorization=None), 401, "needs its API key")
+        assert reply.headers["www-authenticate"] == "Bearer"
+    for wrong in (KEY, f"Basic {KEY}", "Bearer", f"Bearer {KEY[:-1]}", f"Bearer {KEY}é"):
+        assert server.ask("GET", "/info", authorization=wrong).status == 401
+    assert server.ask("GET", "/info", authorization=f"bearer {KEY}").status == 200
+    assert KEY not in server.log + server.get("/metrics") + json.dumps(server.get("/info"))
+
+
+def test_clients_cannot_add_labels_to_the_metrics(server):
+    before = server.metric(name := 'sba_requests_total{route="other",status="404"}')
+    for number in range(3):
+        server.ask("GET", f"/made-up-{number}")
+    assert server.metric(name) == before + 3
+    assert "made-up" not in server.get("/metrics")
+
+
+def test_clients_that_hang_up_leave_nothing_behind(server):
+    """Together they send more bytes and more texts than the server has room for."""
+    hung_up = server.metric(name := 'sba_requests_total{route="/score",status="499"}')
+    body = json.dumps({"pairs": [["a", "b"]] * 1024}).encode().ljust(2_000_000)
+    for _ in range(18):
+        for sent in (body[:-1], body):
+            with server.begin("/score", len(body)) as connection:
+                connection.sendall(sent)
+            until(lambda: server.ask("POST", "/score", {"pairs": []}).status == 200)
+    until(lambda: server.metric(name) >= hung_up + 18)
+    with server.begin("/score", len(body)) as connection:
+        connection.sendall(body)
+        assert read_reply(connection).status == 200
+    assert server.metric("sba_queue_texts") == 0
+    assert 'status="500"' not in server.get("/metrics")
+
+
+@pytest.mark.parametrize("which", ["server", "classifying"])
+def test_schemathesis_finds_no_fault(request, which, tmp_path):
+    pytest.importorskip("schemathesis")
+    server = request.getfixturevalue(which)
+    # The limits are in /info and not in the schema, so a valid body may be too large.
+    (tmp_path / "schemathesis.toml").write_text(
+        '[checks.positive_data_acceptance]\nexpected-statuses = ["200", "413"]\n'
+        '[checks.negative_data_rejection]\nexpected-statuses = ["400", "401", "405", "413", "415"]'
+    )
+    done = subprocess.run(
+        [
+            *(sys.executable, "-c", "from schemathesis.cli import schemathesis as s; s()"),
+            *("run", f"{server.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"),
+            *("--checks=all", "--max-examples=25", "--seed=0", "--generation-database=none"),
+        ],
+        cwd=tmp_path,
+        env=os.environ | {"no_proxy": "*"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert 'status="500"' not in server.get("/metrics")
