@@ -1,15 +1,17 @@
 """`sba-bench` and `sba demo`."""
 
 import logging
+import os
 import shlex
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from sba_bench import speed
+from sba_bench import plot, quality, speed, sweep
 from sba_bench.demo import demo_bundle, demo_path, train_demo
-from sba_export.parity import not_run
+from sba_bench.display import print_report, print_sweep
 from sba_infer import load
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import Bundle
@@ -27,6 +29,11 @@ log = logging.getLogger(__name__)
 @click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every contender.")
 @click.option("--backend", type=click.Choice(list(PRECISIONS)), help="By default, all that run.")
+@click.option("--peers", is_flag=True, help="Add other runtimes, models, segmenters and CPU paths.")
+@click.option("--sweep", "sweeping", is_flag=True, help="Vary batch size, text length and threads.")
+@click.option(
+    "--plot", "figure", type=PATH, help="Sweep, and draw it in a .png, .svg or .pdf file."
+)
 @gpu_options
 @reading_options
 @json_option
@@ -36,6 +43,9 @@ def bench(
     data: Path | None,
     threads: int,
     backend: str | None,
+    peers: bool,
+    sweeping: bool,
+    figure: Path | None,
     device: int,
     engine_dir: Path | None,
     reading: ReadOptions,
@@ -45,24 +55,40 @@ def bench(
 
     MODEL is by default ./model.sba, or else the demo's, which is trained if need be.
     """
+    sweeping = sweeping or figure is not None
+    if peers and sweeping:
+        raise click.UsageError("--peers is a run of its own. Give it without --sweep and --plot.")
+    if figure:
+        plot.check(figure)
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report by default
     if model or Path("model.sba").exists():
         bundle = Bundle(model or "model.sba")
     else:
         log.info("No model was named and there is no ./model.sba, so this uses the demo's.")
         bundle = demo_bundle()
     if data:
-        texts = speed.sample_texts(read_every_text(data, reading), batch)
+        most = sweep.MOST_TEXTS if sweeping else None
+        texts = speed.sample_texts(read_every_text(data, reading), batch, most)
     else:
         texts = speed.example_texts(bundle, batch)
+    pairs = quality.labelled_pairs(data, reading) if data else []
     source = str(data or "made from the package's examples")
-    report = speed.benchmark(
-        bundle, texts, batch, threads, backend, device=device, engine_dir=engine_dir
+    options: dict[str, Any] = {"device": device, "engine_dir": engine_dir, "pairs": pairs}
+    report = (
+        sweep.sweep(bundle, texts, batch, threads, backend, **options)
+        if sweeping
+        else speed.benchmark(bundle, texts, batch, threads, backend, peers=peers, **options)
     )
     if as_json:
         print_json({"model": str(bundle.path), "data": source, **asdict(report)})
     else:
         click.echo(printable(f"Model: {bundle.path}. Texts: {source}."))
-        _print_report(report)
+        if isinstance(report, sweep.Sweep):
+            print_sweep(report)
+        else:
+            print_report(report)
+    if figure and isinstance(report, sweep.Sweep):
+        plot.draw(report, figure)
 
 
 @click.command(cls=Command)
@@ -81,50 +107,5 @@ def demo(out: Path | None, segmenter: str) -> None:
     click.echo()
     bundle = Bundle(path)
     texts = speed.example_texts(bundle, 256, count=2048)
-    _print_report(speed.benchmark(bundle, texts, 256, 1, "native", footprints=False), short=True)
+    print_report(speed.benchmark(bundle, texts, 256, 1, "native", footprints=False), short=True)
     click.echo(f'\nTry your own: sba score {shlex.quote(str(path))} "怎么退款" "如何申请退款"')
-
-
-def _print_report(report: speed.Report, short: bool = False) -> None:
-    def shown(value: float | None, form: str) -> str | None:
-        return None if value is None else form.format(value)
-
-    click.echo(
-        f"{report.cpu}, threads: {report.threads}, batch: {report.batch}. Medians of "
-        f"{report.rounds} rounds over {report.texts:,} distinct texts, text in to vector out.\n"
-    )
-    on_gpu = any(result.compute_us is not None for result in report.results)
-    split = {"copies µs": ("copies_us", "{:.2f}"), "compute µs": ("compute_us", "{:.2f}")}
-    tables = [
-        {
-            "texts/s": ("texts_per_second", "{:,.0f}"),
-            "pairs/s": ("pairs_per_second", "{:,.0f}"),
-            "vs stock": ("speedup", "{:.1f}x"),
-            **{f"p{p} ms": (f"p{p}_ms", "{:.3f}") for p in (50, 95, 99)},
-        },
-        {
-            "tokens/text": ("tokens_per_text", "{:.1f}"),
-            "tokenizer µs": ("tokenizer_us", "{:.1f}"),
-            "encoder µs": ("encoder_us", "{:.1f}"),
-            **(split if on_gpu else {}),
-            "encoder vs stock": ("encoder_speedup", "{:.1f}x"),
-            "load s": ("load_seconds", "{:.2f}"),
-            "resident MB": ("resident_mb", "{:.0f}"),
-        },
-    ]
-    for columns in tables[:1] if short else tables:
-        print_table(
-            ("", *columns),
-            [
-                (
-                    f"{r.backend} {r.precision}",
-                    *(shown(getattr(r, field), form) for field, form in columns.values()),
-                )
-                for r in report.results
-            ],
-        )
-        click.echo()
-    for backend, detail in {r.backend: r.detail for r in report.results}.items():
-        click.echo(f"{backend}: {detail}")
-    for line in not_run(report.skipped):
-        click.echo(printable(line))

@@ -1,6 +1,8 @@
 """What is timed: our back ends and the baselines, each whole and in its two halves."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
@@ -11,12 +13,13 @@ from sba_bench.timing import Batch, Stage, time_calls
 from sba_infer import load
 from sba_infer.backends import Backend, Settings, cuda
 from sba_infer.backends.gpu import GpuBackend
+from sba_infer.backends.native import ISA_VARIABLE
 from sba_infer.bundle import Bundle
 from sba_infer.errors import require
 from sba_infer.tokenizer import TokenIds, Tokenizer
-from sba_train import pkuseg
+from sba_train.pkuseg.sources import find_again
 
-STOCK, PYTORCH = "stock", "pytorch-cudnn"
+NATIVE, STOCK, PYTORCH = "native", "stock", "pytorch-cudnn"
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,52 @@ class Contender:
     precision: str
     detail: str
     whole: Stage  # text in, vector out
-    tokenizer: Stage
-    encoder: Stage
+    tokenizer: Stage | None
+    encoder: Stage | None
     count_tokens: Callable[[Batch], int]
     footprint_job: dict[str, Any] | None
     close: Callable[[], None] = lambda: None
     on_gpu: GpuBackend | None = None
+    our_tokens: bool = False  # our network on our tokenizer's ids, so its scores should be ours
+    general_runtime: bool = False  # on the CPU, and not written for this network
+    trained: bool = True  # a stand-in's weights are not, and have no quality to measure
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def as_users_call(encode: Callable[[Any], object]) -> Stage:
+    """A lone text is passed as a str."""
+    return Stage(encode, prepare=lambda texts: texts[0] if len(texts) == 1 else list(texts))
 
 
 def ours(bundle: Bundle, name: str, settings: Settings) -> Contender:
     model = load(bundle.path, name, **vars(settings))
     tokenizer, backend = model._open()
-    job = {
-        "backend": name,
-        "precision": settings.precision,
-        "device": settings.device,
-        "engine_dir": settings.engine_dir and str(settings.engine_dir),
-    }
     contender = _of_parts(name, settings, tokenizer, backend)
-    return replace(contender, whole=Stage(model.encode), footprint_job=job, close=model.close)
+    whole, job = as_users_call(model.encode), loading_job(name, settings)
+    return replace(contender, whole=whole, footprint_job=job, close=model.close)
+
+
+def loading_job(name: str, settings: Settings) -> dict[str, Any]:
+    """How `footprint` is to load a back end."""
+    engine_dir = settings.engine_dir and str(settings.engine_dir)
+    return {**vars(settings), "backend": name, "engine_dir": engine_dir}
+
+
+def on_path(bundle: Bundle, instruction_set: str, settings: Settings) -> Contender:
+    """The native back end on a path other than the one that it would take."""
+    with environment(**{ISA_VARIABLE: instruction_set}):
+        return replace(ours(bundle, NATIVE, settings), footprint_job=None)
 
 
 def pytorch(bundle: Bundle, settings: Settings) -> Contender:
@@ -75,14 +105,21 @@ def _of_parts(name: str, settings: Settings, tokenizer: Tokenizer, backend: Back
         footprint_job=None,
         close=backend.close,
         on_gpu=backend if isinstance(backend, GpuBackend) else None,
+        our_tokens=True,
+        general_runtime=name == "onnx-cpu",
     )
+
+
+def pkuseg_model(bundle: Bundle) -> str | None:
+    """The bundle's, as spacy-pkuseg names it."""
+    record = bundle.segmenter
+    return stock.reference_name(find_again(record)) if record else None
 
 
 def stock_stack(bundle: Bundle, threads: int, warm_up: list[Batch], scratch: Path) -> Contender:
     """Tuned on the warm-up texts: both forms of the graph are tried at several batch sizes."""
-    record = bundle.segmenter
-    pkuseg_model = stock.reference_name(pkuseg.find_again(record)) if record else None
-    tokenize = stock.StockTokenizer(bundle, pkuseg_model)
+    segmenter = pkuseg_model(bundle)
+    tokenize = stock.StockTokenizer(bundle, segmenter)
 
     encoders = {
         s: stock.StockEncoder(stock.graph_for(bundle, s), bundle.dimension, threads, s.batch)
@@ -100,11 +137,11 @@ def stock_stack(bundle: Bundle, threads: int, warm_up: list[Batch], scratch: Pat
     return Contender(
         STOCK,
         "fp32",
-        f"{'spacy-pkuseg and ' if pkuseg_model else ''}onnxruntime with {best}",
+        f"{'spacy-pkuseg and ' if segmenter else ''}onnxruntime with {best}",
         whole=Stage(lambda texts: encoder.run(encoder.pad(tokenize(texts)))),
         tokenizer=Stage(tokenize),
         # Its padding is left out of the encoder's time, which can only favour it.
         encoder=Stage(encoder.run, prepare=lambda texts: encoder.pad(tokenize(texts))),
         count_tokens=lambda texts: sum(map(len, tokenize(texts))),
-        footprint_job={"pkuseg": pkuseg_model, "graph": str(graph), "batch": best.batch},
+        footprint_job={"pkuseg": segmenter, "graph": str(graph), "batch": best.batch},
     )

@@ -8,54 +8,33 @@ import tempfile
 import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from sba_bench import contenders, footprint, gpu, timing
-from sba_bench.contenders import PYTORCH, STOCK, Contender
+from sba_bench import contenders, timing
+from sba_bench.contenders import NATIVE, PYTORCH, STOCK, Contender
+from sba_bench.peak import Peak
+from sba_bench.peers import field as peer_field
+from sba_bench.peers import segmenters
+from sba_bench.peers.models import MINILM
+from sba_bench.quality import Judge
+from sba_bench.results import Report, Run, SegmenterSpeed, ratio
 from sba_export.parity import Skipped, every_backend
+from sba_infer import _native
 from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
 from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, require
+from sba_infer.tables import Pair
 from sba_train.examples import varied_texts
 from sba_train.normalization import has_chinese
 
 log = logging.getLogger(__name__)
 
 EXAMPLE_TEXTS = 7680
+JUDGED_PAIRS = 1500
+TURN_SECONDS = 0.06  # with peers, a slower stage runs only the start of each round
 _PARTS = ("whole", "tokenizer", "encoder")
-
-
-@dataclass(frozen=True)
-class Speed:
-    backend: str
-    precision: str
-    detail: str
-    texts_per_second: float
-    pairs_per_second: float
-    speedup: float | None  # over the stock stack
-    p50_ms: float
-    p95_ms: float
-    p99_ms: float
-    tokenizer_us: float  # a text
-    encoder_us: float
-    copies_us: float | None  # of the encoder's time, on a GPU
-    compute_us: float | None
-    encoder_speedup: float | None
-    tokens_per_text: float
-    load_seconds: float | None
-    resident_mb: float | None
-
-
-@dataclass(frozen=True)
-class Report:
-    cpu: str
-    batch: int
-    threads: int
-    texts: int
-    rounds: int
-    results: list[Speed]
-    skipped: list[Skipped]
 
 
 def example_texts(bundle: Bundle, batch: int, count: int = EXAMPLE_TEXTS) -> list[str]:
@@ -67,10 +46,11 @@ def example_texts(bundle: Bundle, batch: int, count: int = EXAMPLE_TEXTS) -> lis
     return varied_texts(max(count, (timing.LEAST_ROUNDS + 1) * batch), languages)
 
 
-def sample_texts(texts: Iterable[str], batch: int) -> list[str]:
+def sample_texts(texts: Iterable[str], batch: int, most: int | None = None) -> list[str]:
     """Distinct texts in random order, since files are often sorted by something."""
     distinct = list(dict.fromkeys(texts))
-    return random.Random(0).sample(distinct, min(len(distinct), timing.texts_wanted(batch)))
+    count = min(len(distinct), most or timing.texts_wanted(batch))
+    return random.Random(0).sample(distinct, count)
 
 
 def benchmark(
@@ -82,93 +62,138 @@ def benchmark(
     footprints: bool = True,
     device: int = 0,
     engine_dir: Path | None = None,
+    peers: bool = False,
+    pairs: list[Pair] | None = None,
 ) -> Report:
-    """Times `backend`, or all that can run, beside the baselines."""
+    """Times `backend`, or all that can run, beside the baselines.
+
+    Quality is judged on the labelled `pairs`, on the texts if that is empty, and not if it is None.
+    """
     schedule = timing.plan(texts, batch)
+    warm_up = schedule.warm_up
     if footprints:
         require("psutil", "train")
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore", category=TruncationWarning))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        field, skipped = [], []
-        for name, precision in _entrants(backend):
-            settings = Settings(precision, threads, device, engine_dir)
-            try:
-                field.append(
-                    contenders.pytorch(bundle, settings)
-                    if name == PYTORCH
-                    else contenders.ours(bundle, name, settings)
-                )
-                stack.callback(field[-1].close)
-            except UnavailableError as error:
-                skipped.append(Skipped(name, precision, str(error)))
-        if not any(backend in (None, contender.name) for contender in field):
-            raise UnavailableError(next(s.reason for s in skipped if backend in (None, s.backend)))
+        field, skipped = _back_ends(
+            bundle, backend, Settings("", threads, device, engine_dir), peers, stack
+        )
         log.info("Loading and tuning the stock stack.")
         try:
-            field.append(contenders.stock_stack(bundle, threads, schedule.warm_up, scratch))
+            field.append(contenders.stock_stack(bundle, threads, warm_up, scratch))
         except SbaError as error:
             skipped.append(Skipped(STOCK, "fp32", str(error)))
+        cutters: list[segmenters.Segmenter] = []
+        if peers:
+            encoders, no_encoders = peer_field.start_encoders(bundle, threads, warm_up, stack)
+            cutters, no_cutters = peer_field.start_segmenters(bundle, warm_up, scratch)
+            field, skipped = field + encoders, skipped + no_encoders + no_cutters
 
         log.info(f"Timing {len(schedule.rounds)} rounds.")
-        # Part by part, so that no stage follows another that has just read the same table rows.
-        stages = {(i, part): getattr(c, part) for part in _PARTS for i, c in enumerate(field)}
-        timings = timing.take_turns(stages, schedule)
-        rows = [{part: timings[i, part] for part in _PARTS} for i in range(len(field))]
-        baseline = rows[-1] if field[-1].name == STOCK else None
-        job = {"bundle": str(bundle.path), "threads": threads, "texts": schedule.warm_up}
-        results = [
-            _speed(contender, row, baseline, schedule, job if footprints else None)
-            for contender, row in zip(field, rows, strict=True)
+        peaks = {i: Peak(c.detail, c.precision) for i, c in enumerate(field) if c.name == NATIVE}
+        peaks = peaks if hasattr(_native, "peak") else {}
+        timings = timing.take_turns(_stages(field, peaks, cutters, schedule, peers), schedule)
+        rows = [
+            {part: timings[i, part] for part in _PARTS if (i, part) in timings}
+            for i in range(len(field))
         ]
+        named = {c.name: row for c, row in zip(field, rows, strict=True)}
+        general = [i for i, c in enumerate(field) if peers and c.general_runtime]
+        best = min(general, key=lambda i: rows[i]["encoder"].per_text, default=None)
+        run = Run(
+            bundle,
+            threads,
+            schedule,
+            stock=named.get(STOCK, {}),
+            minilm=named.get(MINILM, {}),
+            runtime={} if best is None else rows[best],
+            judge=None if pairs is None else Judge(bundle, pairs, texts, JUDGED_PAIRS),
+            footprints=footprints,
+        )
+        results = [run.speed(c, rows[i], peaks.get(i)) for i, c in enumerate(field)]
     return Report(
-        cpu_name(), batch, threads, schedule.timed_texts, len(schedule.rounds), results, skipped
+        cpu_name(),
+        batch,
+        threads,
+        schedule.timed_texts,
+        len(schedule.rounds),
+        results,
+        skipped,
+        None if best is None else f"{field[best].name} {field[best].precision}",
+        _segmenter_speeds(cutters, timings),
+        run.judge.pairs if run.judge else 0,
     )
+
+
+def _back_ends(
+    bundle: Bundle, backend: str | None, shared: Settings, every_path: bool, stack: ExitStack
+) -> tuple[list[Contender], list[Skipped]]:
+    field: list[Contender] = []
+    skipped = []
+    for name, precision in _entrants(backend):
+        settings = replace(shared, precision=precision)
+        try:
+            first = (
+                contenders.pytorch(bundle, settings)
+                if name == PYTORCH
+                else contenders.ours(bundle, name, settings)
+            )
+        except UnavailableError as error:
+            skipped.append(Skipped(name, precision, str(error)))
+            continue
+        field.append(first)
+        stack.callback(first.close)
+        for path in _native.instruction_sets() if every_path and name == NATIVE else ():
+            if path != first.detail:
+                field.append(contenders.on_path(bundle, path, settings))
+                stack.callback(field[-1].close)
+    if not any(backend in (None, contender.name) for contender in field):
+        raise UnavailableError(next(s.reason for s in skipped if backend in (None, s.backend)))
+    return field, skipped
 
 
 def _entrants(backend: str | None) -> list[tuple[str, str]]:
     """A GPU back end is timed beside the two that a user might deploy in its place."""
-    names = (backend, "native", PYTORCH) if backend in ON_GPU else (backend,)
+    names = (backend, NATIVE, PYTORCH) if backend in ON_GPU else (backend,)
     everyone = [*every_backend(), (PYTORCH, "fp16"), (PYTORCH, "fp32")]
     return [entrant for entrant in everyone if backend is None or entrant[0] in names]
 
 
-def _speed(
-    contender: Contender,
-    row: dict[str, timing.Timing],
-    baseline: dict[str, timing.Timing] | None,
+def _stages(
+    field: list[Contender],
+    peaks: dict[int, Peak],
+    cutters: list[segmenters.Segmenter],
     schedule: timing.Plan,
-    job: dict[str, object] | None,
-) -> Speed:
-    def speedup(part: str) -> float | None:
-        return baseline[part].per_text / row[part].per_text if baseline else None
+    shortened: bool,
+) -> dict[Any, timing.Stage]:
+    # Part by part, so that no stage follows another that has just read the same table rows.
+    stages: dict[Any, timing.Stage] = {}
+    for part in _PARTS:
+        for i, contender in enumerate(field):
+            if stage := getattr(contender, part):
+                stages[i, part] = stage
+            if part == "encoder" and i in peaks:
+                stages[i, "peak"] = peaks[i].stage
+    stages |= {cutter.name: cutter.stage for cutter in cutters}
+    if not shortened:
+        return stages
+    return {
+        key: stage if stage.calls else timing.limited(stage, schedule.warm_up, TURN_SECONDS)
+        for key, stage in stages.items()
+    }
 
-    whole = row["whole"]
-    texts = [text for batch in schedule.warm_up for text in batch]
-    seconds = megabytes = split = None
-    if job and contender.footprint_job:
-        seconds, megabytes = footprint.measure(job | contender.footprint_job)
-    if contender.on_gpu:
-        split = gpu.split(contender.on_gpu, contender.tokenizer.run, schedule)
-    return Speed(
-        backend=contender.name,
-        precision=contender.precision,
-        detail=contender.detail,
-        texts_per_second=1 / whole.per_text,
-        pairs_per_second=0.5 / whole.per_text,
-        speedup=speedup("whole"),
-        p50_ms=whole.latency_ms(50),
-        p95_ms=whole.latency_ms(95),
-        p99_ms=whole.latency_ms(99),
-        tokenizer_us=row["tokenizer"].per_text * 1e6,
-        encoder_us=row["encoder"].per_text * 1e6,
-        copies_us=split.copies * 1e6 if split else None,
-        compute_us=split.compute * 1e6 if split else None,
-        encoder_speedup=speedup("encoder"),
-        tokens_per_text=contender.count_tokens(texts) / len(texts),
-        load_seconds=seconds,
-        resident_mb=megabytes,
-    )
+
+def _segmenter_speeds(
+    cutters: list[segmenters.Segmenter], timings: dict[Any, timing.Timing]
+) -> list[SegmenterSpeed]:
+    ours = timings.get(segmenters.OURS)
+    return [
+        SegmenterSpeed(
+            c.name, c.detail, timings[c.name].per_text * 1e6, ratio(timings[c.name], ours)
+        )
+        for c in sorted(cutters, key=lambda c: timings[c.name].per_text)
+    ]
 
 
 def cpu_name() -> str:

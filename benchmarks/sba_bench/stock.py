@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,7 @@ def reference_name(source: Source) -> str:
     return source.name if source.name in DOMAINS else str(source.weights.parent)
 
 
+@lru_cache(maxsize=1)  # it takes seconds to load, and a run with peers wants it twice
 def stock_pkuseg(name: str, user_words: tuple[str, ...] = ()) -> Callable[[str], list[str]]:
     with contextlib.redirect_stderr(io.StringIO()):  # it warns of the file that it reads
         segmenter = require("spacy_pkuseg", "train").pkuseg(name, list(user_words))

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,9 @@ TEXTS_PER_ROUND = 2048  # enough that a turn hardly feels the caches that the la
 class Stage:
     """`run` is timed on each batch, after `prepare` has been applied to them all, untimed."""
 
-    run: Callable[[Any], object]
+    run: Callable[[Any], Any]
     prepare: Callable[[Any], object] = list
+    calls: int | None = None  # of each round's batches, the first so many. By default, all
 
 
 @dataclass(frozen=True)
@@ -65,16 +66,30 @@ def plan(texts: Sequence[str], batch: int) -> Plan:
 def take_turns(stages: Mapping[Any, Stage], schedule: Plan) -> dict[Any, Timing]:
     """Every stage runs each round before any runs the next, so a slow spell hits them alike."""
     for stage in stages.values():
-        time_calls(stage, schedule.warm_up)
+        time_calls(stage, schedule.warm_up[: stage.calls])
     rounds: dict[Any, list[list[float]]] = {key: [] for key in stages}
     for batches in schedule.rounds:
         for key, stage in stages.items():
-            rounds[key].append(time_calls(stage, batches))
-    texts = schedule.timed_texts / len(schedule.rounds)
+            rounds[key].append(time_calls(stage, batches[: stage.calls]))
+    batch = schedule.timed_texts / sum(map(len, schedule.rounds))
     return {
-        key: Timing(float(np.median(np.sum(calls, axis=1))) / texts, np.ravel(calls).tolist())
+        key: Timing(float(np.median(np.mean(calls, axis=1))) / batch, np.ravel(calls).tolist())
         for key, calls in rounds.items()
     }
+
+
+def limited(stage: Stage, warm_up: list[Batch], seconds: float) -> Stage:
+    """With as many calls a round as fit in `seconds`, and at least one.
+
+    The number is fixed on the warm-up, so a slow spell cannot change which texts a stage gets.
+    """
+    stage.run(stage.prepare(warm_up[-1][:2]))  # a first call may start threads or build tables
+    start = time.perf_counter()
+    for calls, batch in enumerate(warm_up, 1):
+        stage.run(stage.prepare(batch))
+        if time.perf_counter() - start > seconds:
+            return replace(stage, calls=calls)
+    return stage
 
 
 def time_calls(stage: Stage, batches: Sequence[object]) -> list[float]:

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from sba_bench import contenders, cudnn, demo, footprint, gpu, stock, timing
+from sba_bench import contenders, cudnn, demo, footprint, gpu, peak, quality, stock, timing
 from sba_infer import SbaError
 from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
+from sba_infer.tables import Pair
 from sba_train.examples import faq, unseen_pairs
 
 
@@ -108,6 +109,36 @@ def test_contenders_take_turns_and_see_each_text_once():
         "a78",
         "b78",
     ]
+
+
+def test_a_slow_stage_takes_the_same_start_of_every_round(monkeypatch):
+    seen = []
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: len(seen))  # a second for each text
+    schedule = timing.plan([str(number) for number in range(100)], 2)
+    stage = timing.limited(timing.Stage(seen.extend), schedule.warm_up, seconds=3)
+    seen.clear()
+    found = timing.take_turns({"slow": stage}, schedule)["slow"]
+    assert seen == [str(first + i) for first in range(0, 100, 10) for i in range(4)]
+    assert found.per_text == 1
+
+
+def test_a_lone_text_is_passed_as_a_str():
+    prepare = contenders.as_users_call(print).prepare
+    assert (prepare(["a"]), prepare(["a", "b"])) == ("a", ["a", "b"])
+
+
+def test_multiply_adds_leave_out_the_first_step_and_empty_texts(bundle):
+    recurrent, attention, dense = 2 * 512 * 128, 256 * 128 + 128 + 256, 256 * 128
+    found = peak.multiply_adds(Bundle(bundle), np.array([1, 0, 10], np.int32))
+    assert found == 9 * recurrent + 11 * attention + 2 * dense
+
+
+def test_quality_finds_the_one_score_that_is_wrong(bundle, model, texts):
+    pairs = [Pair(texts[0], texts[0], 1.0), Pair(texts[1], texts[2], 0.0)]
+    judge = quality.Judge(Bundle(bundle), pairs, [], 10)
+    assert judge.quality(model.encode, True) == quality.Quality(0, 0, auc=1)
+    found = judge.quality(lambda batch: model.encode(batch) * [[-1], [1], [1], [1]], True)
+    assert found == quality.Quality(pytest.approx(2), flipped=1, auc=0)
 
 
 def test_too_few_texts_are_refused_rather_than_repeated():
