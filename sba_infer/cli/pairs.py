@@ -59,10 +59,10 @@ def score(
         count = score_to_file(runner, pairs, out, as_json)
         click.echo(f"Wrote {count:,} scores to {out}.", err=True)
     elif data:
-        header = "" if as_json else "\t".join(_PRINTED) + "\n"
+        stdout, header = sys.stdout, "" if as_json else "\t".join(_PRINTED) + "\n"
         with closing(runner.run(partial(_lines, as_json), in_blocks(pairs))) as chunks:
             for chunk in chunks:
-                click.echo(header + chunk.data.decode(), nl=False)
+                click.echo(header + chunk.data.decode(), stdout, nl=False)
                 header = ""
     else:
         assert isinstance(runner, LocalRunner)  # --ray needs --data

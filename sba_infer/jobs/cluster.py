@@ -2,12 +2,13 @@
 
 import logging
 import os
+import secrets
 import site
 import socket
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -19,12 +20,12 @@ LOCAL = "local"
 _STORE_BYTES = 256 << 20  # the bundle and the blocks on their way; Ray's default is 30% of memory
 # Ray reads most of its settings when it is imported.
 _ALWAYS = {
-    "RAY_BACKEND_LOG_LEVEL": "error",  # its C++ half writes notes to standard error
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the run would start a new cluster
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the current folder
 }
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",  # the machine's other users can reach loopback too
     # On any system, this keeps Ray on loopback. Without it, Ray swaps 127.0.0.1 for the address
     # from which the machine would reach 8.8.8.8, and listens there.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -89,7 +90,8 @@ def private_settings() -> Iterator[tuple[Path, dict[str, str]]]:
         # With usage reports and the dashboard off, Ray still asks the clouds' metadata addresses
         # where it is running, unless the home folder has this description of the cluster.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-        yield Path(home), {**_PRIVATE, "HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        moved = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
+        yield Path(home), {**_PRIVATE, **moved, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 @contextmanager
@@ -109,7 +111,8 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Keeps Ray's notes and tracebacks off the terminal. Its errors reach us as exceptions."""
-    with warnings.catch_warnings():
+    # One of its threads prints the cluster's events to sys.stdout, and no setting stops it.
+    with Path(os.devnull).open("w") as null, redirect_stdout(null), warnings.catch_warnings():
         require("ray.data", "ray")  # first, because it adds filters of its own
         warnings.simplefilter("ignore")
         warnings.simplefilter("default", TruncationWarning)

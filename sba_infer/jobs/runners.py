@@ -22,7 +22,10 @@ class Runner(Protocol):
     dimension: int
 
     def run(self, job: Job, blocks: Iterable[Block]) -> Chunks:
-        """A chunk for each block, in order. Close the generator to stop early."""
+        """A chunk for each block, in order. Close the generator to stop early.
+
+        It may redirect sys.stdout while it runs, so to print the chunks, take the stream first.
+        """
 
 
 class LocalRunner:
