@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from sba_infer.backends import PRECISIONS
-from sba_infer.cli.display import printable
+from sba_infer.cli.display import escape_unencodable, printable
 from sba_infer.errors import SbaError
 from sba_infer.model import load
 from sba_infer.tables import ReadOptions
@@ -42,6 +42,15 @@ class Command(click.Command):
 
     context_class = _Context
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        escape_unencodable()
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:  # click quotes an extra argument as it is
+            if (message := printable(error.message)) == error.message:
+                raise
+            raise click.UsageError(message, ctx) from error
+
     def invoke(self, ctx: click.Context) -> Any:
         for logger in map(logging.getLogger, _PACKAGES):
             ctx.call_on_close(functools.partial(logger.setLevel, logger.level))
@@ -55,6 +64,9 @@ class Command(click.Command):
             except SbaError as error:
                 lines = map(printable, str(error).split("\n"))
                 raise click.ClickException("\n".join(lines)) from error
+            except MemoryError as error:
+                message = "Memory ran out. Use less data at once, or a machine with more."
+                raise click.ClickException(message) from error
             except OSError as error:
                 if error.errno == errno.EPIPE:  # click ends quietly when a reader has had enough
                     raise

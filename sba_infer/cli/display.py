@@ -1,22 +1,35 @@
 """Results as people and programs see them."""
 
+import io
 import json
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 import click
 
+from sba_infer.tables.formulas import escape
+
 T = TypeVar("T")
 
 # Control characters, lone surrogates, and the marks that reorder or break a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def printable(text: str) -> str:
     """The text with what a terminal would act on escaped, in the way that JSON escapes it."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def escape_unencodable() -> None:
+    """On a terminal that is not UTF-8, what it cannot show is escaped, and ends no command."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+            stream.reconfigure(errors="backslashreplace")
 
 
 def cell(value: object) -> str:
@@ -28,7 +41,9 @@ def cell(value: object) -> str:
 
 
 def print_json(value: object) -> None:
-    click.echo(printable(json.dumps(value, ensure_ascii=False)))
+    # Programs read JSON as UTF-8, of which ASCII is a part and the local encoding is not.
+    is_utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+    click.echo(printable(json.dumps(value, ensure_ascii=not is_utf8)))
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
@@ -41,13 +56,18 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
 
 def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
     """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
+    is_saved = not sys.stdout.isatty()  # and so may be opened in a spreadsheet
+
+    def shown(value: object) -> str:
+        return escape(cell(value)) if is_saved and isinstance(value, str) else cell(value)
+
     for number, row in enumerate(rows):
         if as_json:
             print_json(row)
             continue
         if not number:
             click.echo("\t".join(row))
-        click.echo("\t".join(map(cell, row.values())))
+        click.echo("\t".join(map(shown, row.values())))
 
 
 def print_figures(figures: Mapping[str, object], as_json: bool) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from sba_infer.errors import InputError
-from sba_infer.tables.header import TEXT_ROLES, name_key, role_of
+from sba_infer.tables.header import TEXT_ROLES, name_key, roles_of
 from sba_infer.tables.messages import counted, quoted
 from sba_infer.tables.rows import NotText, column, share
 from sba_infer.tables.table import Table
@@ -20,6 +20,8 @@ _LABEL_ROLES = {
 }
 _CODE = re.compile(r"(?=.*\d)[\w:./+-]+( [\d:.]+)?", re.ASCII)  # an id, a date or a time
 _HIGHEST_GRADE = 5
+_MOST_GRADES = 20
+_TITLES = ("title", "标题", "標題")
 
 
 class Columns(NamedTuple):
@@ -43,6 +45,11 @@ class _Column(NamedTuple):
     @property
     def holds_ids(self) -> bool:
         return self.role is None and len(self.cells) > 2 and all(map(str.isdecimal, self.cells))
+
+    @property
+    def is_key(self) -> bool:
+        """Whole numbers that never repeat, as no label or grade would."""
+        return self.holds_ids and len(self.cells) == len(set(self.cells)) > _MOST_GRADES
 
 
 def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
@@ -109,9 +116,10 @@ def every_text_column(table: Table) -> list[int]:
 def unnumbered_columns(table: Table) -> list[tuple[int, str | None]]:
     """The position and the role of each column that was asked for, or else that is not an id."""
     if table.requested:
-        names = table.header or [""] * table.width
-        return [(position, role_of(names[position])) for position in _requested(table)]
-    return [(c.position, c.role) for c in _without_ids(table, 2)]
+        roles = roles_of(table.header or [""] * table.width)
+        return [(position, roles[position]) for position in _requested(table)]
+    columns = _without_ids(table, 2)
+    return [(c.position, c.role) for c in [c for c in columns if not c.is_key] or columns]
 
 
 def _wanted(count: int, labelled: bool) -> str:
@@ -148,8 +156,9 @@ def _requested(table: Table) -> list[int]:
 
 def _without_ids(table: Table, needed: int) -> list[_Column]:
     names = table.header or [""] * table.width
+    roles = roles_of(names)
     columns = [
-        _Column(position, names[position], role_of(names[position]), column(table.sample, position))
+        _Column(position, names[position], roles[position], column(table.sample, position))
         for position in table.columns
     ]
     columns = [
@@ -158,6 +167,10 @@ def _without_ids(table: Table, needed: int) -> list[_Column]:
         if c.role != "id"
         and (c.role or (c.cells and not c.mostly(lambda cell: isinstance(cell, NotText))))
     ]
+    if len(columns) > 1 and table.header and not columns[0].name and columns[0].position == 0:
+        index = columns[0].cells  # pandas gives it no name, and it is out of order once rows move
+        if all(map(str.isdecimal, index)) and len(set(index)) == len(index):
+            return columns[1:]
     if len(columns) > 1 and columns[0].role is None and _counts_up(columns[0].cells):
         # One or two rows that start with 0 or 1 count up whether they are ids or labels.
         id_is_last = all(cell.isdecimal() and not _is_grade(cell) for cell in columns[-1].cells)
@@ -189,7 +202,9 @@ def _label_candidates(columns: list[_Column], kind: LabelKind, has_header: bool)
         # A FAQ of standard questions and their variants: the one that repeats names the group.
         free = columns
     else:
-        free = [c for c in columns if c.role not in TEXT_ROLES]
+        free = [c for c in columns if c.role not in TEXT_ROLES and not c.is_key]
+    if kind != "class":  # years, counts and the like
+        free = [c for c in free if not (c.holds_ids and all(len(cell) > 3 for cell in c.cells))]
 
     def claim(c: _Column) -> tuple[float, ...]:
         if kind == "class":
@@ -214,8 +229,11 @@ def _text_candidates(columns: list[_Column], count: int, label_taken: bool) -> l
     if count == 2 and numbered:
         named = numbered if len(numbered) > 1 else [c for c in columns if c.role]
         return sorted(named, key=lambda c: (c.role != "first", c.role == "second"))
-    if count == 1 and label_taken:
-        columns = [c for c in columns if c.role not in (None, "answer")] or columns
+    if count == 1:
+        named = [c for c in columns if c.role not in (None, "answer")]
+        # Beside a title there may be a body, under any name.
+        if named and (label_taken or all(name_key(c.name) not in _TITLES for c in named)):
+            columns = named
     if not label_taken and len(columns) > 1:
         columns = [
             c for c in columns if c.role or len(c.cells) < 2 or share(c.cells, _is_label) < 1

@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import dropwhile
+from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from sba_infer.errors import InputError
 from sba_infer.tables.formulas import unescape
 from sba_infer.tables.header import find_header, known_names
-from sba_infer.tables.limits import MAX_COLUMNS
+from sba_infer.tables.limits import MAX_COLUMNS, check_width
 from sba_infer.tables.messages import counted, quoted
 from sba_infer.tables.quoting import Line, Record, split_plainly, split_quoted
 from sba_infer.tables.rows import Layout, Row, column, sample, share, trimmed
@@ -19,6 +19,7 @@ from sba_infer.tables.values import is_value, parse_number
 # In the order that settles a tie: the rarer a character is in prose, the more it means.
 _SEPARATORS = {"\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas", "，": "Chinese commas"}
 _PROSE_COMMA = re.compile(r", |(?<=\d),(?=\d{3}\b)")
+_EXCEL_HINT = re.compile(r'"?sep=([^" ])"?', re.IGNORECASE)
 _TOP_LINES = 1_000
 _TOP_CHARS = 1_000_000
 
@@ -56,21 +57,31 @@ class _Reading(NamedTuple):
 def delimited_layout(file: TextFile, names: Sequence[str], may_be_prose: bool) -> Layout:
     """`may_be_prose`: one text a line would do, so a separator has to prove that it is one."""
     top = _top_lines(file)
-    reading = _choose_reading(file.name, top, names, may_be_prose)
+    hint = _EXCEL_HINT.fullmatch(top[0][1]) if top else None
+    skipped = top.pop(0)[0] if hint else 0
+    reading = _read_with(hint[1], top, names) if hint else None
+    reading = reading or _choose_reading(file.name, top, names, may_be_prose)
+    if reading is None and _is_quoted_column(top):
+        reading = _Reading(",", None, [], 1)
     if reading is None:
+        if top and not may_be_prose:
+            check_width(file.name, 1 + max(map(top[0][1].count, "\t,;|")))
         return Layout(f"plain lines, {file.encoding.upper()}", "line", None, lambda: _lines(file))
 
     separator = reading.separator if reading.width > 1 else None
     bare = separator == "\t" and _has_bare_quotes(top, reading.width)
 
     def rows() -> Iterator[Row]:
+        lines = islice(file.lines(), skipped, None)
         if bare:
-            records = split_plainly(file.lines(), separator)
+            records = split_plainly(lines, separator)
         else:
-            records = split_quoted(file.lines(), separator, reading.width)
+            records = split_quoted(lines, separator, reading.width)
         return (_fitted(record, reading, file) for record in records)
 
-    form = f"separated by {_SEPARATORS[separator]}" if separator else "one column"
+    form = "one column"
+    if separator:
+        form = f"separated by {_SEPARATORS.get(separator) or quoted(separator)}"
     description = f"{form}, {'quotes kept as text, ' if bare else ''}{file.encoding.upper()}"
     return Layout(description, "line", reading.header, rows)
 
@@ -146,6 +157,17 @@ def _is_table(reading: _Reading, top: list[Line], may_be_prose: bool) -> bool:
     return numbered and (len(strict.rows) > 1 or strict.width > 2)
 
 
+def _is_quoted_column(top: list[Line]) -> bool:
+    """Whether lines are quoted just as a CSV writer would quote one column, and had to be."""
+    records = list(split_quoted(top, None, 1))
+    if len(top) == _TOP_LINES:
+        records = records[:-20]  # the last cell may be cut
+    wrapped = [record for record in records if '"' in record.text or "," in record.text]
+    if not all(record.cells and record.cells != [record.text] for record in wrapped):
+        return False
+    return any("\n" not in r.text and re.search('[,"]', r.text[1:-1]) for r in wrapped)
+
+
 def _has_bare_quotes(top: list[Line], width: int) -> bool:
     """Whether the file was written without quoting, so that even a quoted cell keeps its quotes."""
     records = [record for record in split_quoted(top, "\t", width) if '"' in record.text]
@@ -172,7 +194,8 @@ def _fitted(record: Record, reading: _Reading, file: TextFile) -> Row:
             usual = reading.separator == "\t" or len(cells) == reading.usual_width
             harmless = usual and not any(cells[width:])
         if not harmless:
-            problem = f"{quoted(text)} has {counted(len(cells), 'cell')}, not {width}"
+            count = "too many cells" if len(cells) > MAX_COLUMNS else counted(len(cells), "cell")
+            problem = f"{quoted(text)} has {count}, not {width}"
             return Row(line, cells, file.damage(text) or problem)
         cells = (cells + [""] * width)[:width]
     return Row(line, cells, file.damage(text))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import takewhile
 
 from sba_infer.tables.limits import MAX_COLUMNS
 from sba_infer.tables.rows import Row, column, share
@@ -10,25 +11,32 @@ from sba_infer.tables.values import is_value, parse_label
 
 _TEXT = (
     "text|sentence|sent|question|query|string|utterance|review|comment|content|title|message"
-    "|句子|语句|问题|问句|文本|内容|评论|评价|标题|提问|用户问题|句"
+    "|句子|语句|问题|问句|文本|内容|评论|评价|标题|提问|句|(用户|客户)(问题?|提问)"
+    "|(句子|文本|评论|问题)内容|问题描述|語句|問題|問句|內容|評論|評價|標題"
 )
 _ROLES = {
-    "first": rf"({_TEXT}|q|s|t|问)(1|a|一|left)|(1|first|left)({_TEXT})|premise|anchor|标准问题?",
+    "first": rf"({_TEXT}|q|s|t|问)(1|a|一|left)|(1|first|left)({_TEXT})|premise|anchor"
+    "|标准问题?|原句",
     "second": rf"({_TEXT}|q|s|t|问)(2|b|二|right)|(2|second|right)({_TEXT})|hypothesis|candidate"
-    "|positive|(相似|扩展)问[题法]?",
+    "|positive|(相似|扩展)问[题法句]?|改写句?",
     "text": f"{_TEXT}|texts|sentences|questions|queries|reviews",
-    "answer": "answer|reply|response|答案|回答|回复",
+    "answer": "answers?|reply|response|答案|回答|回复",
     "label": "(gold)?labels?|(is)?(duplicate|similar|same|match|paraphrase)|quality|target|gold|y"
-    "|标签|标注|是否(相似|相同|匹配|重复|一致|同义)|相似|匹配",
+    "|标签|标注|是否(相似|相同|匹配|重复|一致|同义)|相似|匹配|標籤|標註",
     "score": "(similarity|relatedness)?score|similarity|sim|相似度|分数|得分|评分",
     "class": "class|category|cat|intent|group|topic|sentiment|(label|class)(name|text)"
-    "|(group|class|intent|category)id|类别|分类|意图|类型|分组|情感",
+    "|(group|class|intent|category)id|(所属|问题)?(类别|分类|意图|类型)|分组|情感|類別|分類|意圖",
     "id": r"(q|u|uu|gu|pair|row|test|user|\d)?id\d?|index|idx|unnamed\d+|indexlevel\d"
-    f"|({_TEXT})[12]?id|序号|编号|行号",
+    f"|({_TEXT})[12]?id|序号|编号|行号|序號|編號",
 }
 _PATTERNS = {role: re.compile(pattern) for role, pattern in _ROLES.items()}
 TEXT_ROLES = ("first", "second", "text", "answer")
 
+_NAME_WORD = rf"{_TEXT}|answer|label|class|category|intent|group|答案|标签|类别|分类|意图|类型"
+_LIKE_A_NAME = re.compile(rf"(\w{{1,12}}[ _-]?){{0,2}}({_NAME_WORD})s?[ _-]?(\d|a|b|name)?")
+_IDENTIFIER = re.compile(r"[A-Za-z]+(_[A-Za-z0-9]+)+|[A-Za-z][a-z]*([A-Z][a-z]+)+\d?")
+
+LONGEST_NAME = 20  # of those that are taken for one on little other evidence
 _MOST_TITLE_ROWS = 20
 
 
@@ -41,9 +49,46 @@ def role_of(name: str) -> str | None:
     return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(key)), None)
 
 
+def roles_of(names: Sequence[str]) -> list[str | None]:
+    """Alone, "target" is a label and "source" a note. Together they are a pair."""
+    keys = list(map(name_key, names))
+    pair = {"source": "first", "target": "second"} if {"source", "target"} <= {*keys} else {}
+    return [pair.get(key) or role_of(key) for key in keys]
+
+
 def known_names(row: Row) -> int:
     # "duplicate" and 相似 are labels as well as names, so they prove nothing.
     return sum(role_of(cell) is not None and not is_value(cell) for cell in row.cells)
+
+
+def is_like_a_name(cell: str) -> bool:
+    """Such as "Customer question", which may as well be a text."""
+    return len(cell) <= 30 and bool(role_of(cell) or _LIKE_A_NAME.fullmatch(name_key(cell)))
+
+
+def has_names(row: Row, names: Sequence[str]) -> bool:
+    return bool(names) and set(map(name_key, names)) <= set(map(name_key, row.cells))
+
+
+def last_title_line(sample: Sequence[Row]) -> int:
+    """Where the titles of a table without a header end, or 0: single cells that stand apart."""
+    titles = list(takewhile(_may_be_title, sample[:_MOST_TITLE_ROWS]))
+    rows = sample[len(titles) :]
+    if not titles or len(rows) < 2 or len(_filled(rows[0])) < 2:
+        return 0
+    apart = titles[-1].line + 1 < rows[0].line and rows[0].line + 1 == rows[1].line
+    return rows[0].line - 1 if apart or all(map(_is_comment, titles)) else 0
+
+
+def _may_be_title(row: Row) -> bool:
+    cells = _filled(row)
+    return _is_comment(row) or (len(cells) == 1 and not is_value(cells[0]) and '"' not in cells[0])
+
+
+def _is_comment(row: Row) -> bool:
+    """A row that starts with "# " and does not have the table's cells."""
+    is_short = row.problem is not None or len(_filled(row)) == 1
+    return is_short and bool(row.cells) and row.cells[0].startswith("# ")
 
 
 def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
@@ -53,9 +98,8 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
     as well be a first row with a bad label, which must not vanish.
     """
     top = [row for row in sample[: _MOST_TITLE_ROWS + 1] if _may_be_header(row)]
-    wanted = set(map(name_key, names))
     for row in top:
-        if wanted and wanted <= set(map(name_key, row.cells)):
+        if has_names(row, names):
             return row
     headers = [
         row
@@ -82,6 +126,12 @@ def _are_titles(above: Sequence[Row], header: Row) -> bool:
     return apart and all(parse_label(cell) is None for row in above for cell in row.cells)
 
 
+def _recurs_as_a_class(row: Row, below: Sequence[Row]) -> bool:
+    """Whether what looks like a name, such as "review", is in its column of other rows too."""
+    others = [other for other in below if other.cells != row.cells]
+    return any(role_of(cell) and cell in column(others, i) for i, cell in enumerate(row.cells))
+
+
 def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
     cells = _filled(row)
     known = known_names(row)
@@ -93,7 +143,17 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
         return False
     if len(row.cells) == 1:
         return is_first and role_of(cells[0]) in TEXT_ROLES
-    if known >= 2 or (is_first and 2 * known >= len(cells)):
+    if known >= 2:
+        return True
+    if _recurs_as_a_class(row, below):
+        return False
+    if is_first and 2 * known >= len(cells):
+        return True
+    if is_first and known and max(map(len, cells)) <= LONGEST_NAME:
+        fitting = sum(len(other.cells) == len(row.cells) for other in below)
+        if fitting > 0.9 * len(below):
+            return True
+    if is_first and all(_IDENTIFIER.fullmatch(cell) and is_like_a_name(cell) for cell in cells):
         return True
     over_values = [
         cell

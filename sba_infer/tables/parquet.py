@@ -1,37 +1,83 @@
 """Parquet files."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from typing import Any
 
-from sba_infer.errors import InputError, SbaError, require
+from sba_infer.errors import require
 from sba_infer.tables import limits
-from sba_infer.tables.messages import printable
 from sba_infer.tables.rows import Layout, Row, as_cell, trimmed
-from sba_infer.tables.source import Source
+from sba_infer.tables.source import Source, reporting_damage
 
-# Small, because a long text that is stored once is unpacked again for every row that has it.
+_FORM = "Parquet file"
+_OPTIONS = {"buffer_size": 1 << 16, "pre_buffer": False}
 _BATCH_ROWS = 128
+_BATCH_BYTES = 1 << 24
+_NESTED = as_cell([])
 
 
 def parquet_layout(source: Source) -> Layout:
-    parquet = require("pyarrow.parquet", "tables")
-    with _reporting_damage(source.name):
-        file = parquet.ParquetFile(source.stream, buffer_size=1 << 16, pre_buffer=False)
+    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
+    packed = source.size()
+    with reporting_damage(source.name, _FORM):
+        file = parquet.ParquetFile(source.stream, **_OPTIONS)
+        names = file.schema_arrow.names
+        limits.check_width(source.name, len(names))
+        # Nested columns, such as stored vectors, can hold no text of ours and are not unpacked.
+        types = file.schema_arrow.types
+        nested = [position for position, kind in enumerate(types) if arrow.types.is_nested(kind)]
+        flat = [name for position, name in enumerate(names) if position not in nested]
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        limits.check_unpacked_size(source.name, source.size, sum(g.total_byte_size for g in groups))
-        header = Row(0, list(map(trimmed, file.schema_arrow.names)))
+        # A value that repeats takes no bytes until it is read.
+        stated = sum(max(group.total_byte_size, group.num_rows * len(flat)) for group in groups)
+        limits.check_unpacked_size(source.name, packed, stated)
+        batch_rows = min(_BATCH_ROWS, 1 + _BATCH_BYTES // _longest_stored_once(source, file))
 
     def rows() -> Iterator[Row]:
-        number = 0
-        with _reporting_damage(source.name):
-            for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
-                for values in zip(*(column.to_pylist() for column in batch.columns), strict=True):
+        number = unpacked = 0
+        wanted = flat if nested else None
+        with reporting_damage(source.name, _FORM):
+            for batch in file.iter_batches(batch_rows, columns=wanted, use_threads=False):
+                unpacked += batch.nbytes
+                limits.check_unpacked_size(source.name, packed, unpacked)
+                columns = list(map(_cells, batch.columns))
+                for position in nested:
+                    columns.insert(position, [_NESTED] * len(batch))
+                for cells in zip(*columns, strict=True):
                     number += 1
-                    cells = list(map(_cell, values))
                     limits.check_row_size(f"{source.name}, row {number}", sum(map(len, cells)))
-                    yield Row(number, cells)
+                    yield Row(number, list(cells))
 
-    return Layout("Parquet", "row", header, rows)
+    return Layout("Parquet", "row", Row(0, list(map(trimmed, names))), rows, has_margins=False)
+
+
+def _longest_stored_once(source: Source, file: Any) -> int:
+    """The longest text in the file's dictionaries: it is copied for every row that has it."""
+    parquet, compute = require("pyarrow.parquet", "tables"), require("pyarrow.compute", "tables")
+    texts = [c.path for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
+    coded = parquet.ParquetFile(
+        source.stream, metadata=file.metadata, read_dictionary=texts, **_OPTIONS
+    )
+    longest = 1
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        chunks = map(group.column, range(group.num_columns))
+        names = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
+        first = coded.iter_batches(1, [number], [*names.intersection(texts)], use_threads=False)
+        for column in getattr(next(first, None), "columns", ()):
+            if hasattr(column, "dictionary"):
+                lengths = compute.binary_length(column.dictionary)
+                longest = max(longest, compute.max(lengths).as_py() or 0)
+    return longest
+
+
+def _cells(column: Any) -> list[str]:
+    arrow = require("pyarrow", "tables")
+    if arrow.types.is_temporal(column.type):  # Python's times have no nanoseconds, nor every zone
+        column = column.cast("string")
+    elif arrow.types.is_float32(column.type):  # 3.8, and not 3.79999995
+        column = column.cast("string").cast("double")
+    return list(map(_cell, column.to_pylist()))
 
 
 def _cell(value: object) -> str:
@@ -39,16 +85,3 @@ def _cell(value: object) -> str:
         with suppress(UnicodeDecodeError):
             value = value.decode()
     return as_cell(value)
-
-
-@contextmanager
-def _reporting_damage(name: str) -> Iterator[None]:
-    arrow = require("pyarrow", "tables")
-    try:
-        yield
-    except SbaError:
-        raise
-    except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise InputError(
-            f"{name} is a damaged Parquet file ({printable(str(error)[:200])}). Save it again."
-        ) from error

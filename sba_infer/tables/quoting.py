@@ -74,7 +74,7 @@ def split_quoted(
 
 
 def _split(text: str, separator: str | None) -> list[str]:
-    return [text] if separator is None else text.split(separator)
+    return [text] if separator is None else text.split(separator, limits.MAX_COLUMNS)
 
 
 def _swallows_rows(texts: list[str], separator: str | None, width: int) -> bool:

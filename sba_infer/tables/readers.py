@@ -1,14 +1,18 @@
 """Pairs, texts and classes from a table. The file is opened when the first one is asked for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple, TypeVar
 
+from sba_infer.errors import InputError
 from sba_infer.tables.columns import Columns, choose_columns, every_text_column
-from sba_infer.tables.messages import counted, log, quoted
+from sba_infer.tables.header import LONGEST_NAME, is_like_a_name, name_key
+from sba_infer.tables.messages import counted, log, printable, quoted
 from sba_infer.tables.rows import NotText, Row, column, share
 from sba_infer.tables.source import DataPath
 from sba_infer.tables.table import BadRow, ReadOptions, Table, open_table
 from sba_infer.tables.values import is_value, parse_grade, parse_label
+from sba_infer.texts import check_text
 
 T = TypeVar("T")
 
@@ -67,7 +71,7 @@ def read_every_text(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterato
     with open_table(path, options, may_be_prose=True) as table:
         positions = every_text_column(table)
         table.announce(_use(table, Columns(positions, None)))
-        for cells in table.read(lambda row: [row.cells[position] for position in positions]):
+        for cells in table.read(lambda row: [_within_limit(row.cells[p]) for p in positions]):
             yield from (cell for cell in cells if cell and not isinstance(cell, NotText))
 
 
@@ -88,25 +92,32 @@ def classes_in(table: Table) -> Iterator[tuple[str, str]]:
             raise BadRow(f"label {quoted(label)} has no text")
         return texts[0], label
 
-    return _read(table, columns, labelled)
+    spellings: dict[str, str] = {}
+    for text, label in _read(table, columns, labelled):
+        first = spellings.setdefault(name_key(label), label)
+        if first and first != label:
+            log.warning(
+                "%s: labels %s and %s are kept as two classes",
+                table.name,
+                *map(quoted, (first, label)),
+            )
+            spellings[name_key(label)] = ""
+        yield text, label
 
 
 def _read(table: Table, columns: Columns, build: Callable[[Row, list[str]], T]) -> Iterator[T]:
     table.announce(_use(table, columns))
-    doubtful_line = _doubtful_first_line(table, columns.texts)
+    doubt = _doubt_about_first_row(table, columns)
     empty = 0
 
     def convert(row: Row) -> T:
         nonlocal empty
-        texts = [_cell(table, row, position) for position in columns.texts]
+        texts = [_within_limit(_cell(table, row, position)) for position in columns.texts]
         if not all(texts) and next(filter(None, row.cells), "").casefold() in _TOTALS:
             raise BadRow("this is a row of totals")
         result = build(row, texts)
-        if row.line == doubtful_line:
-            raise BadRow(
-                f"this row has a word where the others have numbers or labels ({_HEADER_HINT}; "
-                "if not, pass the columns' numbers)"
-            )
+        if doubt and row.line == table.sample[0].line:
+            raise BadRow(f"this row {doubt} ({_HEADER_HINT}; if not, pass the columns' numbers)")
         empty += not all(texts)
         return result
 
@@ -118,18 +129,34 @@ def _read(table: Table, columns: Columns, build: Callable[[Row, list[str]], T]) 
 def _cell(table: Table, row: Row, position: int) -> str:
     cell = row.cells[position]
     if isinstance(cell, NotText):
-        fault = f"holds {quoted(cell)}, which is not a text or a number" if cell else "is missing"
+        fault = f"holds {printable(cell)}, not a text or a number" if cell else "is missing"
         raise BadRow(f"column {table.column_name(position)} {fault}")
     return cell
 
 
-def _doubtful_first_line(table: Table, texts: Sequence[int]) -> int | None:
-    """The first line, if it may be a header whose names mean nothing to us."""
+def _within_limit(text: str) -> str:
+    try:
+        return check_text(text)
+    except InputError:
+        raise BadRow("a text is over the limit of 1 MB") from None
+
+
+def _doubt_about_first_row(table: Table, columns: Columns) -> str | None:
+    """Why the first row may be a header whose names mean nothing to us."""
     first, *rest = table.sample
     if table.header or table.requested or any(map(is_value, first.cells)):
         return None
-    others = [index for index in table.columns if index not in texts and first.cells[index]]
-    return first.line if any(share(column(rest, i), is_value) > 0.9 for i in others) else None
+    others = [i for i in table.columns if i not in columns.texts and first.cells[i]]
+    if any(share(column(rest, i), is_value) > 0.9 for i in others):
+        return "has a word where the others have numbers or labels"
+    cells = [first.cells[index] for index in table.columns]
+    if len(cells) > 1 and all(map(is_like_a_name, cells)):
+        return "looks like the names of columns"
+    if columns.label is not None and len(rest) > 5 and max(map(len, cells)) <= LONGEST_NAME:
+        sizes = Counter(column(rest, columns.label))
+        if first.cells[columns.label] not in sizes and 1 not in sizes.values():
+            return "has the only label that no other row has"
+    return None
 
 
 def _use(table: Table, columns: Columns) -> str:

@@ -1,6 +1,7 @@
 """Rows of cells: what every format is read into."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
 _SAMPLE_ROWS = 200
@@ -30,6 +31,7 @@ class Layout(NamedTuple):
     unit: str  # what `Row.line` counts: "line" or "row"
     header: Row | None  # on line 0 when the names are not a row of the file
     rows: Callable[[], Iterator[Row]]  # from the top on each call, with titles and header
+    has_margins: bool = True  # whether empty rows at the end may be no rows at all
 
 
 def trimmed(cell: str) -> str:
@@ -45,10 +47,12 @@ def as_cell(value: object) -> str:
         return trimmed(value)
     if value is None or value != value:  # pandas stores a missing value as NaN
         return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, list | dict | bytes):
-        return NotText(value)
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"  # as a spreadsheet shows
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")  # Excel stores a date as its midnight
+    if isinstance(value, Iterable):
+        return NotText("bytes" if isinstance(value, bytes) else "a list or a record")
     return str(value)
 
 
@@ -59,7 +63,7 @@ def sample(rows: Iterable[Row]) -> list[Row]:
     for row in rows:
         if not row.blank:
             taken.append(row)
-            size += sum(map(len, row.cells))
+            size += sum(map(len, row.cells)) + len(row.cells)
             if len(taken) == _SAMPLE_ROWS or (size > _SAMPLE_CHARS and len(taken) > 2):
                 break
     return taken

@@ -1,6 +1,6 @@
 """A file to learn from or to measure on, whose columns tell what kind of supervision it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sba_infer.tables.columns import choose_columns, unnumbered_columns
@@ -71,5 +71,11 @@ def _kind(table: Table) -> Kind:
 def _label_form(table: Table) -> Literal["binary", "graded"]:
     label = choose_columns(table, 2, "binary").label
     assert label is not None
-    grades = [g for cell in column(table.sample, label) if (g := parse_grade(cell)) is not None]
+    grades = _grades(column(table.sample, label))
+    if grades in (sorted(grades), sorted(grades, reverse=True)):  # the top shows only one end
+        grades = _grades(table.cells(label))
     return "graded" if are_grades(grades) else "binary"
+
+
+def _grades(cells: Iterable[str]) -> list[float]:
+    return [grade for grade in map(parse_grade, cells) if grade is not None]

@@ -10,12 +10,13 @@ from typing import TypeVar
 from sba_infer.errors import InputError
 from sba_infer.tables.delimited import delimited_layout
 from sba_infer.tables.excel import excel_layout
+from sba_infer.tables.header import last_title_line
 from sba_infer.tables.json_rows import json_layout
 from sba_infer.tables.limits import check_width
 from sba_infer.tables.messages import counted, log, quoted
 from sba_infer.tables.parquet import parquet_layout
 from sba_infer.tables.rows import Layout, Row, column, sample
-from sba_infer.tables.source import DataPath, TextFile, open_source
+from sba_infer.tables.source import DataPath, Source, TextFile, open_source
 
 T = TypeVar("T")
 
@@ -43,6 +44,9 @@ class Table:
         self._skip_bad_rows = options.skip_bad_rows
 
         top = sample(self._below_header())
+        if not self.header and (titles_end := last_title_line(top)):
+            self._header_line = titles_end
+            top = [row for row in top if row.line > titles_end]
         if not top:
             raise InputError(f"{name} {'has a header but no rows' if self.header else 'is empty'}.")
         self.sample = [row for row in top if row.problem is None]
@@ -60,16 +64,20 @@ class Table:
     def column_name(self, index: int) -> str:
         return quoted(self.header[index]) if self.header and self.header[index] else str(index + 1)
 
+    def cells(self, index: int) -> Iterator[str]:
+        """A whole column, from the rows that can be trusted. It takes a pass over the file."""
+        return (r.cells[index] for r in self._below_header() if not (r.problem or r.blank))
+
     def announce(self, use: str) -> None:
         """Say in one line how the file is read; `use` tells what its columns are taken for."""
         parts = [self._layout.description]
-        if self._header_line:
-            above = takewhile(lambda row: row.line < self._header_line, self._layout.rows())
-            titles = sum(not row.blank for row in above)
-            below = f" below {counted(titles, 'title row')}" if titles else ""
+        above = takewhile(lambda row: row.line <= self._header_line, self._layout.rows())
+        titles = sum(not row.blank for row in above) - bool(self.header) if self._header_line else 0
+        below = f" below {counted(titles, 'title row')}" if titles else ""
+        if not self.header:
+            parts.append(f"no header{below}")
+        elif self._header_line:
             parts.append(f"header in {self._layout.unit} {self._header_line}{below}")
-        elif not self.header:
-            parts.append("no header")
         log.info("%s: %s; %s", self.name, ", ".join(parts), use)
 
     def read(self, convert: Callable[[Row], T]) -> Iterator[T]:
@@ -109,10 +117,16 @@ class Table:
     def _rows(self) -> Iterator[Row]:
         """In a single column an empty row is an empty cell; in a wider table it is spacing.
 
-        Empty rows at the end are never rows, so each run is held back until a row follows it.
+        Empty lines at the end are no rows, so each run is held back until a row follows it.
         """
         run_start = run = passed = 0
         for row in self._below_header():
+            if row.blank and not self._layout.has_margins:
+                if len(self.columns) > 1:
+                    passed += 1
+                else:
+                    yield Row(row.line, [""] * self.width)
+                continue
             if row.blank:
                 run_start, run = run_start if run else row.line, run + 1
                 continue
@@ -141,16 +155,20 @@ def _requested_columns(options: ReadOptions) -> list[str]:
 @contextmanager
 def open_table(path: DataPath, options: ReadOptions, *, may_be_prose: bool) -> Iterator[Table]:
     """`may_be_prose`: the caller can use plain lines, in which commas are text."""
+    with open_source(path) as source:
+        yield table_of(source, options, may_be_prose=may_be_prose)
+
+
+def table_of(source: Source, options: ReadOptions, *, may_be_prose: bool) -> Table:
     requested = _requested_columns(options)
     names = [name for name in requested if not name.isdecimal()]
-    with open_source(path) as source:
-        if source.kind == "xlsx":
-            layout = excel_layout(source, names)
-        elif source.kind == "parquet":
-            layout = parquet_layout(source)
-        else:
-            file = TextFile(source, options.encoding)
-            layout = json_layout(file, names) or delimited_layout(
-                file, names, may_be_prose and not requested
-            )
-        yield Table(source.name, layout, options)
+    if source.kind == "xlsx":
+        layout = excel_layout(source, names)
+    elif source.kind == "parquet":
+        layout = parquet_layout(source)
+    else:
+        file = TextFile(source, options.encoding)
+        layout = json_layout(file, names) or delimited_layout(
+            file, names, may_be_prose and not requested
+        )
+    return Table(source.name, layout, options)

@@ -5,9 +5,12 @@ import re
 import unicodedata
 
 _ONE = "1 true t yes y positive pos same similar duplicate match paraphrase"
-_ONE += " 是 真 对 相似 相同 匹配 重复 一致 同义 ✓ ✔ √"
+_ONE += " dup matched matching equivalent relevant related"
+_ONE += " 是 真 对 對 相似 相同 匹配 重复 重複 一致 同义 同義 相关 正 正例 正样本 ✓ ✔ √"
 _ZERO = "0 false f no n negative neg different dissimilar notsame notsimilar notduplicate"
-_ZERO += " nonduplicate nomatch notmatch mismatch notparaphrase"
+_ZERO += " nonduplicate nomatch notmatch mismatch notparaphrase nonparaphrase nondup nonmatch"
+_ZERO += " unmatched notmatched notmatching notequivalent irrelevant notrelevant unrelated"
+_ZERO += " 錯 不重複 不同義 不相关 无关 负 负例 负样本"
 _ZERO += " 否 不是 假 错 不相似 不相同 不同 不匹配 不重复 不一致 不同义 ✗ ✘ ×"
 _SPELLINGS = dict.fromkeys(_ONE.split(), 1.0) | dict.fromkeys(_ZERO.split(), 0.0)
 _WORD_BREAK = re.compile(r"(?<=[a-z])[ _-](?=[a-z])")

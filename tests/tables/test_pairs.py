@@ -5,6 +5,7 @@ import pytest
 
 from sba_infer.errors import InputError
 from sba_infer.tables import ReadOptions, parse_label, read_pairs
+from sba_infer.tables.supervision import read_supervision
 
 PAIRS = [("怎么退货", "如何退货", 1.0), ("pay now", "NA", 0.0), ("my card", "the card", 1.0)]
 
@@ -44,6 +45,9 @@ def written(template, pairs=PAIRS):
         ("left,right,label\n", "{a},{b},{y}"),
         ("text1,text2,verdict\n", "{a},{b},{y}"),
         (",0,1,2\n", "{n},{a},{b},{y}"),
+        ("sep=^\n", "{a}^{b}^{y}"),
+        ("source,target,label\n", "{a},{b},{y}"),
+        (",句子1,句子2,標籤\n", "{big},{a},{b},{y}"),
         ("sep=;\ntext1;text2;label\n", "{a};{b};{y}"),
         ("Pairs, May\nRows,3\n\nTexts,,Result\ntext1,text2,label\n", "{a},{b},{y}"),
     ],
@@ -51,6 +55,29 @@ def written(template, pairs=PAIRS):
 def test_usual_layouts_give_the_same_pairs(saved, header, template, labels, count):
     expected = [(a, b, None if labels == "ignored" else y) for a, b, y in PAIRS[:count]]
     assert read(saved(header + written(template, PAIRS[:count])), labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("title", "count"), [("May,,\n,,\n", "1 title row;"), ("# a\n# b, c\n", "2")]
+)
+def test_titles_need_no_header_if_they_stand_apart(saved, caplog, title, count):
+    caplog.set_level(logging.INFO, "sba_infer.tables")
+    assert read(saved(title + written("{a},{b},{y}"))) == PAIRS
+    assert f"no header below {count}" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (",q1,q2\n17,a,b\n3,c,d\n9,e,g\n", "matching pairs"),
+        ("".join(f"{7 * n + 9},a{n} x,b{n} x\n" for n in range(30)), "matching pairs"),
+        ("".join(f"a,b,{n // 250 * n / 100}\n" for n in range(400)), "graded pairs"),
+        ("".join(f"a,b,{n // 250}\n" for n in range(400)), "labelled pairs"),
+    ],
+    ids=["shuffled index", "ids", "sorted grades", "sorted labels"],
+)
+def test_ids_are_no_grades_and_sorting_hides_none(saved, content, kind):
+    assert read_supervision(saved(content), ReadOptions(), may_be_texts=False).kind == kind
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
@@ -128,7 +155,9 @@ def test_graded_labels_are_any_finite_number(saved):
         read(saved("a,b,3.5\nc,d,1e999\n"), "graded")
 
 
-@pytest.mark.parametrize("content", ["a b,c\n", "text1,text2\na b,c\n", "1\ta b\tc\n"])
+@pytest.mark.parametrize(
+    "content", ["a b,c\n", "text1,text2\na b,c\n", "1\ta b\tc\n", "user_query,faqQuestion\na b,c\n"]
+)
 def test_ignored_labels_may_be_absent(saved, content):
     assert read(saved(content), "ignored") == [("a b", "c", None)]
 
@@ -153,6 +182,9 @@ def test_an_empty_text_is_kept_with_a_warning(saved, caplog):
         ("a; b,c\nd; e,g\n", "ignored", "by semicolons or by commas"),
         ("foo,bar,baz\na,b,1\n", "binary", "line 1: .*if this is a header"),
         ("foo,bar,baz\na,b,1\n", "ignored", "line 1: .*if this is a header"),
+        ("Our question,FAQ question\na,b\n", "ignored", "line 1: .*if this is a header"),
+        ("May\na,b,1\nc,d,0\n", "binary", 'line 1: "May" has 1 cell, not 3'),
+        ("q1,q2,year\na,b,2020\nc,d,2021\ne,g,2020\n", "graded", "no label column"),
         ("q1,q2\na,b\nq1,q2\nc,d\n", "ignored", "line 3: the header is repeated"),
         ("a,b,1\nq1,q2,label\nc,d,0\n", "binary", 'line 2: label "label"'),
         ("q1,q2\na,b\nc, d,e\n", "ignored", "line 3: .* has 3 cells, not 2"),
@@ -189,8 +221,38 @@ def test_a_wrong_columns_option_is_explained(saved, columns, message):
 @pytest.mark.parametrize(
     ("label", "values"),
     [
-        (1.0, [1, 1.0, True, np.True_, np.int8(1), np.float32(1), " 1 ", "1,0", "１", "Yes", "是"]),
-        (0.0, [0, -0.0, False, np.False_, "0.0e0", "FALSE", "not_duplicate", "否", "不相似"]),
+        (
+            1.0,
+            [
+                1,
+                1.0,
+                True,
+                np.True_,
+                np.int8(1),
+                np.float32(1),
+                " 1 ",
+                "1,0",
+                "１",
+                "Yes",
+                "是",
+                "相关",
+            ],
+        ),
+        (
+            0.0,
+            [
+                0,
+                -0.0,
+                False,
+                np.False_,
+                "0.0e0",
+                "FALSE",
+                "not_duplicate",
+                "否",
+                "不相似",
+                "not_equivalent",
+            ],
+        ),
         (None, [2, -1, 0.5, float("nan"), None, "", "maybe", "1,000", "1_0", b"1", [1], 10**400]),
     ],
 )

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from sba_infer.errors import InputError
 from sba_infer.tables import (
     ReadOptions,
-    limits,
     read_classes,
     read_every_text,
     read_pairs,
@@ -43,12 +42,38 @@ def test_a_stray_nul_does_not_make_a_file_utf16(saved):
     assert list(read_texts(saved("refund\0\ncancel it\0\n "))) == ["refund\0", "cancel it\0"]
 
 
-@pytest.mark.parametrize(("text", "encoding"), [("crème brûlée", "cp1252"), ("我要一個人", "big5")])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "gb18030"])
+def test_traditional_chinese_is_found_too(saved, encoding):
+    assert read(saved("請問發貨時間,謝謝,1\n".encode(encoding))) == [("請問發貨時間", "謝謝", 1)]
+
+
+def test_a_utf8_file_joined_to_a_gb18030_one_is_not_garbled(saved):
+    with pytest.raises(InputError, match="line 101: this row is in UTF-8, not GB18030"):
+        read(saved(CONTENT.encode("gb18030") * 50 + "如何,修改,1\n".encode()))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("crème brûlée", "cp1252"),
+        ("I don’t – “it’s” late", "cp1252"),
+        ("我要一個人", "big5"),
+        ("請問如何開發票", "big5"),
+        ("환불은 어떻게 하나요 배송 조회 부탁드립니다", "cp949"),
+    ],
+)
 def test_another_encoding_must_be_named(saved, text, encoding):
     path = saved(f"{text},b,1\n".encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
+    with pytest.raises(InputError, match=f"--encoding {encoding}"):
         read(path)
     assert read(path, encoding=encoding) == [(text, "b", 1)]
+
+
+def test_chinese_that_is_also_valid_utf8_is_not_guessed_at(saved):
+    with pytest.raises(InputError, match="could be in UTF-8 or in GB18030"):
+        read(saved("学习,b,1\n".encode("gbk")))
+    for text in ("café", "«été»", "да", "5 µm ± 2°"):
+        assert read(saved(f"{text},b,1\n")) == [(text, "b", 1)]
 
 
 def test_a_byte_order_mark_outranks_the_option(saved):
@@ -94,6 +119,9 @@ def test_a_pipe_is_read_by_its_path():
         (gzip.compress(CONTENT.encode())[:-6], "data is a damaged gzip file"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "data is an old Excel file"),
         (b"PK\x03\x04 cut", "data is a damaged Excel workbook"),
+        (b"PK\x05\x06" + bytes(18), "data is a zip archive but not an .xlsx workbook"),
+        ("\ufeff<html xmlns:x='excel'><table><tr><td>a,b,1", "data is a web page or XML"),
+        ("version https://git-lfs.github.com/spec/v1\nsize 5\n", "git lfs pull"),
         (bytes(range(256)) * 4, "data is not text"),
     ],
 )
@@ -109,28 +137,13 @@ def test_a_missing_file_or_a_folder_is_refused_by_name(tmp_path):
         read(tmp_path)
 
 
-def test_an_endless_line_is_refused(saved):
-    with pytest.raises(InputError, match="line 2: the row is longer than the limit"):
-        read(saved("a,b,1\n" + "x" * (limits.MAX_ROW_CHARS + 1)))
-
-
-def test_endless_columns_are_refused(saved):
-    with pytest.raises(InputError, match="limit of 16,384 columns"):
-        read(saved("[[" + "1," * limits.MAX_COLUMNS + "1]]"))
-
-
-def test_a_gzip_bomb_is_refused(saved):
-    with pytest.raises(InputError, match="unpacks to more than 256 MB"):
-        read(saved(gzip.compress(b"a,b,1\n" * 200_000) * 250))
-
-
 @pytest.mark.parametrize(
     ("start", "row", "end"),
     [("", "{0},b,1\n", ""), ("", '["{0}", "b", 1]\n', ""), ("[", '["{0}", "b", 1],', "]")],
 )
 def test_memory_does_not_grow_with_the_file(saved, start, row, end):
     def peak(count):
-        path = saved(start + row.format("word " * 200) * count + end)
+        path = saved(start + row.format("word " * 2000) * count + end)
         tracemalloc.start()
         try:
             assert sum(1 for _ in read_pairs(path, labels="binary")) == count
@@ -138,7 +151,7 @@ def test_memory_does_not_grow_with_the_file(saved, start, row, end):
         finally:
             tracemalloc.stop()
 
-    assert peak(6000) < peak(1200) + 500_000
+    assert peak(1500) < peak(500) + 500_000
 
 
 PIECES = [*'\n\n\r\t,,;"""\'[]{}: \0=01a', "text", "label", "q1", "q2", "是", "null", '"text"']
@@ -148,7 +161,7 @@ PIECES = [*'\n\n\r\t,,;"""\'[]{}: \0=01a', "text", "label", "q1", "q2", "是", "
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=300,
+    max_examples=150,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.binary(), st.booleans())

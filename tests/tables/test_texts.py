@@ -1,7 +1,7 @@
 import pytest
 
 from sba_infer.errors import InputError
-from sba_infer.tables import ReadOptions, read_classes, read_every_text, read_texts, read_words
+from sba_infer.tables import ReadOptions, read_classes, read_every_text, read_texts
 
 
 @pytest.mark.parametrize(
@@ -36,6 +36,10 @@ def test_plain_lines_are_read_as_they_are(saved, lines):
         ',text\n0,"pay, now"\n1,\n2,退款\n',
         "1\tpay, now\n2\t\n3\t退款\n",
         '17,"pay, now"\n4,\n9,退款\n',
+        '"pay, now"\n\n退款\n',
+        'sep=,\ntext\n"pay, now"\n\n退款\n',
+        'question,answer\n"pay, now",x\n,z\n退款,w\n',
+        '用户,时间,内容\nLi,2024-01-02,"pay, now"\nWu,2024-01-03,\nLi,2024-01-04,退款\n',
         '["pay, now", null, "退款"]',
         '"pay, now"\n""\n"\\u9000\\u6b3e"\n',
         '{"text": "pay, now"}\n{"text": null}\n{"text": "退款"}\n',
@@ -49,7 +53,7 @@ def test_an_empty_cell_keeps_its_place(saved, content):
 @pytest.mark.parametrize(
     ("content", "names"),
     [
-        ("question,answer\na,b\n", '"question", "answer"'),
+        ("question,comment\na,b\n", '"question", "comment"'),
         ("title,body\na,b\n", '"title", "body"'),
         ("a,b,1\nc,d,0\n", r'1 \("a"\), 2 \("b"\)'),
         ("a\tb\n", r'1 \("a"\), 2 \("b"\)'),
@@ -88,6 +92,8 @@ def test_every_text_comes_from_any_kind_of_file(saved, content, columns):
         ("问题,所属业务\n好吃,甲\ncold,乙\nlate,丙\n", ["甲", "乙", "丙"]),
         ("id,question,answer\n1,好吃,Thanks\n2,cold,Oh\n3,late,Oh\n", ["Thanks", "Oh", "Oh"]),
         ("question,answer,group\n好吃,x,7\ncold,y,8\nlate,z,8\n", ["7", "8", "8"]),
+        ("好吃,review\ncold,spam\nlate,review\n", ["review", "spam", "review"]),
+        ("客户问题,所属类别\n好吃,甲\ncold,乙\nlate,丙\n", ["甲", "乙", "丙"]),
         ("标准问,相似问\n味道,好吃\n味道,cold\n时间,late\n", ["味道", "味道", "时间"]),
     ],
 )
@@ -101,6 +107,10 @@ def test_classes_keep_their_labels_as_written(saved, content, labels):
     [
         ("text,label\na,x\nb,\n", "line 3: the label is empty"),
         ("text,label\na,x\n,y\n", 'line 3: label "y" has no text'),
+        (
+            "Ticket,Team\n" + "a b,x\nc d,z\ne f,x\ng h,z\ni,x\nj,z\n",
+            "line 1: .*if this is a header",
+        ),
         ("good,food\nslow,time\n", "could have its label in any.*--columns"),
     ],
 )
@@ -109,23 +119,19 @@ def test_a_doubtful_class_file_is_refused(saved, content, message):
         list(read_classes(saved(content)))
 
 
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        ('text\r\n#\n"\n,\n\n 的 \n[\n', ["text", "#", '"', ",", "的", "["]),
-        ("花呗\tnz\n借呗\nApple Pay\tnz\n", ["花呗", "借呗", "Apple Pay"]),
-        ("花呗 5 n\n借呗 3\n余额宝 nz\nC++ 3\n", ["花呗", "借呗", "余额宝", "C++"]),
-        ("iPhone 15\nvitamin c\n华为 pro\n", ["iPhone 15", "vitamin c", "华为 pro"]),
-        ('["的",\n"a"]', ["的", "a"]),
-        ("我们\n因为\n".encode("gbk"), ["我们", "因为"]),
-    ],
-)
-def test_word_lists_give_their_words(saved, content, words):
-    assert read_words(saved(content)) == words
+def test_labels_that_differ_only_in_case_or_width_are_pointed_out(saved, caplog):
+    assert len(set(read_classes(saved("text,label\na,vip\na,ＶＩＰ\nb,VIP\n")))) == 3
+    assert caplog.messages == ['data: labels "vip" and "ＶＩＰ" are kept as two classes']
 
 
-def test_a_damaged_or_empty_word_list_is_refused(saved):
-    with pytest.raises(InputError, match="line 2: some bytes are not UTF-8"):
-        read_words(saved(b"a\n\xff\n"), "utf-8")
-    with pytest.raises(InputError, match="data is empty"):
-        read_words(saved("\n \n"))
+def test_one_column_as_a_spreadsheet_saves_it_loses_its_quoting(saved):
+    content = 'hello\r\n"a, b"\r\n"say ""x"""\r\n"two\nlines"\r\n'
+    assert list(read_texts(saved(content))) == ["hello", "a, b", 'say "x"', "two\nlines"]
+
+
+def test_a_text_over_a_megabyte_is_a_bad_row(saved):
+    path = saved("a\n" + "款" * 333_334 + "\nb\n")
+    for reader in (read_texts, read_every_text):
+        with pytest.raises(InputError, match="line 2: a text is over the limit of 1 MB"):
+            list(reader(path))
+        assert list(reader(path, ReadOptions(skip_bad_rows=True))) == ["a", "b"]
