@@ -14,7 +14,9 @@ from sba_infer.search.entries import extended
 from sba_infer.search.nearest import SLACK, nearest
 from sba_infer.texts import blocks
 
-_STRICTNESS = 0.5
+_STRICTNESS = (
+    2 / 3
+)  # of the way from the model's threshold to 1; docs/search.md has the measurements
 _STEP = 512  # texts that are compared with each other at once
 _NONE_HIDDEN = np.empty(0, np.intp)
 

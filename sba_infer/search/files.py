@@ -50,7 +50,9 @@ def index_file(
         if position not in (text, id_column) and _is_used(records, position)
     ]
 
-    def metadata(row: list[Any]) -> dict[str, Any] | None:
+    def metadata(row: list[Any]) -> Any:
+        if records.typed and keys == ["id", "text", "metadata"]:  # an index's own entries
+            return as_json_value(row[2])
         present = (position for position in carried if row[position] is not ABSENT)
         return {keys[p]: as_json_value(row[p]) for p in present} if carried else None
 

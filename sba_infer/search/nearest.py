@@ -17,7 +17,8 @@ Rows = NDArray[np.intp]
 
 SLACK = 1e-4  # well above what BLAS, or a vector from another precision, takes off a score
 _CELLS = 1 << 19  # scores in a block
-_QUERIES = 512  # in a block
+_QUERIES = 256  # in a block
+_LANE = 64  # rows
 _SMALL = 1 << 16  # rows, up to which NumPy's cost for each call counts in a lone query
 _RESCORED = 2048  # pairs at a time
 
@@ -77,27 +78,42 @@ def _nearest_many(
     wanted = len(queries) * top_k
     parts = [Found(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0, np.float32))]
     pending = 0
-    step = _CELLS // len(queries)
-    for first in range(0, len(vectors), step):
-        block = vectors[first : first + step]
-        scores = queries @ block.T
-        if len(hidden):
-            scores[:, hidden[(hidden >= first) & (hidden < first + step)] - first] = -np.inf
-        (hopeful,) = (scores.max(axis=1) >= floors - SLACK).nonzero()
+    # A block's rows are dealt into lanes, and only a lane's best score is looked at to begin with.
+    lanes = max(1, min(max(2 * top_k, _CELLS // _LANE // len(queries)), len(vectors)))
+    for first, scores in _scored_blocks(queries, vectors, hidden, lanes):
+        scores = scores.reshape(-1, lanes * len(queries))
+        peaks = scores.max(axis=0).reshape(lanes, -1)
+        hopeful = np.flatnonzero(peaks >= floors - SLACK)
+        if len(hopeful) > wanted:
+            np.maximum(floors, np.partition(peaks, -top_k, axis=0)[-top_k], out=floors)
+            hopeful = np.flatnonzero(peaks >= floors - SLACK)
         if not len(hopeful):
             continue
-        scores = scores[hopeful]
-        passed = scores >= floors[hopeful, None] - SLACK
-        if np.count_nonzero(passed) > 4 * len(hopeful) * top_k:
-            scores_at_k = np.partition(scores, -top_k, axis=1)[:, -top_k]
-            floors[hopeful] = np.maximum(floors[hopeful], scores_at_k)
-            passed = scores >= floors[hopeful, None] - SLACK
-        which, rows = np.divmod(np.flatnonzero(passed), len(block))
-        parts.append(_rescored(queries, vectors, hopeful[which], rows + first))
-        pending += len(rows)
+        lane, which = np.divmod(hopeful, len(queries))
+        passed = np.flatnonzero(scores.take(hopeful, 1) >= floors[which] - SLACK)
+        depth, place = np.divmod(passed, len(hopeful))
+        parts.append(_rescored(queries, vectors, which[place], first + depth * lanes + lane[place]))
+        pending += len(passed)
         if pending >= wanted:
             parts, pending = [_best(parts, top_k, floors)], 0
     return _best(parts, top_k, floors)
+
+
+def _scored_blocks(
+    queries: Floats, vectors: Floats, hidden: Rows, lanes: int
+) -> Iterator[tuple[int, Floats]]:
+    """Each block's first row, and its scores by row and query, padded to fill the lanes."""
+    step = lanes * max(1, min(_CELLS // len(queries), len(vectors) + lanes - 1) // lanes)
+    scores = np.empty((step, len(queries)), np.float32)
+    columns = queries.T.copy()  # BLAS is up to twice as fast this way round
+    hidden = np.sort(hidden)
+    for first in range(0, len(vectors), step):
+        block = vectors[first : first + step]
+        np.matmul(block, columns, out=scores[: len(block)])
+        if len(hidden):
+            scores[hidden[slice(*hidden.searchsorted((first, first + step)))] - first] = -np.inf
+        scores[len(block) :] = -np.inf
+        yield first, scores[: len(block) + -len(block) % lanes]
 
 
 def _rescored(queries: Floats, vectors: Floats, which: Rows, rows: Rows) -> Found:
@@ -111,7 +127,7 @@ def _rescored(queries: Floats, vectors: Floats, which: Rows, rows: Rows) -> Foun
 def _best(parts: list[Found], top_k: int, floors: Floats) -> Found:
     """Keeps each query's best, in order, and raises the floor of each that has enough."""
     queries, rows, scores = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort((-scores, queries))  # stable, and a query's tied rows come in order
+    order = np.lexsort((rows, -scores, queries))
     ranks = np.arange(len(order)) - np.searchsorted(queries[order], queries[order])
     last = order[ranks == top_k - 1]
     floors[queries[last]] = np.maximum(floors[queries[last]], scores[last])

@@ -18,7 +18,7 @@ from sba_infer.tables.readers import _read
 from sba_infer.tables.rows import column, trimmed
 from sba_infer.tables.source import DataPath, Source, TextFile, open_source, reporting_damage
 from sba_infer.tables.table import ReadOptions, Table, table_of
-from sba_infer.tables.values import is_value
+from sba_infer.tables.values import parse_number
 
 ABSENT = object()  # the value of a key that a JSON object does not have
 
@@ -88,7 +88,7 @@ def _name_in_first_row(table: Table) -> str | None:
         cells = [cell.strip('"') for cell in re.split("[,;|\t]", cells[0])]
     names = [cell for cell in cells if _QUESTION.fullmatch(name_key(cell))]
     names = names or [cell for cell in cells if role_of(cell) == "text"]
-    is_header = len(cells) > 1 and len(names) == 1 and not any(map(is_value, cells))
+    is_header = len(cells) > 1 and len(names) == 1 and all(parse_number(c) is None for c in cells)
     return names[0] if is_header else None
 
 

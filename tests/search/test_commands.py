@@ -86,6 +86,13 @@ def test_columns_name_the_text_and_what_to_carry(best_hit):
     assert best_hit(content, "refund", "--columns", "y,z") == (0, {"z": "Yes"})
 
 
+def test_an_index_can_be_rebuilt_from_its_own_entries(sba, index):
+    index.add(["refund"], ["7"], [[1, "a"]])
+    index.save("old")
+    sba("index", "m", "--data", "old/entries.jsonl", "--out", "new")
+    assert Path("new/entries.jsonl").read_bytes() == Path("old/entries.jsonl").read_bytes()
+
+
 def test_search_shows_answers_or_says_that_nothing_matches(sba, model, monkeypatch):
     sba("index", "m", "--data", write(FAQ), "--out", "faq")
     lines = sba("search", "m", "faq", "怎么修改密码", "--top-k", 1).stdout.splitlines()
