@@ -33,6 +33,7 @@ Figures = dict[str, Any]
 
 CASES = ((1, 1), (1, 64), (32, 64))  # pairs in a request, and connections
 OVERLOAD = (256, 256)  # sixteen times what the queue holds
+TUNING_PAIRS = 128  # on which the stock stack picks its graph and its batch size
 _MOST_PAIRS = 50_000
 
 
@@ -148,7 +149,7 @@ def measure(path: Path, pairs: Pairs, seconds: int, rounds: int) -> Figures:
         raise InputError(f"The benchmark needs {OVERLOAD[0]} pairs, and there are {len(pairs)}.")
     cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     ours, theirs = set(cpus[:1]), set(cpus[1:])
-    warm_up = [text for pair in pairs[:128] for text in pair]
+    warm_up = [text for pair in pairs[:TUNING_PAIRS] for text in pair]
     rows = []
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

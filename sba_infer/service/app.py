@@ -1,5 +1,6 @@
 """The routes."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib import metadata, resources
@@ -20,6 +21,8 @@ from sba_infer.service.settings import Settings
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
+# Without a pause, clients that retry at once would take the CPU from the accepted requests.
+_REFUSAL_SECONDS = 0.1
 _PAGE_POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'"
@@ -44,6 +47,7 @@ def create_app(model: Model, settings: Settings, encode: Work | None = None) -> 
 
     async def answer(operation: answers.Operation, request: Request) -> Response:
         if batcher.full:
+            await asyncio.sleep(_REFUSAL_SECONDS)
             raise overloaded()
         raw = await intake.read(request)
         try:

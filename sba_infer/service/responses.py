@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 # For each status: the error's code, and its meaning in the OpenAPI document.
 ERRORS = {
-    400: ("invalid_request", "The body is not valid. `param` names the field or element."),
+    400: ("invalid_request", "The body is not valid. error.param names the field or element."),
     401: ("invalid_api_key", "The API key is missing or wrong."),
     404: ("not_found", "This server has no such route."),
     405: ("method_not_allowed", "The route takes another method."),

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
 from sba_infer.model import Model, _reload
 from sba_infer.service.app import create_app
+from sba_infer.service.protocol import Http11
 from sba_infer.service.settings import KEY_VARIABLE, Settings
 from sba_infer.service.workers import STOP_SIGNALS, supervise
 
@@ -27,8 +28,7 @@ _log = logging.getLogger(__name__)
 
 def serve(model: Model, settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the accepted requests have been answered."""
-    for package in ("httptools", "uvloop"):  # uvicorn would miss them with a traceback
-        require(package, "serve")
+    require("uvloop", "serve")  # uvicorn would miss it with a traceback
     with listen(settings.host, settings.port) as listener:
         host, port = listener.getsockname()[:2]
         if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
@@ -66,7 +66,7 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[], object]) -> N
     config = uvicorn.Config(
         app,
         loop="uvloop",
-        http="httptools",
+        http=Http11,
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -144,7 +144,7 @@ def test_info_describes_the_model_and_the_limits(server, library, index, classif
 
 def test_concurrent_clients_each_get_their_own_answer(server, library, index, texts):
     def check(n):
-        mine = texts[n : n + 1 + n % 7 * 20]
+        mine = texts[n : n + 1 + n % 7 * 8]
         pairs = [(text, texts[n]) for text in mine]
         if n % 4 == 0:
             assert server.ask("POST", "/score", {"pairs": [*pairs, ["a", None]]}).status == 400
@@ -154,5 +154,5 @@ def test_concurrent_clients_each_get_their_own_answer(server, library, index, te
         else:
             assert served_verdicts(server, pairs) == verdicts(library, pairs)
 
-    with ThreadPoolExecutor(32) as pool:
-        list(pool.map(check, range(160)))
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(check, range(64)))

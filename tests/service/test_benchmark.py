@@ -14,6 +14,7 @@ def test_wrk_meets_no_error_at_64_connections_and_only_429_when_overloading(
     bundle, texts, monkeypatch
 ):
     monkeypatch.setattr(service, "CASES", [(1, 64)])
+    monkeypatch.setattr(service, "TUNING_PAIRS", 4)
     report = service.measure(bundle, list(zip(texts[:300], texts[300:], strict=True)), 1, 1)
     ours, stock = report["results"]
     assert [(row["server"], row["errors"]) for row in (ours, stock)] == [

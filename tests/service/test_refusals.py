@@ -5,10 +5,12 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 
-from tests.service.servers import KEY, read_reply, until
+from tests.service.servers import HOST, KEY, read_reply, until
 
 
 def refused(reply, status, words, param=None):
@@ -66,6 +68,19 @@ def test_only_plain_json_is_read(server):
     refused(zipped, 415, "uncompressed")
     for kind in (None, "Application/JSON; charset=utf-8"):
         assert server.ask("POST", "/score", b"\xef\xbb\xbf" + body, content_type=kind).status == 200
+
+
+def test_an_offer_of_http2_is_declined_and_the_body_is_read(server):
+    offer = {
+        "connection": "Upgrade, HTTP2-Settings",
+        "http2-settings": "AAMAAABk",
+        "Upgrade": "h2c",
+    }
+    body = {"pairs": [["a", "Upgrade: h2c"]]}
+    with closing(HTTPConnection(HOST, server.port, timeout=60)) as connection:
+        for _ in range(2):
+            connection.request("POST", "/score", json.dumps(body), server.headers | offer)
+            assert json.load(connection.getresponse()) == server.post("/score", **body)
 
 
 def test_the_limits_hold_to_the_byte_and_the_text(classifying):
