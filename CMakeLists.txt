@@ -21,8 +21,10 @@ set(options -O3 -ffp-contract=off -Wall -Wextra)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   ${native}/bindings.cpp
+  ${native}/dispatch.cpp
   ${native}/encoder.cpp
   ${native}/normalizer.cpp
+  ${native}/packing.cpp
   ${native}/pool.cpp
   ${native}/segmenter.cpp
   ${native}/tokenizer.cpp)
@@ -32,7 +34,7 @@ target_link_libraries(_native PRIVATE Threads::Threads)
 # The one kernel source is compiled once for each instruction set.
 function(add_kernel name)
   add_library(kernel_${name} OBJECT ${native}/kernel.cpp)
-  target_compile_definitions(kernel_${name} PRIVATE SBA_KERNEL=${name}_kernel)
+  target_compile_definitions(kernel_${name} PRIVATE SBA_KERNELS=${name}_kernels)
   target_compile_options(kernel_${name} PRIVATE ${options} ${ARGN})
   target_link_libraries(_native PRIVATE kernel_${name})
 endfunction()
@@ -42,7 +44,8 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" SBA_X86_64)
 if(SBA_X86_64)
   add_kernel(avx2 -mavx2 -mfma)
-  add_kernel(avx512 -mavx512f -mfma)
+  add_kernel(avx512 -mavx512f -mavx512bw -mfma)
+  add_kernel(avx512vnni -mavx512f -mavx512bw -mavx512vnni -mfma)
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION sba_infer)

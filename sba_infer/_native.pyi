@@ -35,8 +35,16 @@ class Tokenizer:
 
 class Encoder:
     def __init__(
-        self, weights: Mapping[str, NDArray[Any]], instruction_set: str, table_bytes: int, /
+        self,
+        weights: Mapping[str, NDArray[Any]],
+        instruction_set: str,
+        precision: str,
+        table_bytes: int,
+        /,
     ) -> None: ...
+    def encode_texts(
+        self, tokenizer: Tokenizer, threads: int, texts: tuple[str, ...], /
+    ) -> tuple[NDArray[np.float32], bool]: ...
     def encode(
         self,
         ids: NDArray[np.int32],
@@ -47,4 +55,5 @@ class Encoder:
     ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]: ...
 
 def instruction_sets() -> list[str]: ...
+def peak(instruction_set: str, precision: str, /) -> float: ...
 def pearson(u: NDArray[np.float32], v: NDArray[np.float32], /) -> NDArray[np.float32]: ...

@@ -1,10 +1,15 @@
-"""How many CPUs this process may use."""
+"""How many CPUs this process may use, and which of their instructions."""
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from sba_infer import _native
+from sba_infer.errors import UnavailableError
+
+ISA_VARIABLE = "SBA_ISA"
 
 
 def usable_cpus() -> int:
@@ -29,3 +34,15 @@ def quotas(membership: Path, root: Path) -> Iterator[int]:
                 quota, period = map(int, " ".join(file.read_text() for file in files).split())
                 if quota > 0:
                     yield math.ceil(quota / period)
+
+
+def instruction_set() -> str:
+    """The CPU's fastest path, unless the environment names one."""
+    available = _native.instruction_sets()
+    wanted = os.environ.get(ISA_VARIABLE, "").lower() or available[0]
+    if wanted not in available:
+        raise UnavailableError(
+            f"{ISA_VARIABLE}={wanted} is not a path that this CPU runs. "
+            f"Choose from {', '.join(available)}, or unset it."
+        )
+    return wanted

@@ -4,20 +4,19 @@ import operator
 import sys
 import warnings
 from collections.abc import Iterable
-from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import Any, NoReturn, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sba_infer import _native, backends
+from sba_infer import _native, backends, pipeline
 from sba_infer.arrays import Floats
 from sba_infer.bundle import Bundle, StrPath, as_path
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import FormatError, InputError, InputTypeError, TruncationWarning
-from sba_infer.texts import BLOCK, blocks, check_text
+from sba_infer.texts import BLOCK, blocks, check_block, check_text
 from sba_infer.tokenizer import Segmenter, TokenIds, Tokenizer
 
 Texts = Iterable[str]
@@ -73,11 +72,10 @@ class Model:
         self._options = (self.backend, self.precision, threads, device, engine_dir)
         self._threads = threads or usable_cpus()
         settings = backends.Settings(self.precision, self._threads, device, engine_dir)
-        self._parts: tuple[Tokenizer, backends.Backend] | None = (
-            bundle.tokenizer(),
-            started := backends.start(self.backend, bundle, settings),
-        )
-        self._gpu_batch: int = getattr(started, "batch", 0)
+        parts = (bundle.tokenizer(), backends.start(self.backend, bundle, settings))
+        self._parts: tuple[Tokenizer, backends.Backend] | None = parts
+        self._pipeline = pipeline.join(*parts, self._threads)
+        self._max_tokens = parts[0].vocabulary.max_tokens
 
     def encode(self, texts: str | Texts) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
@@ -87,6 +85,8 @@ class Model:
         if isinstance(texts, str):
             vector: Floats = self._encode((check_text(texts),))[0]
             return vector
+        if type(texts) is list and len(texts) <= BLOCK:
+            return self._encode(check_block(tuple(texts)))
         encoded = map(self._encode, blocks(texts))
         vectors = next(encoded, None)
         if vectors is None:
@@ -169,7 +169,7 @@ class Model:
 
     def close(self) -> None:
         """Frees the model's memory. It cannot be used afterwards."""
-        parts, self._parts = self._parts, None
+        parts, self._parts, self._pipeline = self._parts, None, _closed
         if parts:
             parts[1].close()
 
@@ -187,28 +187,19 @@ class Model:
         return _reload, arguments, {"threshold": self.threshold}
 
     def _open(self) -> tuple[Tokenizer, backends.Backend]:
-        if (parts := self._parts) is None:
-            raise InputError("This model is closed. Load it again.")
-        return parts
+        return self._parts or _closed()
 
     def _ids(self, tokenizer: Tokenizer, texts: tuple[str, ...]) -> TokenIds:
         tokens = tokenizer.ids(texts, self._threads)
         if tokens.truncated:
-            _warn_of_cut(tokenizer.vocabulary.max_tokens)
+            _warn_of_cut(self._max_tokens)
         return tokens
 
     def _encode(self, texts: tuple[str, ...]) -> Floats:
-        tokenizer, backend = self._open()
-        if self._gpu_batch and len(texts) > self._gpu_batch:
-            from sba_infer.overlap import encode_overlapped  # its threads are slow to import
-
-            tokenize = partial(tokenizer.ids, threads=self._threads)
-            vectors, cut = encode_overlapped(texts, tokenize, backend, self._gpu_batch)
-            if cut:
-                _warn_of_cut(tokenizer.vocabulary.max_tokens)
-            return vectors
-        ids, lengths, _ = self._ids(tokenizer, texts)
-        return backend.encode(ids, lengths, False)[0]
+        vectors, cut = self._pipeline(texts)
+        if cut:
+            _warn_of_cut(self._max_tokens)
+        return vectors
 
     def _compare(self, a: Texts, b: Texts) -> tuple[Floats, Bools]:
         """Each pair's score, and whether both of its texts have tokens."""
@@ -221,17 +212,23 @@ class Model:
                 "length. To compare each with each, use similarity(encode(a), encode(b))."
             )
         pairs = len(right) if isinstance(a, str) else len(left)
-        scores, scored = np.empty(pairs, np.float32), np.ones(pairs, np.bool_)
+        if pairs <= BLOCK:
+            return self._compare_block(left, right)
+        scores, scored = np.empty(pairs, np.float32), np.empty(pairs, np.bool_)
         for first in range(0, pairs, BLOCK):
             rows = slice(first, first + BLOCK)
             these = left if isinstance(a, str) else left[rows]
             those = right if isinstance(b, str) else right[rows]
-            vectors = self._encode(these + those)
-            u, v = vectors[: len(these)], vectors[len(these) :]
-            scores[rows] = block = _native.pearson(u, v)
-            if not block.all():  # a zero vector scores exactly 0
-                scored[rows] = u.any(axis=1) & v.any(axis=1)
+            scores[rows], scored[rows] = self._compare_block(these, those)
         return scores, scored
+
+    def _compare_block(self, left: tuple[str, ...], right: tuple[str, ...]) -> tuple[Floats, Bools]:
+        vectors = self._encode(left + right)
+        u, v = vectors[: len(left)], vectors[len(left) :]
+        scores = _native.pearson(u, v)
+        if np.count_nonzero(scores) == len(scores):  # a zero vector scores exactly 0
+            return scores, scores.astype(np.bool_)
+        return scores, u.any(axis=1) & v.any(axis=1)
 
     def _matches(self, scores: Floats, scored: Bools) -> Bools:
         # In 64 bits, as a caller would compare a float score.
@@ -262,6 +259,10 @@ def _reload(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:
             "Restore that bundle, or load the new one."
         )
     return model
+
+
+def _closed(*_: object) -> NoReturn:
+    raise InputError("This model is closed. Load it again.")
 
 
 def _one_pair(a: Texts, b: Texts) -> bool:

@@ -24,6 +24,13 @@ def check_text(text: object, name: str = "The text") -> str:
     return text
 
 
+def check_block(block: tuple[str, ...], name: str = "texts", first: int = 0) -> tuple[str, ...]:
+    for position, text in enumerate(block, first):
+        if type(text) is not str or len(text) > _SURELY_SMALL:
+            check_text(text, f"The text at position {position} of `{name}`")
+    return block
+
+
 def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...]]:
     """The texts, checked, in blocks of BLOCK. A bad one is named by its position."""
     # Each of these can be iterated, but would not give the texts that its owner has in mind.
@@ -37,10 +44,7 @@ def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...
         raise _not_texts(texts, name) from None
     done = 0
     while block := tuple(islice(remaining, BLOCK)):
-        for position, text in enumerate(block, done):
-            if type(text) is not str or len(text) > _SURELY_SMALL:
-                check_text(text, f"The text at position {position} of `{name}`")
-        yield block
+        yield check_block(block, name, done)
         done += len(block)
 
 

@@ -64,7 +64,7 @@ class Tokenizer:
         if decoder:
             user_words = _native.UserDictionary(normalizer, vocabulary.user_words)
             self.segmenter = Segmenter(decoder, user_words)
-        self._core = _native.Tokenizer(
+        self.core = _native.Tokenizer(
             normalizer,
             decoder,
             vocabulary.tokens,
@@ -76,15 +76,15 @@ class Tokenizer:
         )
 
     def ids(self, texts: tuple[str, ...], threads: int = 1) -> TokenIds:
-        return TokenIds(*self._core.ids(texts, threads))
+        return TokenIds(*self.core.ids(texts, threads))
 
     def words(self, text: str) -> list[str]:
         """The normalised words, less stop words, before the vocabulary is asked."""
-        return self._core.words(text)
+        return self.core.words(text)
 
     def tokens(self, text: str) -> list[str]:
-        return self._core.tokens(text)
+        return self.core.tokens(text)
 
     def pieces(self, word: str) -> list[int]:
         """The ids that a normalised word would get if it were not in the vocabulary."""
-        return self._core.pieces(word)
+        return self.core.pieces(word)

@@ -72,3 +72,24 @@ def unchecked_bundle(folder, checkpoint):
     folder.mkdir(exist_ok=True)
     write_config(folder, write_files(folder, checkpoint, None))
     return folder
+
+
+def weights(embedding, hidden, attention, dimension, classifier=False):
+    """Random arrays for 30 tokens, named as in a bundle's weights file."""
+    state = hidden if classifier else 2 * hidden
+    shapes = {
+        "embedding": (30, embedding),
+        "lstm.input": (2, 4 * hidden, embedding),
+        "lstm.recurrent": (2, 4 * hidden, hidden),
+        "lstm.bias": (2, 4 * hidden),
+        "attention.context": (state if classifier else attention,),
+        "dense.weight": (dimension, state),
+        "dense.bias": (dimension,),
+    }
+    if not classifier:
+        shapes |= {"attention.weight": (attention, state), "attention.bias": (attention,)}
+    rng = np.random.default_rng(0)
+    return {
+        name: rng.normal(0, 1.5 * shape[-1] ** -0.5, shape).astype(np.float32)
+        for name, shape in shapes.items()
+    }

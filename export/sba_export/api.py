@@ -78,13 +78,16 @@ def _check_export(
         raise UnavailableError(skipped[0].reason)
     passed: dict[str, list[str]] = {}
     for result in results:
-        if not result.passed:
+        if result.passed:
+            log.info(
+                "%s %s agrees with PyTorch: vectors within %.1e, scores within %.1e.",
+                *(result.backend, result.precision, result.vector_error, result.score_error),
+            )
+            passed.setdefault(result.backend, []).append(result.precision)
+        elif result.precision == "fp32":
             raise SbaError(f"Nothing was exported. Against PyTorch, {result}.")
-        log.info(
-            "%s %s agrees with PyTorch: vectors within %.1e.",
-            *(result.backend, result.precision, result.vector_error),
-        )
-        passed.setdefault(result.backend, []).append(result.precision)
+        else:
+            log.warning(f"Against PyTorch, {result}. {result.backend} will use fp32 by default.")
 
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
     graph = OnnxCpuBackend(bundle, backends.Settings("fp16", usable_cpus()), GRAPHS["fp16"])

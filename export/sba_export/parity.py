@@ -26,9 +26,10 @@ class Bounds(NamedTuple):
 # In FP32 a decision can flip only on a score that is within the bound of the threshold.
 BOUNDS = {
     "fp32": Bounds(vector=1e-5, attention=1e-4, score=2e-5, flipped=1.0),
+    "int16": Bounds(vector=2e-3, attention=1e-2, score=2e-3, flipped=5e-4),
     "fp16": Bounds(vector=5e-3, attention=2e-2, score=5e-3, flipped=1e-3),
 }
-# Among a few hundred pairs, one score that happens to lie at the threshold is over 0.1%.
+# Among a few hundred pairs, one score that happens to lie at the threshold is over the share.
 FLIPS_BY_CHANCE = 3
 
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from sba_infer.arrays import Floats, Ints
 from sba_infer.bundle import Bundle
+from sba_infer.cpus import instruction_set
 from sba_infer.errors import InputError
 
 # What starts each back end, imported only when asked for, and its precisions, fastest first.
@@ -17,7 +18,7 @@ _STARTERS = {
     "tensorrt": "tensorrt.start",
 }
 PRECISIONS = {
-    "native": ("fp32",),
+    "native": ("int16", "fp32"),
     "onnx-cpu": ("fp32",),
     "onnx-cuda": ("fp16", "fp32"),
     "tensorrt": ("fp16", "fp32"),
@@ -54,6 +55,8 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
         raise InputError(f"Unknown back end {backend!r}. Choose from {', '.join(PRECISIONS)}.")
     offered = PRECISIONS[name]
     if precision == "auto":
+        if name == "native" and instruction_set() == "generic":
+            return name, "fp32"  # portable code has no instruction that makes int16 the faster
         return name, next((p for p in offered if p in bundle.checked.get(name, ())), "fp32")
     if precision not in offered:
         raise InputError(

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <exception>
 
+#include "dispatch.h"
 #include "encoder.h"
 #include "tokenizer.h"
 
@@ -43,7 +44,8 @@ nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, std::initializer_lis
 }
 
 // Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
-// aborts the process from within nanobind's guard. Such a thread sleeps here until the exit instead.
+// aborts the process from within nanobind's guard. Such a thread sleeps here until the exit
+// instead.
 template <class Work>
 void without_gil(Work work) {
   PyThreadState* const state = PyEval_SaveThread();
@@ -149,7 +151,7 @@ nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) 
 }
 
 void make_encoder(Encoder* self, const nb::dict& weights, const std::string& instruction_set,
-                  size_t table_bytes) {
+                  const std::string& precision, size_t table_bytes) {
   const auto floats = [&](const char* name) { return table<float>(weights, name); };
   const auto gates = floats("lstm.bias"), input = floats("lstm.input");
   const auto context = floats("attention.context"), bias = floats("dense.bias");
@@ -157,11 +159,11 @@ void make_encoder(Encoder* self, const nb::dict& weights, const std::string& ins
     return weights.contains(name) ? floats(name) : std::span<const float>();
   };
   check(!gates.empty(), "the LSTM has no units");
-  new (self) Encoder({input.size() / gates.size(), gates.size() / 8, context.size(), bias.size(),
-                      floats("embedding"), input, floats("lstm.recurrent"), gates,
-                      optional("attention.weight"), optional("attention.bias"), context,
-                      floats("dense.weight"), bias},
-                     instruction_set, table_bytes);
+  new (self) Encoder(
+      {input.size() / gates.size(), gates.size() / 8, context.size(), bias.size(),
+       floats("embedding"), input, floats("lstm.recurrent"), gates, optional("attention.weight"),
+       optional("attention.bias"), context, floats("dense.weight"), bias},
+      kernel_for(instruction_set, precision), table_bytes);
 }
 
 nb::tuple encode(const Encoder& self, Input<int32_t> ids, Input<int32_t> lengths, int threads,
@@ -176,6 +178,20 @@ nb::tuple encode(const Encoder& self, Input<int32_t> ids, Input<int32_t> lengths
   nb::object weights = nb::none();
   if (with_attention) weights = to_numpy(std::move(attention), {ids.size()}).cast();
   return nb::make_tuple(to_numpy(std::move(vectors), {lengths.size(), self.dimension()}), weights);
+}
+
+nb::tuple encode_texts(const Encoder& self, const Tokenizer& tokenizer, int threads,
+                       const nb::tuple& texts) {
+  const std::vector<Text> views = texts_of(texts);
+  std::vector<float> vectors;
+  bool cut = false;
+  without_gil([&] {
+    const TokenIds tokens = tokenizer.ids(views, threads);
+    vectors.resize(views.size() * self.dimension());
+    self.encode(tokens.ids, tokens.lengths, threads, vectors.data(), nullptr);
+    cut = !tokens.truncated.empty();
+  });
+  return nb::make_tuple(to_numpy(std::move(vectors), {views.size(), self.dimension()}), cut);
 }
 
 // Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.
@@ -229,8 +245,10 @@ NB_MODULE(_native, m) {
 
   nb::class_<Encoder>(m, "Encoder")
       .def("__init__", make_encoder, nb::keep_alive<1, 2>())
-      .def("encode", encode);
+      .def("encode", encode)
+      .def("encode_texts", encode_texts);
 
   m.def("instruction_sets", instruction_sets);
+  m.def("peak", peak);
   m.def("pearson", pearson);
 }

@@ -1,33 +1,18 @@
-// Token ids to vectors: packs the weights for a kernel, and feeds it tiles of similar texts.
+// Token ids to vectors: feeds a kernel tiles of texts of similar length.
 #pragma once
 
 #include <span>
-#include <string>
 #include <vector>
 
-#include "buffer.h"
-#include "kernel.h"
+#include "packing.h"
 
 namespace sba {
 
-// The instruction sets that this build has and this CPU runs, fastest first.
-std::vector<std::string> instruction_sets();
-
-// Row-major, as in a bundle's weights file. The embedding must outlive the encoder.
-// A classifier has no attention matrix or bias.
-struct Weights {
-  size_t embedding_size, hidden_size, attention_size, dimension;
-  std::span<const float> embedding, input, recurrent, lstm_bias;
-  std::span<const float> attention, attention_bias, context, dense, dense_bias;
-
-  bool classifier() const { return attention.empty(); }
-};
-
 class Encoder {
  public:
-  // A token's input projection never changes, so those of the first ids, which are the most
-  // frequent, are kept in a table of at most `table_bytes`.
-  Encoder(const Weights& weights, const std::string& instruction_set, size_t table_bytes);
+  // The embedding must outlive the encoder. A token's projection and opening never change, so
+  // those of the first ids, which are the most frequent, are kept in at most `table_bytes`.
+  Encoder(const Weights& weights, const Kernel& kernel, size_t table_bytes);
 
   size_t dimension() const { return network_.dimension; }
 
@@ -38,16 +23,17 @@ class Encoder {
  private:
   struct Row;
 
-  void pack(const Weights& weights);
   void encode_tile(std::span<const Row> rows) const;
+  void project(std::span<const int32_t> ids, std::byte* values, Projection* projections) const;
   size_t projection_size() const { return network_.input.panels * 4 * kernel_.lanes; }
-  const float* word_vector(size_t id) const { return &embedding_[id * network_.input.inputs]; }
 
   const Kernel& kernel_;
-  std::span<const float> embedding_;
-  size_t vocabulary_size_, table_rows_;
-  Buffer<float> packed_, table_;
-  Network network_;
+  Buffer<std::byte> packed_, table_values_;
+  const Network network_;
+  const std::span<const float> embedding_;
+  const size_t vocabulary_size_, projection_bytes_;
+  std::vector<Projection> table_;
+  Buffer<float> openings_;
 };
 
 }  // namespace sba

@@ -1,127 +1,222 @@
-// The network's arithmetic, compiled once for each instruction set.
+// The network's arithmetic, compiled once for each instruction set. P is a precision.
 //
 // Every row's sums run in the same order whatever rows stand beside it. That is why a text's
 // vector has the same bits in any batch and on any number of threads.
 #include "kernel.h"
 
-#include "simd.h"
+#include "precisions.h"
 
 namespace sba {
 namespace {
 
 constexpr int kPanel = 4 * kLanes;
 
+template <class P>
+using Value = typename P::Value;
+template <class P>
+constexpr bool kInteger = sizeof(Value<P>) == 2;
+
 template <int N>
 struct Rows {};
 
 // Calls body(Rows<N>, first) on groups of rows that cover `count`. The groups are of even size,
 // since a lone row would read all the weights for a fraction of the work.
-template <int N = kRows, class Body>
+template <class P, int N = P::kRows, class Body>
 inline void in_groups(int count, Body body, int first = 0) {
   for (; count > first; first += N) {
-    const int left = count - first, groups = (left + kRows - 1) / kRows;
+    const int left = count - first, groups = (left + P::kRows - 1) / P::kRows;
     if constexpr (N > 1)
-      if (left <= groups * (N - 1)) return in_groups<N - 1>(count, body, first);
+      if (left <= groups * (N - 1)) return in_groups<P, N - 1>(count, body, first);
     body(Rows<N>{}, first);
   }
 }
 
-template <int N>
+template <class P, int N>
 [[gnu::always_inline]] inline void multiply(const Layer& layer, int panel,
-                                            const float* const* inputs, Vec (&sums)[N][4]) {
-  const float* weights = layer.weights + size_t(panel) * layer.inputs * kPanel;
-  Vec held[N][4] = {};  // never addressed, so it stays in registers
-  for (int k = 0; k < layer.inputs; ++k, weights += kPanel) {
+                                            const Value<P>* const* inputs, Vec (&sums)[N][4]) {
+  using Sums = typename P::Sums;
+  constexpr int kAtOnce = kInteger<P> ? 2 : 1;
+  const Sums* weights =
+      static_cast<const Sums*>(layer.weights) + size_t(panel) * (layer.inputs / kAtOnce) * 4;
+  Sums held[N][4] = {};  // never addressed, so it stays in registers
+  for (int k = 0; k < layer.inputs; k += kAtOnce, weights += 4) {
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v)
 #pragma GCC unroll 8
       for (int r = 0; r < N; ++r)
-        held[r][v] = fma(splat(inputs[r][k]), at(weights + v * kLanes), held[r][v]);
+        held[r][v] = fma(P::spread(inputs[r] + k), weights[v], held[r][v]);
   }
 #pragma GCC unroll 8
   for (int r = 0; r < N; ++r)
 #pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v) sums[r][v] = held[r][v];
+    for (int v = 0; v < 4; ++v)
+      sums[r][v] = P::real(held[r][v], layer, panel * kPanel + v * kLanes);
 }
 
-void affine(const Layer& layer, const float* const* inputs, int count, float* outputs) {
-  for (int panel = 0; panel < layer.panels; ++panel) {
-    in_groups(count, [&]<int N>(Rows<N>, int first) {
+// A layer's outputs before its bias, row after row.
+template <class P>
+void products(const Layer& layer, const Value<P>* const* inputs, int count, float* outputs,
+              bool last_panel_first = false) {
+  for (int turn = 0; turn < layer.panels; ++turn) {
+    const int panel = last_panel_first ? layer.panels - 1 - turn : turn;
+    in_groups<P>(count, [&]<int N>(Rows<N>, int first) {
       Vec sums[N][4];
-      multiply(layer, panel, inputs + first, sums);
-      for (int r = 0; r < N; ++r) {
-        float* output = outputs + size_t(first + r) * layer.panels * kPanel;
-        for (int v = 0, i = panel * kPanel; v < 4; ++v, i += kLanes)
-          at(output + i) = sums[r][v] + at(layer.bias + i);
-      }
+      multiply<P>(layer, panel, inputs + first, sums);
+      for (int r = 0; r < N; ++r)
+        for (int v = 0; v < 4; ++v)
+          at(outputs + (size_t(first + r) * layer.panels + panel) * kPanel + v * kLanes) =
+              sums[r][v];
     });
   }
 }
 
+void add_bias(const Layer& layer, float scale, float* outputs) {
+  for (int i = 0; i < layer.panels * kPanel; i += kLanes)
+    at(outputs + i) = fma(at(outputs + i), splat(scale), at(layer.bias + i));
+}
+
+// Writes the values as integers of which the largest is `top`, and returns that value's size.
+float quantize(const float* values, int count, int top, int16_t* integers) {
+  Vec most = splat(1e-30f);  // keeps the scale finite
+  for (int i = 0; i < count; i += kLanes) {
+    const Vec size = Vec(Ints(at(values + i)) & INT32_MAX);
+    most = size > most ? size : most;
+  }
+  float largest = 0;
+  for (int i = 0; i < kLanes; ++i) largest = most[i] > largest ? most[i] : largest;
+  for (int i = 0; i < count; i += kLanes) narrow(at(values + i), top / largest, integers + i);
+  return largest;
+}
+
+template <class P>
+void project(const Network& network, const float* const* words, int count, Projection* projections,
+             float* work) {
+  const Layer& layer = network.input;
+  const size_t width = layer.panels * kPanel;
+  const Value<P>* inputs[kMostRows] = {};
+  float scales[kMostRows] = {};
+  for (int r = 0; r < count; ++r) {
+    float* padded = work + count * width + size_t(r) * layer.inputs;
+    for (int i = 0; i < layer.inputs; ++i) padded[i] = i < network.embedding_size ? words[r][i] : 0;
+    inputs[r] = reinterpret_cast<Value<P>*>(padded);
+    if constexpr (kInteger<P>)
+      scales[r] = quantize(padded, layer.inputs, kOne, reinterpret_cast<int16_t*>(padded));
+  }
+  products<P>(layer, inputs, count, work);
+  for (int r = 0; r < count; ++r, work += width) {
+    add_bias(layer, kInteger<P> ? scales[r] : 1, work);
+    Value<P>* const values = static_cast<Value<P>*>(projections[r].values);
+    if constexpr (kInteger<P>)
+      projections[r].scale = quantize(work, width, INT16_MAX, values) / INT16_MAX;
+    else
+      __builtin_memcpy(values, work, width * sizeof(float));
+  }
+}
+
+// One text's step in one direction. `carried` is the recurrent layer's output, or null at the
+// start. The next token's projection is fetched meanwhile.
+template <class P>
+void advance(const Projection& token, const Projection& next, int direction, size_t units,
+             const float* carried, float* cells, Value<P>* state) {
+  const Value<P>* const own = static_cast<Value<P>*>(token.values) + direction * 4 * units;
+  const Value<P>* const ahead = static_cast<Value<P>*>(next.values) + direction * 4 * units;
+  const auto gate = [=, scale = token.scale](size_t i, int g) {
+    i = 4 * i + g * kLanes;
+    return P::load(own + i, scale) + (carried ? at(carried + i) : Vec{});
+  };
+  // Two loops, whose short chains of dependent instructions the CPU can overlap.
+  for (size_t i = 0; i < units; i += kLanes) {
+    for (size_t line = 0; line < kPanel; line += 64 / sizeof(Value<P>))
+      __builtin_prefetch(ahead + 4 * i + line);
+    const Vec written = (sigmoid<P>(gate(i, 0)) * tanh<P>(gate(i, 2))).value();
+    at(cells + i) = carried ? fma(sigmoid<P>(gate(i, 1)).value(), at(cells + i), written) : written;
+  }
+  for (size_t i = 0; i < units; i += kLanes)
+    P::store((sigmoid<P>(gate(i, 3)) * tanh<P>(at(cells + i))).value(), state + i);
+}
+
 // The backward direction starts each text at its own last token, so no padding is ever read.
+template <class P>
 void recur(const Network& network, const Tile& tile, int direction) {
   const Layer& layer = network.recurrent[direction];
-  const size_t units = layer.panels * kLanes;
-  const float* previous[kMostRows];
-  const float* projection[kMostRows];
-  float* state[kMostRows] = {};
+  const size_t units = layer.panels * kLanes, gates = 4 * units;
+  float *const cells = tile.work, *const outputs = cells + tile.rows * units;
+  const auto token = [&](int r, int step) {
+    return tile.starts[r] + (direction ? tile.lengths[r] - 1 - step : step);
+  };
+  const auto state = [&](int r, int step) {
+    return static_cast<Value<P>*>(tile.states) + (2 * token(r, step) + direction) * units;
+  };
+  const Value<P>* inputs[kMostRows] = {};
+  const float* carried[kMostRows] = {};  // the first state is zero
 
   for (int step = 0, rows = tile.rows; step < tile.lengths[0]; ++step) {
     while (tile.lengths[rows - 1] <= step) --rows;
-    for (int r = 0; r < rows; ++r) {
-      const int token = tile.starts[r] + (direction ? tile.lengths[r] - 1 - step : step);
-      previous[r] = state[r];
-      state[r] = tile.states + (2 * token + direction) * units;
-      projection[r] = tile.projections[token] + direction * 4 * units;
+    int count = 0;
+    for (int r = 0; step && r < rows; ++r) {
+      const float* opening = step == 1 ? tile.projections[token(r, 0)].opening : nullptr;
+      carried[r] = opening ? opening + direction * gates : outputs + count * gates;
+      if (!opening) inputs[count++] = state(r, step - 1);
     }
-    for (int panel = 0; panel < layer.panels; ++panel) {
-      in_groups(rows, [&]<int N>(Rows<N>, int first) {
-        for (int r = first; r < first + N; ++r)
-          for (int i = 0; i < kPanel; i += 16)
-            __builtin_prefetch(projection[r] + panel * kPanel + i);
-        Vec sums[N][4];
-        if (step) multiply(layer, panel, previous + first, sums);  // the first state is zero
-        for (int r = 0; r < N; ++r) {
-          const auto gate = [&](int g) {
-            const Vec input = at(projection[first + r] + panel * kPanel + g * kLanes);
-            return step ? input + sums[r][g] : input;
-          };
-          Vec& cell = at(tile.work + (first + r) * units + panel * kLanes);
-          const Vec written = sigmoid(gate(0)) * tanh(gate(2));
-          cell = step ? fma(sigmoid(gate(1)), cell, written) : written;
-          at(state[first + r] + panel * kLanes) = sigmoid(gate(3)) * tanh(cell);
-        }
-      });
+    // To and fro, since the panels that a step ends with are still in the nearest cache.
+    products<P>(layer, inputs, count, outputs, step % 2);
+    for (int r = 0; r < rows; ++r) {
+      const int next = step + 1 < tile.lengths[r] ? step + 1 : step;
+      advance<P>(tile.projections[token(r, step)], tile.projections[token(r, next)], direction,
+                 units, carried[r], cells + r * units, state(r, step));
     }
   }
 }
 
+template <class P>
+void open(const Network& network, const Projection& token, float* opening, float* work) {
+  const size_t units = network.recurrent[0].panels * kLanes;
+  Value<P>* const state = reinterpret_cast<Value<P>*>(work + units);
+  for (int direction = 0; direction < 2; ++direction) {
+    advance<P>(token, token, direction, units, nullptr, work, state);
+    products<P>(network.recurrent[direction], &state, 1, opening + direction * 4 * units);
+  }
+}
+
 // Leaves each token's logit in tile.attention.
+template <class P>
 void attend(const Network& network, const Tile& tile) {
   const Layer& layer = network.attention;
-  in_groups(tile.starts[tile.rows], [&]<int N>(Rows<N>, int first) {
-    const float* states[N];
-    for (int r = 0; r < N; ++r) states[r] = tile.states + size_t(first + r) * layer.inputs;
+  in_groups<P>(tile.starts[tile.rows], [&]<int N>(Rows<N>, int first) {
+    const Value<P>* states[N];
+    for (int r = 0; r < N; ++r)
+      states[r] = static_cast<Value<P>*>(tile.states) + size_t(first + r) * layer.inputs;
     Vec logits[N] = {};
     for (int panel = 0; panel < layer.panels; ++panel) {
       Vec sums[N][4];
-      multiply(layer, panel, states, sums);
+      multiply<P>(layer, panel, states, sums);
       for (int r = 0; r < N; ++r)
-        for (int v = 0, i = panel * kPanel; v < 4; ++v, i += kLanes)
-          logits[r] = fma(tanh(sums[r][v] + at(layer.bias + i)), at(network.context + i), logits[r]);
+        for (int v = 0, i = panel * kPanel; v < 4; ++v, i += kLanes) {
+          const Vec unit = tanh<P>(sums[r][v] + at(layer.bias + i)).value();
+          logits[r] = fma(unit, at(network.context + i), logits[r]);
+        }
     }
     for (int r = 0; r < N; ++r) tile.attention[first + r] = sum(logits[r]);
   });
 }
 
-// Att-BiLSTM's attention. The directions are added up, in the forward one's place.
+// A vector of what attention weighs: a token's state, whose directions a classifier adds up.
+template <class P>
+inline Vec state_of(const Network& network, const Tile& tile, size_t token, size_t i) {
+  const size_t units = network.recurrent[0].panels * kLanes;
+  const Value<P>* state = static_cast<Value<P>*>(tile.states) + 2 * token * units + i;
+  return network.classifier ? P::load(state) + P::load(state + units) : P::load(state);
+}
+
+// Att-BiLSTM's attention.
+template <class P>
 void attend_to_sums(const Network& network, const Tile& tile) {
-  const size_t units = network.dense.inputs;
   for (int token = 0; token < tile.starts[tile.rows]; ++token) {
-    float* state = tile.states + 2 * token * units;
     Vec logit = {};
-    for (size_t i = 0; i < units; i += kLanes)
-      logit = fma(tanh(at(state + i) += at(state + units + i)), at(network.context + i), logit);
+    for (int i = 0; i < network.dense.inputs; i += kLanes) {
+      const Vec unit = tanh<P>(state_of<P>(network, tile, token, i)).value();
+      logit = fma(unit, at(network.context + i), logit);
+    }
     tile.attention[token] = sum(logit);
   }
 }
@@ -133,13 +228,13 @@ void softmax(float* values, int count) {
   for (int i = 0; i < count; ++i) values[i] /= total;
 }
 
-void pool(const Network& network, const Tile& tile, int row, float* output) {
-  const size_t stride = 2 * network.recurrent[0].panels * kLanes;
+template <class P>
+void pool(const Network& network, const Tile& tile, int row, Value<P>* output) {
   for (int i = 0; i < network.dense.inputs; i += kLanes) {
     Vec total = {};
     for (int token = tile.starts[row]; token < tile.starts[row + 1]; ++token)
-      total = fma(splat(tile.attention[token]), at(tile.states + token * stride + i), total);
-    at(output + i) = network.classifier ? tanh(total) : total;
+      total = fma(splat(tile.attention[token]), state_of<P>(network, tile, token, i), total);
+    P::store(network.classifier ? tanh<P>(total).value() : clamp(total, 1), output + i);
   }
 }
 
@@ -154,29 +249,50 @@ void standardize(float* padded, int size) {
   for (int i = 0; i < size; ++i) padded[i] *= scale;
 }
 
+template <class P>
 void encode(const Network& network, const Tile& tile) {
-  recur(network, tile, 0);
-  recur(network, tile, 1);
-  (network.classifier ? attend_to_sums : attend)(network, tile);
+  recur<P>(network, tile, 0);
+  recur<P>(network, tile, 1);
+  (network.classifier ? attend_to_sums<P> : attend<P>)(network, tile);
 
   const size_t width = network.dense.inputs;
-  const float* pooled[kMostRows];
+  const Value<P>* pooled[kMostRows] = {};
   for (int r = 0; r < tile.rows; ++r) {
+    Value<P>* const output = reinterpret_cast<Value<P>*>(tile.work + r * width);
     softmax(tile.attention + tile.starts[r], tile.lengths[r]);
-    pool(network, tile, r, tile.work + r * width);
-    pooled[r] = tile.work + r * width;
+    pool<P>(network, tile, r, output);
+    pooled[r] = output;
   }
 
   float* outputs = tile.work + tile.rows * width;
-  affine(network.dense, pooled, tile.rows, outputs);
+  products<P>(network.dense, pooled, tile.rows, outputs);
   for (int r = 0; r < tile.rows; ++r, outputs += network.dense.panels * kPanel) {
+    add_bias(network.dense, 1, outputs);
     (network.classifier ? softmax : standardize)(outputs, network.dimension);
     __builtin_memcpy(tile.vectors[r], outputs, network.dimension * sizeof(float));
   }
 }
 
+template <class P>
+size_t spin(size_t rounds) {
+  constexpr int kChains = 12;  // more than any CPU has in flight
+  typename P::Sums zero = {}, chains[kChains] = {};
+  for (size_t round = 0; round < rounds; ++round)
+#pragma GCC unroll 12
+    for (auto& chain : chains) {
+      hide(zero);
+      chain = fma(zero, zero, chain);
+      hide(chain);
+    }
+  return rounds * kChains * kLanes * (kInteger<P> ? 2 : 1);
+}
+
+template <class P>
+constexpr Kernel kKernel{kLanes,  P::kRows,  sizeof(Value<P>), project<P>,
+                         open<P>, encode<P>, spin<P>};
+
 }  // namespace
 
-const Kernel SBA_KERNEL{kLanes, kRows, affine, encode};
+const Kernels SBA_KERNELS{kKernel<Fp32>, kKernel<Int16>};
 
 }  // namespace sba

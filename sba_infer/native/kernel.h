@@ -1,5 +1,5 @@
 // What the encoder hands to its kernel. Plain data only, since the two sides are compiled for
-// different instruction sets.
+// different instruction sets. A "value" is a float or an int16_t, by the kernel's precision.
 #pragma once
 
 #include <cstddef>
@@ -8,12 +8,15 @@
 namespace sba {
 
 constexpr int kMostRows = 24;  // texts in a tile
+constexpr int kOne = 1 << 13;  // in int16, the integer for 1, and the largest input of a layer
 
-// A matrix, cut into panels of four vectors of outputs. A panel holds those outputs' weights for
-// input 0, then for input 1, and so on. In the LSTM the four vectors are the gates of the same units.
+// A matrix of values, cut into panels of four vectors of outputs. A panel holds those outputs'
+// weights for input 0, then for input 1, and so on; in int16, for two inputs at a time. In the LSTM
+// the four vectors are the gates of the same units.
 struct Layer {
-  const float* weights;
+  const void* weights;
   const float* bias;
+  const float* scales;  // in int16, what a sum of 1 stands for in each output
   int inputs, panels;
 };
 
@@ -23,8 +26,16 @@ struct Network {
   Layer recurrent[2];
   Layer attention, dense;
   const float* context;
-  int dimension;
+  int embedding_size, dimension;
   bool classifier;  // Att-BiLSTM: no attention layer, and the output is a softmax
+};
+
+// A token's word vector after the input layer.
+struct Projection {
+  void* values;
+  float scale;  // in int16, what 1 stands for
+  // If known, both recurrent layers' outputs after a text has begun with this token.
+  const float* opening = nullptr;
 };
 
 // Some texts, longest first and none empty, with the room to encode them.
@@ -33,18 +44,28 @@ struct Tile {
   int lengths[kMostRows];
   int starts[kMostRows + 1];  // where each text's tokens begin in the arrays below
   float* vectors[kMostRows];
-  const float* const* projections;  // a token: its word vector after the input layer
-  float* states;                    // a token: both directions' output
-  float* attention;                 // a token: its weight
-  float* work;                      // a text: one state and one padded vector
+  const Projection* projections;  // a token
+  void* states;                   // a token: both directions' output, as values
+  float* attention;               // a token: its weight
+  float* work;                    // a text: five floats for each unit, and one padded vector
 };
 
 struct Kernel {
-  int lanes, rows;
-  void (*affine)(const Layer& layer, const float* const* inputs, int count, float* outputs);
+  int lanes, rows, value_size;
+  // Of at most kMostRows words. `work` has room for each one's inputs and outputs, as floats.
+  void (*project)(const Network& network, const float* const* words, int count,
+                  Projection* projections, float* work);
+  // Fills a token's opening. `work` has room for as many floats again.
+  void (*open)(const Network& network, const Projection& token, float* opening, float* work);
   void (*encode)(const Network& network, const Tile& tile);
+  // Multiplies and adds in registers alone, to measure the CPU, and returns how many it did.
+  size_t (*spin)(size_t rounds);
 };
 
-extern const Kernel generic_kernel, avx2_kernel, avx512_kernel;
+struct Kernels {
+  Kernel fp32, int16;
+};
+
+extern const Kernels generic_kernels, avx2_kernels, avx512_kernels, avx512vnni_kernels;
 
 }  // namespace sba

@@ -1,27 +1,33 @@
-// A vector of floats as wide as the instruction set that this file is compiled for.
-// Only kernel.cpp includes it. Everything has internal linkage, so that the linker can never hand
+// Vectors as wide as the instruction set that this file is compiled for.
+// Only the kernel includes it. Everything has internal linkage, so that the linker can never hand
 // one instruction set's code to another.
 #pragma once
 
-#if defined(__AVX2__)
+#include <cstdint>
+
+#if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 namespace sba {
 namespace {
 
-// kRows rows of four vectors of sums fill the registers, with a few left for the operands.
+// Four vectors of sums for each row fill the registers, with a few left for the operands.
 #if defined(__AVX512F__)
-constexpr int kLanes = 16, kRows = 6;
+constexpr int kLanes = 16, kFloatRows = 6, kIntegerRows = 6;
 #elif defined(__AVX2__)
-constexpr int kLanes = 8, kRows = 3;
+constexpr int kLanes = 8, kFloatRows = 3, kIntegerRows = 2;
 #elif defined(__aarch64__)
-constexpr int kLanes = 4, kRows = 5;
+constexpr int kLanes = 4, kFloatRows = 5, kIntegerRows = 4;
 #else
-constexpr int kLanes = 4, kRows = 2;
+constexpr int kLanes = 4, kFloatRows = 2, kIntegerRows = 2;
 #endif
 
 using Vec = float __attribute__((vector_size(4 * kLanes), may_alias));
+using Ints = int32_t __attribute__((vector_size(4 * kLanes), may_alias));
+using Shorts = int16_t __attribute__((vector_size(2 * kLanes), may_alias));
 
 inline Vec splat(float x) { return x - Vec{}; }
 inline Vec& at(float* aligned) { return *reinterpret_cast<Vec*>(aligned); }
@@ -32,8 +38,69 @@ inline Vec fma(Vec a, Vec b, Vec c) {
   return _mm512_fmadd_ps(a, b, c);
 #elif defined(__AVX2__)
   return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
 #else
   return a * b + c;
+#endif
+}
+
+// The same for integers. Each lane of a and b holds two of 16 bits, and both products are added.
+inline Ints fma(Ints a, Ints b, Ints c) {
+#if defined(__AVX512VNNI__)
+  asm("vpdpwssd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));  // GCC copies c around the intrinsic
+  return c;
+#elif defined(__AVX512F__)
+  return c + Ints(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(__AVX2__)
+  return c + Ints(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#else
+  return c + (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16);
+#endif
+}
+
+inline Vec to_floats(Ints x) { return __builtin_convertvector(x, Vec); }
+
+inline Vec widen(const int16_t* aligned) {
+  const Shorts x = *reinterpret_cast<const Shorts*>(aligned);
+#if defined(__AVX512F__)  // GCC would widen each half by itself
+  return to_floats(Ints(_mm512_maskz_cvtepi16_epi32(0xFFFF, __m256i(x))));
+#elif defined(__AVX2__)
+  return to_floats(Ints(_mm256_cvtepi16_epi32(__m128i(x))));
+#else
+  return to_floats(__builtin_convertvector(x, Ints));
+#endif
+}
+
+// Rounds x * scale. Adding 1.5 * 2^23 leaves the integer in a float's low bits, and unlike a cast
+// is defined for any x.
+inline void narrow(Vec x, float scale, int16_t* aligned) {
+  const Ints bits = Ints(fma(x, splat(scale), splat(0x1.8p23f)));
+  *reinterpret_cast<Shorts*>(aligned) = __builtin_convertvector(bits, Shorts);
+}
+
+// A NaN in x stays.
+inline Vec clamp(Vec x, float limit) {
+  const Vec high = splat(limit), low = splat(-limit);
+#if defined(__AVX512F__)  // GCC would compare and blend
+  return _mm512_maskz_max_ps(0xFFFF, low, _mm512_maskz_min_ps(0xFFFF, high, x));
+#elif defined(__AVX2__)
+  return _mm256_max_ps(low, _mm256_min_ps(high, x));
+#else
+  x = high < x ? high : x;
+  return low > x ? low : x;
+#endif
+}
+
+// Keeps a vector in its register, and the compiler from knowing what it holds.
+template <class Vector>
+inline void hide(Vector& x) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(x));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(x));
+#else
+  asm volatile("" : "+m"(x));
 #endif
 }
 
@@ -42,21 +109,6 @@ inline float sum(Vec x) {
   for (int i = 0; i < kLanes; ++i) total += x[i];
   return total;
 }
-
-// A minimax rational fit on [-9, 9], beyond which tanh rounds to 1. The error is under 4e-7.
-inline Vec tanh(Vec x) {
-  const Vec high = splat(9), low = splat(-9);
-  x = high < x ? high : x;
-  x = low > x ? low : x;
-  const Vec z = x * x;
-  const auto quartic = [z](float c1, float c2, float c3, float c4) {
-    return fma(fma(fma(fma(splat(c4), z, splat(c3)), z, splat(c2)), z, splat(c1)), z, splat(1));
-  };
-  return x * quartic(0.133839801f, 3.49899614e-3f, 2.06612658e-5f, 1.34198261e-8f) /
-         quartic(0.46717301f, 2.58902069e-2f, 3.29103874e-4f, 7.80473101e-7f);
-}
-
-inline Vec sigmoid(Vec x) { return fma(tanh(x * 0.5f), splat(0.5f), splat(0.5f)); }
 
 }  // namespace
 }  // namespace sba

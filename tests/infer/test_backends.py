@@ -1,5 +1,7 @@
 """Every back end gives PyTorch's vectors, whatever the batch."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -54,12 +56,22 @@ def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
 
 
 def test_a_vector_does_not_depend_on_its_batch_or_threads(load_fp32, bundle, texts):
+    check_batches(partial(load_fp32, bundle), texts)
+
+
+@pytest.mark.parametrize("instruction_set", _native.instruction_sets())
+def test_nor_does_it_in_int16(bundle, texts, instruction_set, monkeypatch):
+    monkeypatch.setenv("SBA_ISA", instruction_set)
+    check_batches(partial(sba_infer.load, bundle, precision="int16"), texts)
+
+
+def check_batches(load, texts):
     texts = [*texts, "", "refund", "order " * 60]
-    model = load_fp32(bundle, threads=1)
+    model = load(threads=1)
     alone = np.stack([model.encode(text) for text in texts])
     rng = np.random.default_rng(0)
     for threads in (1, 2, 5):
-        model = load_fp32(bundle, threads=threads)
+        model = load(threads=threads)
         for size in (*range(2, 30), 257, len(texts)):
             rows = rng.permutation(len(texts))[:size]
             found = model.encode([texts[row] for row in rows])
@@ -70,13 +82,12 @@ def test_a_vector_does_not_depend_on_its_batch_or_threads(load_fp32, bundle, tex
 
 
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
-def test_a_token_has_the_same_bits_in_the_table_or_out_of_it(bundle, instruction_set):
+@pytest.mark.parametrize("precision", ["fp32", "int16"])
+def test_a_token_has_the_same_bits_in_the_table_or_out_of_it(bundle, instruction_set, precision):
     weights = Bundle(bundle).tensors(WEIGHTS)
     batch = random_ids(list(range(40)), len(weights["embedding"]))
-    none, some, every = (
-        _native.Encoder(weights, instruction_set, table).encode(*batch, 2, False)[0].tobytes()
-        for table in (0, 4 << 20, 1 << 30)
-    )
+    encoders = (_native.Encoder(weights, instruction_set, precision, 1 << n) for n in (0, 21, 30))
+    none, some, every = (encoder.encode(*batch, 2, False)[0].tobytes() for encoder in encoders)
     assert none == some == every
 
 

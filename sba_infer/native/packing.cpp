@@ -1,0 +1,146 @@
+#include "packing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "text.h"
+
+namespace sba {
+namespace {
+
+// For each packed row or column, the one that it comes from, or kPadding.
+using Order = std::vector<size_t>;
+constexpr size_t kPadding = SIZE_MAX;
+
+size_t round_up(size_t size, size_t multiple) {
+  return (size + multiple - 1) / multiple * multiple;
+}
+
+Order in_order(size_t size, size_t multiple) {
+  Order order(round_up(size, multiple), kPadding);
+  for (size_t i = 0; i < size; ++i) order[i] = i;
+  return order;
+}
+
+void check_weights(const Weights& w) {
+  for (size_t size : {w.embedding_size, w.hidden_size, w.attention_size, w.dimension})
+    check(size > 0 && size <= 1 << 14, "a layer's size is out of range");
+  const size_t gates = 2 * 4 * w.hidden_size, state = w.hidden_size * (w.classifier() ? 1 : 2);
+  check(w.embedding.size() % w.embedding_size == 0 && w.input.size() == gates * w.embedding_size &&
+            w.recurrent.size() == gates * w.hidden_size && w.lstm_bias.size() == gates &&
+            (w.classifier() ? w.attention_size == state
+                            : w.attention.size() == w.attention_size * state &&
+                                  w.attention_bias.size() == w.attention_size) &&
+            w.context.size() == w.attention_size && w.dense.size() == w.dimension * state &&
+            w.dense_bias.size() == w.dimension,
+        "the weights' shapes do not fit together");
+  for (auto values : {w.input, w.recurrent, w.lstm_bias, w.attention, w.attention_bias, w.context,
+                      w.dense, w.dense_bias})
+    check(std::ranges::all_of(values, [](float x) { return std::isfinite(x); }),
+          "a weight is not finite");
+}
+
+// What to multiply one output's weights by before they are rounded to 16 bits.
+//
+// No input exceeds kOne in size, so no partial sum exceeds kOne times the sum of the rounded
+// weights' sizes. Rounding adds at most 1/2 to each. The scale holds that product within 32 bits,
+// whatever the weights and however many they are.
+double integer_scale(std::span<const float> weights) {
+  double total = 0, largest = 0;
+  for (double weight : weights) {
+    total += std::abs(weight);
+    largest = std::max(largest, std::abs(weight));
+  }
+  if (total == 0) return 1;
+  return std::min((INT32_MAX / kOne - weights.size() / 2.0) / total, INT16_MAX / largest);
+}
+
+class Packer {
+ public:
+  Packer(const Kernel& kernel, std::byte* memory)
+      : panel_(4 * kernel.lanes), integer_(kernel.value_size == 2), next_(memory) {}
+
+  const float* vector(std::span<const float> source, const Order& rows) {
+    if (source.empty()) return nullptr;
+    float* packed = take<float>(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) packed[i] = rows[i] == kPadding ? 0 : source[rows[i]];
+    return packed;
+  }
+
+  Layer layer(std::span<const float> weights, std::span<const float> bias, size_t width,
+              const Order& rows, const Order& columns) {
+    Layer layer{next_, nullptr, nullptr, int(columns.size()), int(rows.size() / panel_)};
+    float* floats = integer_ ? nullptr : take<float>(rows.size() * columns.size());
+    int16_t* integers = integer_ ? take<int16_t>(rows.size() * columns.size()) : nullptr;
+    float* scales = take<float>(rows.size());
+    std::vector<float> row(columns.size());
+    for (size_t r = 0; r < rows.size(); ++r) {
+      for (size_t c = 0; c < row.size(); ++c)
+        row[c] = rows[r] == kPadding || columns[c] == kPadding
+                     ? 0
+                     : weights[rows[r] * width + columns[c]];
+      const size_t first = r / panel_ * panel_ * row.size(), lane = r % panel_;
+      const double scale = integer_ ? integer_scale(row) : 1;
+      for (size_t c = 0; c < row.size(); ++c) {
+        if (integer_)
+          integers[first + (c / 2 * panel_ + lane) * 2 + c % 2] = std::lrint(row[c] * scale);
+        else
+          floats[first + c * panel_ + lane] = row[c];
+      }
+      scales[r] = 1 / (scale * kOne);
+    }
+    layer.scales = scales;
+    layer.bias = vector(bias, rows);
+    return layer;
+  }
+
+ private:
+  template <class T>
+  T* take(size_t count) {
+    return reinterpret_cast<T*>((next_ += count * sizeof(T)) - count * sizeof(T));
+  }
+
+  const size_t panel_;
+  const bool integer_;
+  std::byte* next_;
+};
+
+}  // namespace
+
+Network pack(const Weights& w, const Kernel& kernel, Buffer<std::byte>& memory) {
+  check_weights(w);
+  const size_t lanes = kernel.lanes, panel = 4 * lanes, hidden = w.hidden_size;
+  const Order word = in_order(w.embedding_size, lanes), own_state = in_order(hidden, lanes);
+  const Order attention = in_order(w.attention_size, panel), dense = in_order(w.dimension, panel);
+  const size_t units = own_state.size(), width = w.dense.size() / w.dimension;
+
+  Order gates[2], all_gates, state;
+  for (size_t direction : {0, 1}) {
+    for (size_t i = 0; i < 4 * units; ++i) {
+      const size_t unit = i / panel * lanes + i % lanes, gate = i % panel / lanes;
+      gates[direction].push_back(unit < hidden ? (4 * direction + gate) * hidden + unit : kPadding);
+      all_gates.push_back(gates[direction].back());
+    }
+    for (size_t unit = 0; unit < units; ++unit)
+      state.push_back(unit < hidden ? direction * hidden + unit : kPadding);
+  }
+  if (w.classifier()) state.resize(units);
+
+  const size_t heads = attention.size() + dense.size();
+  const size_t values = all_gates.size() * (word.size() + units) + heads * state.size();
+  const size_t floats = 3 * (all_gates.size() + heads);  // scales, biases and the context
+  Packer packer(kernel, memory.reserve(values * kernel.value_size + floats * sizeof(float)));
+  return {packer.layer(w.input, w.lstm_bias, w.embedding_size, all_gates, word),
+          {packer.layer(w.recurrent, {}, hidden, gates[0], own_state),
+           packer.layer(w.recurrent, {}, hidden, gates[1], own_state)},
+          w.classifier() ? Layer{}
+                         : packer.layer(w.attention, w.attention_bias, width, attention, state),
+          packer.layer(w.dense, w.dense_bias, width, dense, state),
+          packer.vector(w.context, attention),
+          int(w.embedding_size),
+          int(w.dimension),
+          w.classifier()};
+}
+
+}  // namespace sba
