@@ -13,8 +13,8 @@ from sba_bench.timing import Batch, Stage, time_calls
 from sba_infer import load
 from sba_infer.backends import Backend, Settings, cuda
 from sba_infer.backends.gpu import GpuBackend
-from sba_infer.backends.native import ISA_VARIABLE
 from sba_infer.bundle import Bundle
+from sba_infer.cpus import ISA_VARIABLE
 from sba_infer.errors import require
 from sba_infer.tokenizer import TokenIds, Tokenizer
 from sba_train.pkuseg.sources import find_again

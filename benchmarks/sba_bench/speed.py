@@ -92,7 +92,6 @@ def benchmark(
 
         log.info(f"Timing {len(schedule.rounds)} rounds.")
         peaks = {i: Peak(c.detail, c.precision) for i, c in enumerate(field) if c.name == NATIVE}
-        peaks = peaks if hasattr(_native, "peak") else {}
         timings = timing.take_turns(_stages(field, peaks, cutters, schedule, peers), schedule)
         rows = [
             {part: timings[i, part] for part in _PARTS if (i, part) in timings}

@@ -15,6 +15,7 @@ Batch = list[str]
 MOST_ROUNDS = 9
 LEAST_ROUNDS = 3
 TEXTS_PER_ROUND = 2048  # enough that a turn hardly feels the caches that the last one left
+LEAST_TEXTS = 64  # in a shortened turn: with fewer, their lengths would decide its time
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ def take_turns(stages: Mapping[Any, Stage], schedule: Plan) -> dict[Any, Timing]
 
 
 def limited(stage: Stage, warm_up: list[Batch], seconds: float) -> Stage:
-    """With as many calls a round as fit in `seconds`, and at least one.
+    """With as many calls a round as fit in `seconds`, and enough for LEAST_TEXTS.
 
     The number is fixed on the warm-up, so a slow spell cannot change which texts a stage gets.
     """
@@ -87,7 +88,7 @@ def limited(stage: Stage, warm_up: list[Batch], seconds: float) -> Stage:
     start = time.perf_counter()
     for calls, batch in enumerate(warm_up, 1):
         stage.run(stage.prepare(batch))
-        if time.perf_counter() - start > seconds:
+        if time.perf_counter() - start > seconds and calls * len(batch) >= LEAST_TEXTS:
             return replace(stage, calls=calls)
     return stage
 

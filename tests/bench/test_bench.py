@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from sba_bench import contenders, cudnn, demo, footprint, gpu, peak, quality, stock, timing
-from sba_infer import SbaError
-from sba_infer.backends import ON_GPU, Settings
+from sba_bench import contenders, cudnn, demo, footprint, gpu, peak, quality, speed, stock, timing
+from sba_infer import SbaError, _native
+from sba_infer.backends import ON_GPU, PRECISIONS, Settings
 from sba_infer.bundle import Bundle
 from sba_infer.tables import Pair
 from sba_train.examples import faq, unseen_pairs
@@ -114,6 +114,7 @@ def test_contenders_take_turns_and_see_each_text_once():
 def test_a_slow_stage_takes_the_same_start_of_every_round(monkeypatch):
     seen = []
     monkeypatch.setattr(timing.time, "perf_counter", lambda: len(seen))  # a second for each text
+    monkeypatch.setattr(timing, "LEAST_TEXTS", 1)
     schedule = timing.plan([str(number) for number in range(100)], 2)
     stage = timing.limited(timing.Stage(seen.extend), schedule.warm_up, seconds=3)
     seen.clear()
@@ -131,6 +132,19 @@ def test_multiply_adds_leave_out_the_first_step_and_empty_texts(bundle):
     recurrent, attention, dense = 2 * 512 * 128, 256 * 128 + 128 + 256, 256 * 128
     found = peak.multiply_adds(Bundle(bundle), np.array([1, 0, 10], np.int32))
     assert found == 9 * recurrent + 11 * attention + 2 * dense
+
+
+def test_the_share_of_peak_is_the_encoders_rate_over_that_of_all_its_threads(
+    bundle, model, texts, monkeypatch
+):
+    monkeypatch.setattr(_native, "peak", lambda path, precision: {"fp32": 1e9}.get(precision, 2e9))
+    report = speed.benchmark(Bundle(bundle), texts[:16], 4, 2, "native", footprints=False)
+    *native, baseline = report.results
+    needed = peak.multiply_adds(Bundle(bundle), model._open()[0].ids(tuple(texts[4:16])).lengths)
+    for row in native:
+        assert row.peak == (1e9 if row.precision == "fp32" else 2e9)
+        assert row.peak_share == pytest.approx(needed / 12 / row.encoder_us * 1e6 / 2 / row.peak)
+    assert (len(native), baseline.peak_share) == (len(PRECISIONS["native"]), None)
 
 
 def test_quality_finds_the_one_score_that_is_wrong(bundle, model, texts):

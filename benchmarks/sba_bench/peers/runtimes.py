@@ -13,7 +13,7 @@ from sba_bench import stock
 from sba_bench.contenders import Contender
 from sba_bench.peers import tuning
 from sba_bench.peers.tuning import Form, Network
-from sba_bench.timing import Batch
+from sba_bench.timing import Batch, time_calls
 from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.onnx import cpu_session, import_onnxruntime
 from sba_infer.bundle import GRAPH, Bundle
@@ -82,7 +82,9 @@ class Runtimes:
 
             name = precision.replace("f", "fp") if precision[0] == "f" else precision
             detail = f"OpenVINO {openvino.__version__.split('-')[0]}"
-            yield self._best("openvino", name, detail, _forms(graphs, started))
+            found = self._best("openvino", name, detail, _forms(graphs, started))
+            time_calls(found.whole, self._warm_up)  # it compiles each shape when it first meets it
+            yield found
 
     @cached_property
     def _graphs(self) -> dict[str, bytes]:

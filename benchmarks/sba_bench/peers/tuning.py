@@ -35,6 +35,8 @@ class Encoder:
         return f"{self.form.name}, {kind} batches of {self.size}"
 
     def pad(self, ids: Ints, lengths: Ints) -> Padded:
+        if len(lengths) == 1 and len(ids):
+            return [(np.zeros(1, np.intp), ids[None], lengths)]
         order = np.argsort(lengths, kind="stable")
         starts = np.cumsum(lengths) - lengths
         groups = [order]
