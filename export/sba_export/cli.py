@@ -36,8 +36,12 @@ def export(
     if as_json:
         print_json({"bundle": str(path)})
     else:
-        use = 'classify {} "TEXT"' if Bundle(path).labels else 'score {} "TEXT" "TEXT"'
-        click.echo(f"Wrote {path}.\nNext: sba {use.format(shlex.quote(str(path)))}")
+        click.echo(f"Wrote {path}.\nNext: {_first_use(path)}")
+
+
+def _first_use(bundle: Path, *options: object) -> str:
+    command, texts = ("classify", '"TEXT"') if Bundle(bundle).labels else ("score", '"TEXT" "TEXT"')
+    return f"sba {command} {shlex.join(map(str, (bundle, *options)))} {texts}"
 
 
 @click.command(cls=Command)
@@ -59,11 +63,11 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
         checked = built._parity and asdict(built._parity)
         print_json({"engine": str(built.path), "precision": built.precision, "parity": checked})
         return
-    words = ["sba", "score", bundle, "--backend", "tensorrt", "--precision", built.precision]
+    words = ["--backend", "tensorrt", "--precision", built.precision]
     for name in ("device", "engine_dir"):
         if options[name]:
             words += [f"--{name.replace('_', '-')}", options[name]]
-    click.echo(f'Wrote {built.path}.\nNext: {shlex.join(map(str, words))} "TEXT" "TEXT"')
+    click.echo(f"Wrote {built.path}.\nNext: {_first_use(bundle, *words)}")
 
 
 @click.command(cls=Command)

@@ -16,8 +16,8 @@ def check_range(network: Network, source: Path) -> None:
             if not value.half().isfinite().all():
                 raise FormatError(
                     f"{source} has a weight of {value.abs().max():.3g} in {part}.{name}, and FP16 "
-                    "holds at most 65504. Train again with a lower learning rate, or with word "
-                    "vectors of a smaller scale."
+                    "holds at most 65504. Train again with another --seed, or with --vectors of a "
+                    "smaller scale."
                 )
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from sba_infer import SbaError
 from sba_train import pkuseg
-from sba_train.pkuseg import sources
+from sba_train.pkuseg import fetching
 from tests import made_up
 
 
@@ -29,7 +29,7 @@ def test_offline_the_error_says_how_to_supply_the_default_model(cache, monkeypat
 
 
 def test_a_supplied_wheel_is_checked_by_hash(cache):
-    (cache / sources.WHEEL).write_bytes(b"another wheel")
+    (cache / fetching.WHEEL).write_bytes(b"another wheel")
     with pytest.raises(SbaError, match="sha256"):
         pkuseg.find("default")
 

@@ -78,8 +78,16 @@ def prepare(
     if cut := train.truncated + held_out.truncated:
         log.warning("Texts cut at %d tokens: %d. See --max-tokens.", vocabulary.max_tokens, cut)
     return Corpus(
-        *(train, held_out, data.kind != "texts", classes, tokenizer, normalization, segmenter),
-        *(teacher, vectors, (earlier, make_tokenizer(earlier.vocabulary)) if earlier else None),
+        training=train,
+        validation=held_out,
+        labelled=data.kind != "texts",
+        classes=classes,
+        tokenizer=tokenizer,
+        normalization=normalization,
+        segmenter=segmenter,
+        teacher=teacher,
+        vectors=vectors,
+        earlier=(earlier, make_tokenizer(earlier.vocabulary)) if earlier else None,
     )
 
 

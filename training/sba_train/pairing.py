@@ -29,14 +29,10 @@ def labelled_pairs(
     data: Supervision, valid: Supervision | None, seed: int, teacher: Teacher | None
 ) -> tuple[list[Pair], list[Pair]]:
     rng = np.random.default_rng(seed)
+    if valid and valid.kind == "graded pairs":
+        valid = _scaled(valid, like=data if data.kind == valid.kind else valid)
     if data.kind == "graded pairs":
-        grades = [row.label or 0.0 for row in data.rows]
-        data = _scaled(data, min(grades), max(grades))
-        if valid and valid.kind == data.kind:
-            valid = _scaled(valid, min(grades), max(grades))
-    elif valid and valid.kind == "graded pairs":
-        grades = [row.label or 0.0 for row in valid.rows]
-        valid = _scaled(valid, min(grades), max(grades))
+        data = _scaled(data, like=data)
 
     given = valid is not None
     if valid is None:
@@ -60,7 +56,9 @@ def components(sides: Integers, count: int) -> Integers:
     return numbers
 
 
-def _scaled(data: Supervision, low: float, high: float) -> Supervision:
+def _scaled(data: Supervision, like: Supervision) -> Supervision:
+    grades = [row.label or 0.0 for row in like.rows]
+    low, high = min(grades), max(grades)
     rows = [Pair(a, b, min(max(((y or 0) - low) / (high - low), 0), 1)) for a, b, y in data.rows]
     return Supervision(data.kind, rows)
 

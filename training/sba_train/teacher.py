@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import UnavailableError, require
+from sba_train.cache import cache_folder
 from sba_train.devices import fast_products, training_device
-from sba_train.pkuseg import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,9 @@ from safetensors.numpy import save
 from sba_infer.arrays import Tensors, map_tensors
 from sba_infer.bundle import file_hash
 from sba_infer.publish import new_file
+from sba_train.cache import cache_folder
 from sba_train.pkuseg.compiler import compile_model
-from sba_train.pkuseg.sources import Source, cache_folder, find, find_again
+from sba_train.pkuseg.sources import Source, find, find_again
 
 __all__ = ["Source", "cache_folder", "compiled", "compiled_again", "find", "tables"]
 
