@@ -80,12 +80,11 @@ class RayRunner:
             raise InputError("Ray chooses each worker's GPU. Leave out --device.")
         if find_spec("ray") is None:
             require("ray", "ray")  # importing it must wait for the cluster's settings
-        cluster.check_address(address)
+        self._address = cluster.checked_address(address)
         # The model is not loaded here: this machine may lack the GPU that the workers have.
         opened = Bundle(bundle)
         backend, precision = backends.choose(opened, backend, precision)
         self.dimension = opened.dimension
-        self._address = address
         self._parcel = Parcel.of(opened, backend, precision, threads or 1, engine_dir)
         self._needs = {"CPU": threads or 1, "GPU": int(backend in backends.ON_GPU)}
 
@@ -198,5 +197,6 @@ def _stream(queue: Any, node: dict[str, str]) -> Any:
 
 
 def _cause(error: Exception) -> str:
-    """The last line of Ray's report, which is where a traceback names its error."""
-    return one_line((str(error).strip().splitlines() or [type(error).__name__])[-1])[:300]
+    """The start of the last line of Ray's report, which is where it names the error."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    return one_line(lines[-1].split(". ")[0])

@@ -18,6 +18,10 @@ from sba_infer.errors import InputError, TruncationWarning, UnavailableError, on
 LOCAL = "local"
 
 _STORE_BYTES = 256 << 20  # the bundle and the blocks on their way; Ray's default is 30% of memory
+_PATIENCE_SECONDS = 10
+# Ray's head speaks gRPC, so it answers this with a frame whose fourth byte is that type.
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_HTTP2_SETTINGS = b"\x04"
 # Ray reads most of its settings when it is imported.
 _ALWAYS = {
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the run would start a new cluster
@@ -32,10 +36,12 @@ _PRIVATE = {
 }
 
 
-def check_address(address: str) -> None:
+def checked_address(address: str) -> str:
     """Ray itself retries a wrong address for minutes."""
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address
     if address in (LOCAL, "auto"):
-        return
+        return address
     try:
         parts = urlsplit(f"//{address}")
         host, port = parts.hostname, parts.port
@@ -43,23 +49,28 @@ def check_address(address: str) -> None:
         host = port = None
     if not host or not port or parts.netloc != address:
         raise InputError(
-            f"--ray {address} is not HOST:PORT, as `ray start` prints it, or auto. "
+            f'The Ray address "{address}" is not HOST:PORT, as `ray start` prints it, or auto. '
             "Run the command on one of the cluster's nodes, or through `ray job submit`."
         )
     try:
-        socket.create_connection((host, port), timeout=10).close()
+        with socket.create_connection((host, port), _PATIENCE_SECONDS) as connection:
+            if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+                connection.sendall(_HTTP2_GREETING)
+                if connection.recv(4, socket.MSG_WAITALL)[3:] != _HTTP2_SETTINGS:
+                    raise OSError("another program does, perhaps Ray's dashboard")
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or one_line(error)
         raise UnavailableError(
-            f"No Ray cluster answers at {address} ({cause}). Check the address."
+            f"No Ray cluster answers at {address} ({cause}). Give the head node's address."
         ) from error
+    return address
 
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_environment(_ALWAYS))
-        options = {}
+        options: dict[str, object] = {}
         if address == LOCAL:
             folder, settings = stack.enter_context(private_settings())
             stack.enter_context(_environment(settings))
@@ -70,6 +81,9 @@ def connected(address: str) -> Iterator[None]:
                 "_node_ip_address": "127.0.0.1",
                 "_temp_dir": str(folder),
             }
+        else:
+            retries = "RAY_NUM_REDIS_GET_RETRIES"  # each takes 40 seconds, and Ray makes 20
+            stack.enter_context(_environment({retries: os.environ.get(retries, "1")}))
         stack.enter_context(_quiet())
         ray = require("ray", "ray")
         stack.callback(ray.shutdown, wait_for_processes=True)

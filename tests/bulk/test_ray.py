@@ -111,16 +111,12 @@ def test_scores_survive_a_killed_worker_and_a_lost_node(sba, bundle, nodes):
     Path("in.csv").write_text("text1,text2\n" + lines_of(ROWS) + "bad,row,here\n")
     score = ("score", bundle, "--data", "in.csv", "--json")
     local = sba(*score, status=1)
-    received = bytearray()
-
-    def read(blocks):
-        # The command waits while we do not read, so each fault comes part-way.
-        while received.count(b"\n") < blocks * BLOCK:
-            assert (data := run.stdout.read(1 << 20)), run.stderr.read()
-            received.extend(data)
-
     with started(*score, "--ray", nodes.address, environment=nodes.environment) as run:
-        read(1)
+        # The command waits while we do not read, so the faults come part-way.
+        received = b""
+        while received.count(b"\n") < BLOCK:
+            received += (data := run.stdout.read(1 << 20))
+            assert data, run.stderr.read()
         workers = wait_for(lambda: len(found := with_a_model(nodes.holder)) == 2 and found)
         (on_second,) = with_a_model(nodes.second)
         wait_for(lambda: not any(copy.exists() for copy in workers.values()))
@@ -129,7 +125,7 @@ def test_scores_survive_a_killed_worker_and_a_lost_node(sba, bundle, nodes):
         kill(nodes.second)
         out, err = run.communicate(timeout=180)
     assert run.returncode == 1, err
-    assert bytes(received + out).splitlines(True) == local.stdout_bytes.splitlines(True)
+    assert (received + out).splitlines(True) == local.stdout_bytes.splitlines(True)
     # Ray's core may add a line of its own, which starts with the time.
     note, *lost, error = (line for line in err.decode().splitlines() if not line.startswith("["))
     assert [note, error] == local.stderr.splitlines()

@@ -1,11 +1,15 @@
 """The parts of --ray that need no cluster."""
 
+import http.server
 import pickle
 import socket
 import sys
 import tempfile
+import threading
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,9 +17,15 @@ import pytest
 import sba_infer
 from sba_infer.bundle import GRAPH, WEIGHTS, Bundle
 from sba_infer.errors import InputError
+from sba_infer.jobs.actors import RayRunner
 from sba_infer.jobs.worker import Parcel, Worker, pack, unpack
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed")
+
+
+class Silent(http.server.BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
 
 
 @pytest.fixture
@@ -88,12 +98,39 @@ def test_an_address_where_nothing_listens_is_one_line(refused):
 
 
 @needs_ray
+def test_a_web_servers_address_is_one_line(refused):
+    with http.server.HTTPServer(("127.0.0.1", 0), Silent) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        assert "No Ray cluster answers" in refused("--ray", f"127.0.0.1:{server.server_port}")
+
+
+@needs_ray
 def test_mistakes_are_found_before_ray_starts(refused, own_bundle, monkeypatch):
     monkeypatch.delattr("sba_infer.jobs.cluster.connected")
     assert "Leave out --device" in refused("--device", 1, "--ray")
     assert "nothing" in refused("--columns", "nothing", "--ray")
     (own_bundle / WEIGHTS).write_bytes(b"")
     assert "damaged" in refused("--ray", model=own_bundle)
+
+
+@needs_ray
+def test_workers_that_keep_dying_end_the_run(bundle, monkeypatch):
+    class Lost(Exception):
+        pass
+
+    def attempt(*_):
+        attempts.append(1)
+        raise Lost("Traceback:\nThe actor is dead. Some common causes are these.")
+
+    attempts = []
+    ray = SimpleNamespace(put=id, exceptions=SimpleNamespace(RayError=Lost))
+    monkeypatch.setattr("sba_infer.jobs.actors.require", lambda *_: ray)
+    monkeypatch.setattr("sba_infer.jobs.cluster.connected", nullcontext)
+    monkeypatch.setattr(RayRunner, "_attempt", attempt)
+    runner = RayRunner("local", bundle, "auto", "auto", None, 0, None)
+    with pytest.raises(sba_infer.SbaError, match=r"3 times in a row: The actor is dead\.$"):
+        next(runner.run(None, [[("a",)]]))
+    assert len(attempts) == 3
 
 
 def test_two_texts_do_not_go_to_ray(sba, bundle):
