@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 EXAMPLE_TEXTS = 7680
 JUDGED_PAIRS = 1500
+PEER_ROUNDS = 7
 TURN_SECONDS = 0.06  # with peers, a slower stage runs only the start of each round
 _PARTS = ("whole", "tokenizer", "encoder")
 
@@ -71,6 +72,8 @@ def benchmark(
     """
     schedule = timing.plan(texts, batch)
     warm_up = schedule.warm_up
+    if peers:  # so many contenders would take too long otherwise
+        schedule, footprints = timing.Plan(warm_up, schedule.rounds[:PEER_ROUNDS]), False
     if footprints:
         require("psutil", "train")
     with ExitStack() as stack:

@@ -11,7 +11,7 @@ import onnx
 import pytest
 import torch
 
-from sba_bench import footprint, timing
+from sba_bench import timing
 from sba_bench.peers import models, runtimes, tuning
 from sba_infer import _native
 from sba_infer.backends import PRECISIONS
@@ -60,7 +60,6 @@ def hub(tmp_path, monkeypatch, texts):
 def test_peers_and_every_cpu_path_stand_in_one_report(
     sba, own_bundle, model, pairs, hub, monkeypatch
 ):
-    monkeypatch.setattr(footprint, "measure", lambda job: (None, None))
     monkeypatch.setitem(sys.modules, "jieba", None)  # absent, and it takes a second to load
     chosen = [pair for pair in pairs[::3] if pair[2]][:20] + [p for p in pairs if not p[2]][:20]
     rows = "".join(f"{a}\t{b}\t{label:g}\n" for a, b, label in chosen)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,8 @@ def minilm(threads: int, warm_up: list[Batch]) -> Iterator[Contender]:
         for path in _minilm_graphs()
     ]
     encoder = tuning.tuned(forms, MINILM_SIZES, tokenize, warm_up, cold_texts=16)
-    yield tuning.contender(MINILM, "int8", detail, tokenize, encoder)
+    found = tuning.contender(MINILM, "int8", detail, tokenize, encoder)
+    yield replace(found, tokenizer=None, encoder=None)  # it is too slow to time twice
 
 
 def model2vec() -> Iterator[Contender]:
