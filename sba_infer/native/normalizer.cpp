@@ -5,11 +5,11 @@
 namespace sba {
 namespace {
 
-constexpr int32_t kCodePoints = 0x110000;
+constexpr uint32_t kLongestFold = 64;  // Unicode's longest is 18
 constexpr const char* kDamaged = "the normalisation tables are inconsistent";
 
 char32_t code_point(int32_t value) {
-  check(value >= 0 && value < kCodePoints, kDamaged);
+  check(static_cast<char32_t>(value) < kCodePoints, kDamaged);
   return static_cast<char32_t>(value);
 }
 
@@ -35,7 +35,9 @@ Normalizer::Normalizer(std::span<const int32_t> ranges, std::span<const int32_t>
   fold_ends_.push_back(0);
   for (size_t i = 0; i < folds.size(); i += 2) {
     const uint32_t end = folds[i + 1];
-    check(end >= fold_ends_.back() && end <= folded_.size(), kDamaged);
+    check(end >= fold_ends_.back() && end - fold_ends_.back() <= kLongestFold &&
+              end <= folded_.size(),
+          kDamaged);
     traits_[code_point(folds[i])].fold = fold_ends_.size();
     fold_ends_.push_back(end);
   }

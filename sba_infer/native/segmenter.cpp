@@ -31,6 +31,12 @@ PackedMap::PackedMap(std::span<const uint64_t> slots) : slots_(slots) {
   check(slots.size() > kSpill && slots.size() < (1ull << 32) && slots.back() == 0, kDamaged);
 }
 
+uint32_t PackedMap::largest_value() const {
+  uint32_t largest = 0;
+  for (const uint64_t slot : slots_) largest = std::max<uint32_t>(largest, slot & 0xFFFFFF);
+  return largest;
+}
+
 WeightRows::WeightRows(std::span<const int16_t> narrow, std::span<const double> wide,
                        size_t templates)
     : narrow_(narrow.data()),
@@ -44,7 +50,7 @@ inline void WeightRows::prefetch(uint32_t row) const {
     __builtin_prefetch(narrow_ + row * width_);
     __builtin_prefetch(narrow_ + (row + 1) * width_ - 1);
   } else {
-    check(row < rows_, kDamaged);
+    check(row < rows_, kDamaged);  // again, since a mapped file can be written over
     __builtin_prefetch(wide_ + (row - narrow_rows_) * width_);
     __builtin_prefetch(wide_ + (row - narrow_rows_ + 1) * width_ - 1);
   }
@@ -87,6 +93,9 @@ Segmenter::Segmenter(const SegmenterTables& tables) : tables_(tables) {
         kDamaged);
   for (size_t i = 0; i < tables.alphabet.size(); i += 2)
     check(tables.alphabet[i] < symbols, kDamaged);
+  check(tables.pairs.largest_value() < tables.pair_weights.size() &&
+            tables.word_pairs.largest_value() < tables.word_pair_weights.size(),
+        kDamaged);
 }
 
 void Segmenter::cut(Chars chunk, std::vector<uint32_t>& bounds) const {

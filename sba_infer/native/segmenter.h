@@ -26,6 +26,8 @@ class PackedMap {
 
   void prefetch(uint64_t key) const { __builtin_prefetch(home(key)); }
 
+  uint32_t largest_value() const;
+
  private:
   static constexpr size_t kSpill = 64;  // slots past the last home, so that probes need no wrap
 
