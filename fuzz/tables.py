@@ -5,6 +5,8 @@
 A file must be read, or refused with one printable line that names it. Parquet is left to pyarrow.
 """
 
+import gc
+import inspect
 import io
 import json
 import logging
@@ -17,12 +19,12 @@ from pathlib import Path
 import atheris
 import openpyxl
 
-with atheris.instrument_imports(include=["sba_infer.tables", "sba_train"]):
-    from sba_infer import tables
-    from sba_infer.errors import InputError
-    from sba_infer.tables.supervision import read_supervision
-    from sba_train.pretrained import read_vectors
+from sba_infer import tables
+from sba_infer.errors import InputError
+from sba_infer.tables.supervision import read_supervision
+from sba_train.pretrained import read_vectors
 
+MODULES = ("sba_infer.tables.", "sba_train.pretrained", "sba_train.fasttext")
 NAMES = ["text1", "text2", "label"]
 ROWS = [["退款", 'say "hi", Li', 1], ["a\nb", "'=1", 0]]
 SHEET = "xl/worksheets/sheet1.xml"
@@ -101,6 +103,10 @@ TARGETS = {
 def main():
     seeds, as_file, readers = TARGETS[sys.argv.pop(1)]
     logging.disable()
+    # atheris.instrument_imports does not reach the modules of an editable install.
+    for function in filter(inspect.isfunction, gc.get_objects()):
+        if (function.__module__ or "").startswith(MODULES):
+            atheris.instrument_func(function)
 
     def one(data):
         reader, options = data[:2].ljust(2, b"\0")

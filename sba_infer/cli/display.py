@@ -5,7 +5,8 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 import click
@@ -41,9 +42,7 @@ def cell(value: object) -> str:
 
 
 def print_json(value: object) -> None:
-    # Programs read JSON as UTF-8, of which ASCII is a part and the local encoding is not.
-    is_utf8 = (sys.stdout.encoding or "utf-8").lower() == "utf-8"
-    click.echo(printable(json.dumps(value, ensure_ascii=not is_utf8)))
+    click.echo(_json(_is_utf8(), value))
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
@@ -54,20 +53,18 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
         click.echo("  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip())
 
 
+def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
+    """How a row becomes a line of this standard output. It can be sent to another process."""
+    return partial(_json, _is_utf8()) if as_json else partial(_tabbed, sys.stdout.isatty())
+
+
 def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
     """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
-    is_saved = not sys.stdout.isatty()  # and so may be opened in a spreadsheet
-
-    def shown(value: object) -> str:
-        return escape(cell(value)) if is_saved and isinstance(value, str) else cell(value)
-
+    line = row_format(as_json)
     for number, row in enumerate(rows):
-        if as_json:
-            print_json(row)
-            continue
-        if not number:
+        if not (number or as_json):
             click.echo("\t".join(row))
-        click.echo("\t".join(map(shown, row.values())))
+        click.echo(line(row))
 
 
 def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
@@ -85,6 +82,23 @@ def progress(rows: Iterable[T], unit: str, shown: bool = True) -> Iterable[T]:
         rows, unit=f" {unit}", delay=1, leave=False, disable=None if shown else True
     )
     return bar
+
+
+def _is_utf8() -> bool:
+    return (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+
+
+def _json(is_utf8: bool, value: object) -> str:
+    # Programs read JSON as UTF-8, of which ASCII is a part and a local encoding is not.
+    return printable(json.dumps(value, ensure_ascii=not is_utf8))
+
+
+def _tabbed(is_terminal: bool, row: Mapping[str, object]) -> str:
+    # What goes to a file or a pipe may end up in a spreadsheet.
+    return "\t".join(
+        escape(cell(value)) if isinstance(value, str) and not is_terminal else cell(value)
+        for value in row.values()
+    )
 
 
 def _width(text: str) -> int:

@@ -128,8 +128,8 @@ def _is_utf8_by_chance(window: bytes) -> bool:
 
 
 def _is_western(window: bytes) -> bool:
-    """Accents and curly quotes stand alone, while most Chinese has two high bytes a character."""
-    runs = re.findall(rb"[\x80-\xff]+", window)
+    """Accents and curly quotes stand alone, while GB18030's characters are of two or four bytes."""
+    runs = re.findall(rb"[\x81-\x84]\d[\x81-\xfe]\d|[\x80-\xff]+", window)
     return sum(len(run) == 1 for run in runs) > 0.8 * len(runs)
 
 
@@ -143,6 +143,8 @@ def _may_be_korean(window: bytes) -> bool:
 def _is_everyday(character: str) -> bool:
     if character.isascii():
         return character.isprintable() or character in "\t\r\n"
+    if character <= "\u017f" or character in "–—€™•":  # English, as Chinese Windows saves it
+        return character >= "\xa0"
     # Rows A1 and A3 of GB2312 are punctuation; B0 to D7 are the 3,755 commonest characters.
     row = character.encode("gb2312", "replace")[0]
     if row in (0xA1, 0xA3) or 0xB0 <= row <= 0xD7:

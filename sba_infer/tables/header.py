@@ -107,7 +107,17 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
         if _are_titles(top[:position], row)
         and _is_header(row, [below for below in sample if below.line > row.line], row is sample[0])
     ]
-    return max(headers, key=known_names, default=None)
+    return max(headers, key=known_names, default=None) or _lone_name_below_titles(top)
+
+
+def _lone_name_below_titles(top: Sequence[Row]) -> Row | None:
+    """The name of a single column, after comments or after one title and a gap."""
+    comments = len(list(takewhile(_is_comment, top)))
+    if len(top) < max(comments, 1) + 2 or any(len(row.cells) > 1 for row in top):
+        return None
+    above, name, below = top[max(comments, 1) - 1 :][:3]
+    apart = comments or (above.line + 1 < name.line and name.line + 1 == below.line)
+    return name if apart and role_of(name.cells[0]) in TEXT_ROLES else None
 
 
 def _may_be_header(row: Row) -> bool:

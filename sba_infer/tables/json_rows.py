@@ -9,7 +9,7 @@ from statistics import mode
 from sba_infer.errors import InputError
 from sba_infer.tables import limits
 from sba_infer.tables.header import find_header
-from sba_infer.tables.json_document import document_items, unwrapped
+from sba_infer.tables.json_document import document_items
 from sba_infer.tables.json_scanner import TOO_DEEP, Item, parse_line
 from sba_infer.tables.messages import counted
 from sba_infer.tables.rows import Layout, NotText, Row, as_cell, sample, trimmed
@@ -22,7 +22,6 @@ _START = re.compile(
 )
 _COMMENTS = re.compile(r"(\s*(//|#|```)[^\n]*\n)+")
 _TOP_CHARS = 1 << 16
-_unwrapped = unwrapped
 
 
 def json_layout(file: TextFile, names: Sequence[str]) -> Layout | None:

@@ -64,7 +64,10 @@ def split_quoted(
         if cells is not None and not _swallows_rows(texts, separator, width or len(plain)):
             only_plain_fits = len(plain) == width != len(cells)
             if not (only_plain_fits and separator in ("\t", None)):
-                yield Record(number, "\n".join(texts), cells, bare_quotes=cells == plain)
+                # A CSV writer would have quoted any cell that holds a quote.
+                bare = len(cells) == len(plain) and len(texts) == 1
+                bare = bare and any('"' in c and c == p for c, p in zip(cells, plain, strict=True))
+                yield Record(number, "\n".join(texts), cells, bare_quotes=bare)
                 continue
         put_back.extendleft(reversed(taken[1:]))
         unclosed = any(cell.lstrip().startswith('"') and cell.count('"') % 2 for cell in plain)

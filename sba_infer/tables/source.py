@@ -114,8 +114,6 @@ def _check_gzip(source: Source) -> None:
 
 
 def _kind(start: bytes, name: str, wanted: str) -> str:
-    if not start:
-        raise InputError(f"{name} is empty.")
     if start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return "xlsx"
     if start.startswith(b"PAR1\x15"):

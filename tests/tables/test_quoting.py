@@ -25,6 +25,10 @@ def test_a_tab_file_without_quoting_keeps_every_quote(saved):
     assert read(saved("".join(f"{a}\t{b}\t{y}\n" for a, b, y in rows))) == rows
 
 
+def test_a_bare_quote_shows_that_the_quoted_cell_beside_it_keeps_its_own(saved):
+    assert read(saved('he said "go"\t"Go."\t1\n')) == [('he said "go"', '"Go."', 1)]
+
+
 def test_a_bare_quote_far_down_a_tab_file_takes_no_other_row(saved):
     rows = read(saved("a\tb\t1\n" * 1500 + '"starts\tx\t0\nends"\ty\t1\n'))
     assert rows[1500:] == [('"starts', "x", 0), ('ends"', "y", 1)]

@@ -47,6 +47,11 @@ def test_traditional_chinese_is_found_too(saved, encoding):
     assert read(saved("請問發貨時間,謝謝,1\n".encode(encoding))) == [("請問發貨時間", "謝謝", 1)]
 
 
+@pytest.mark.parametrize("text", ["café", "a — b", "naïve", "5\xa0€", "£5"])
+def test_english_in_gb18030_is_found(saved, text):
+    assert read(saved(f"{text},b,1\n".encode("gb18030"))) == [(text, "b", 1)]
+
+
 def test_a_utf8_file_joined_to_a_gb18030_one_is_not_garbled(saved):
     with pytest.raises(InputError, match="line 101: this row is in UTF-8, not GB18030"):
         read(saved(CONTENT.encode("gb18030") * 50 + "如何,修改,1\n".encode()))

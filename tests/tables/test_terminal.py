@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from sba_infer.cli.display import print_rows
 from sba_infer.tables import read_pairs
 
 HOSTILE = "\x1b]0;x\x07\x9b2J\u202e\u200f\u2066"
@@ -27,11 +28,11 @@ def test_names_labels_and_arguments_are_escaped_in_notes_and_errors(sba, bundle)
         assert "".join(result.output.split()).isprintable()
 
 
-def test_rows_that_are_sent_to_a_file_hold_no_formula_and_are_read_back(sba, bundle):
-    Path("pairs").write_text("text1,text2\n=1+1,-300\n")
-    Path("scores").write_text(printed := sba("score", bundle, "--data", "pairs").stdout)
+def test_rows_that_are_sent_to_a_file_hold_no_formula_and_are_read_back(saved, capsys):
+    print_rows([{"score": -0.5, "text1": "=1+1", "text2": "-300"}], as_json=False)
+    saved(printed := capsys.readouterr().out)
     assert printed.endswith("\t'=1+1\t-300\n")
-    assert list(read_pairs("scores", labels="ignored")) == [("=1+1", "-300", None)]
+    assert list(read_pairs("data", labels="ignored")) == [("=1+1", "-300", None)]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "gbk"])

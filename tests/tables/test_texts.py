@@ -37,6 +37,8 @@ def test_plain_lines_are_read_as_they_are(saved, lines):
         "1\tpay, now\n2\t\n3\t退款\n",
         '17,"pay, now"\n4,\n9,退款\n',
         '"pay, now"\n\n退款\n',
+        'May\n\ntext\n"pay, now"\n\n退款\n',
+        '# Exported\n# by Li\ntext\n"pay, now"\n\n退款\n',
         'sep=,\ntext\n"pay, now"\n\n退款\n',
         'question,answer\n"pay, now",x\n,z\n退款,w\n',
         '用户,时间,内容\nLi,2024-01-02,"pay, now"\nWu,2024-01-03,\nLi,2024-01-04,退款\n',
