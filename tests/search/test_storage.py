@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 
-from sba_infer import Index, SbaError
+from sba_infer import Index, SbaError, load
 from sba_infer.bundle import with_checksum
 from sba_infer.search import storage
 
@@ -155,3 +155,8 @@ def test_a_save_that_fails_leaves_the_earlier_index_whole(index, saved, model, f
     if fault == "kill":
         index.save(saved)
     assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_an_index_holds_for_the_default_precision_too(saved, bundle, texts):
+    hits = Index.load(saved, load(bundle)).search(texts[:40], min_score=1)
+    assert all(number in [hit.id for hit in hits[number]] for number in range(40))
