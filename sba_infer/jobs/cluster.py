@@ -24,11 +24,13 @@ _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _HTTP2_SETTINGS = b"\x04"
 # Ray reads most of its settings when it is imported.
 _ALWAYS = {
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # or SIGTERM would print a C++ stack
     "RAY_ENABLE_AUTO_CONNECT": "0",  # or a thread that outlives the run would start a new cluster
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would upload the current folder
 }
 _PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, workers all but stop on a busy machine
     "RAY_AUTH_MODE": "token",  # the machine's other users can reach loopback too
     # On any system, this keeps Ray on loopback. Without it, Ray swaps 127.0.0.1 for the address
     # from which the machine would reach 8.8.8.8, and listens there.

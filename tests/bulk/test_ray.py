@@ -23,6 +23,12 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="the tests read /proc"),
 ]
 
+# A test run in the background hands down a SIGINT that is ignored.
+SBA = """
+import signal, sba_infer.cli
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sba_infer.cli.main()
+"""
 ROWS = 16 * BLOCK  # more than are ever on their way at once
 
 
@@ -34,7 +40,7 @@ def nodes():
 
 @contextmanager
 def started(*arguments, environment):
-    command = [sys.executable, "-c", "from sba_infer.cli import main; main()", *map(str, arguments)]
+    command = [sys.executable, "-c", SBA, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with psutil.Popen(command, env=environment, bufsize=0, process_group=0, **pipes) as process:
         try:
