@@ -75,8 +75,9 @@ def run(data: bytes) -> None:
         (FOLDER / each).write_bytes(content[each])
 
     os.environ["SBA_ISA"] = choices.PickValueInList(_native.instruction_sets())
+    precisions = list(PRECISIONS["native"])
     try:
-        model = sba_infer.load(FOLDER, "native", choices.PickValueInList(PRECISIONS["native"]), 1)
+        model = sba_infer.load(FOLDER, "native", choices.PickValueInList(precisions), 1)
     except sba_infer.SbaError:
         return
     texts = [text(choices), text(choices), "退款 order"]

@@ -23,7 +23,7 @@ def text(choices: FuzzedDataProvider, longest: int = 40) -> str:
         ord(_KNOWN[byte % len(_KNOWN)]) if byte < 248 else choices.ConsumeUInt(1 + byte % 4)
         for byte in choices.ConsumeBytes(choices.ConsumeIntInRange(0, longest))
     ]
-    if choices.ConsumeIntInRange(0, 31) == 31:
+    if longest > 9 and choices.ConsumeUInt(1) == 77:
         codes *= 120  # past the longest chunk, and the lattice that a thread keeps
     if max(codes, default=0) <= 0x10FFFF:
         return "".join(map(chr, codes))

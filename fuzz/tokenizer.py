@@ -17,7 +17,7 @@ DECODER = _native.Segmenter(SEED.tensors(SEGMENTER))
 def run(data: bytes) -> None:
     choices = atheris.FuzzedDataProvider(data)
     normalizer = NORMALIZER
-    if choices.ConsumeIntInRange(0, 15) == 15:  # seldom, since making one takes long
+    if choices.ConsumeUInt(1) in range(70, 74):  # seldom, since making one takes long
         try:
             normalizer = _native.Normalizer(damaged(choices, TABLES))
         except ValueError:
