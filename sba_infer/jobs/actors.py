@@ -9,7 +9,7 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -127,6 +127,7 @@ class RayRunner:
         here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
         options = {"num_cpus": 0, "label_selector": here}
         queue = require("ray.util.queue", "ray").Queue(actor_options=options)
+        batches = None
         try:
             # Ray's own retries are off. They would wait for ever for a lost node's CPUs to come
             # back, and a source that is run again cannot take its blocks from the queue again.
@@ -157,6 +158,10 @@ class RayRunner:
             queue.put_nowait(None)
             deque(batches, maxlen=0)
         finally:
+            if batches is not None:
+                # Left to the collector, it would be closed after Ray, with a traceback.
+                with suppress(ray.exceptions.RayError):
+                    batches.close()
             queue.shutdown(force=True)
 
     def _room(self, nodes: list[dict[str, Any]]) -> int:

@@ -3,12 +3,13 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import socket
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -90,7 +91,8 @@ def connected(address: str) -> Iterator[None]:
         ray = require("ray", "ray")
         stack.callback(ray.shutdown, wait_for_processes=True)
         try:
-            ray.init(address, log_to_driver=False, **options)
+            with interrupts_deferred() if address == LOCAL else nullcontext():
+                ray.init(address, log_to_driver=False, **options)
         except Exception as error:  # Ray raises plain Exception, among others
             failed = "Ray did not start" if options else f"Cannot join the Ray cluster at {address}"
             raise UnavailableError(f"{failed}: {one_line(error)}.") from error
@@ -108,6 +110,20 @@ def private_settings() -> Iterator[tuple[Path, dict[str, str]]]:
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         moved = {"HOME": home, "PYTHONUSERBASE": site.getuserbase()}
         yield Path(home), {**_PRIVATE, **moved, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+
+
+@contextmanager
+def interrupts_deferred() -> Iterator[None]:
+    """Ray forks as it starts. Python drops a Ctrl-C that lands in a fork's hooks, and logging's
+    lock then stays held, so the run would go on and hang."""
+    received = []
+    before = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if received:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextmanager

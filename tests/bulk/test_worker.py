@@ -133,5 +133,21 @@ def test_workers_that_keep_dying_end_the_run(bundle, monkeypatch):
     assert len(attempts) == 3
 
 
+def test_ctrl_c_during_a_fork_is_not_lost(python):
+    code = """
+import os, signal
+from sba_infer.jobs.cluster import interrupts_deferred
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+try:
+    with interrupts_deferred():
+        os.fork() or os._exit(0)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert python(code) == "interrupted"
+
+
 def test_two_texts_do_not_go_to_ray(sba, bundle):
     assert "--ray is for files" in sba("score", bundle, "a", "b", "--ray", status=2).stderr
