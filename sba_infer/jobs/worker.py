@@ -38,7 +38,7 @@ class Parcel:
         return cls(str(bundle.path), files, backend, precision, threads)
 
     def load(self) -> Model:
-        # A model outlives its files, so they go at once, and a killed worker leaves no copy.
+        # A model outlives its files, so they go now: Ray kills its actors without notice.
         with tempfile.TemporaryDirectory(prefix="sba-bundle-") as folder:
             Path(folder, ENGINES).mkdir()
             for name, data in self.files.items():
