@@ -1,5 +1,6 @@
 """Any text through any compiled segmenter. Run: .ci/sanitize fuzz segmenter"""
 
+import re
 import sys
 
 import atheris
@@ -8,6 +9,7 @@ from fuzz.choices import SEED, damaged, text
 from sba_infer import _native
 from sba_infer.bundle import NORMALIZATION, SEGMENTER
 
+SPACE = re.compile(r"\s")
 TABLES = SEED.tensors(SEGMENTER)
 NORMALIZER = _native.Normalizer(SEED.tensors(NORMALIZATION))
 
@@ -25,7 +27,8 @@ def run(data: bytes) -> None:
         given = text(choices, 100)
         words = segmenter.cut(given, user_words)
         assert all(words)
-        assert len("".join(words)) == len("".join(given.split()))
+        # str.split would raise on a value beyond Unicode.
+        assert len("".join(words)) == len(given) - len(SPACE.findall(given))
 
 
 atheris.Setup(sys.argv, run)
