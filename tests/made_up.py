@@ -15,15 +15,16 @@ from sba_train.normalization import normalization_tables
 
 ALPHABET = "电动车在线上海退款订单取消我的一二三１2Ａａｊ-.&，a"
 SYMBOLS = [*"电动车在线上海退款订单取消我的一ｊ，a&", "**Num", "**Letter"]
+LETTERS = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz"), buckets=7)
 TAGS = ["B", "B_single", "I", "I_end", "I_first"]
 
 
-def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=()):
+def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=(), words=150):
     """Random weights for every kind of feature. One decimal makes ties common."""
     rng = random.Random(seed)
     words = sorted(
-        {"".join(rng.choices(SYMBOLS[:6], k=rng.randint(2, 7))) for _ in range(150)}
-        | {"".join(rng.choices(SYMBOLS, k=2)) for _ in range(150)}
+        {"".join(rng.choices(SYMBOLS[:6], k=rng.randint(2, 7))) for _ in range(words)}
+        | {"".join(rng.choices(SYMBOLS, k=2)) for _ in range(words)}
     )
     pairs = [f"{a}.{b}" for a, b in product(SYMBOLS, repeat=2)]
     joins = [f"{a}*{b}" for a, b in product(words, repeat=2) if rng.random() < 0.3]
@@ -47,9 +48,8 @@ def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=()):
     return folder
 
 
-def untrained(seed=0, scale=1.0, classes=(), **sizes):
-    """A checkpoint with random weights, whose tokens are the letters."""
-    vocabulary = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz"), buckets=7)
+def untrained(seed=0, scale=1.0, classes=(), vocabulary=LETTERS, **sizes):
+    """A checkpoint with random weights."""
     sizes = Sizes(vocabulary.size, **sizes)
     torch.manual_seed(seed)
     network = (AttBiLSTM if classes else SBA)(sizes)

@@ -10,7 +10,7 @@ from sba_export import parity, samples
 from sba_infer import backends
 from sba_infer.backends import engines
 from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
-from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, Bundle, StrPath, as_path
+from sba_infer.bundle import ENGINES, GRAPHS, Bundle, StrPath, as_path
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import FormatError, InputError, SbaError, UnavailableError, require
 from sba_infer.publish import check_target, new_folder
@@ -40,12 +40,12 @@ def export(
     import_onnxruntime()
     from sba_export import half
     from sba_export.reference import TorchBackend
-    from sba_export.writing import write_config, write_files
+    from sba_export.writing import is_bundle, write_config, write_files
     from sba_train.checkpoint import Checkpoint
 
     trained = Checkpoint.load(source)
     path = source.with_suffix(".sba") if out is None else as_path(out, "out")
-    check_target(path, "a bundle with nothing else in it", _is_bundle)
+    check_target(path, "a bundle with nothing else in it", is_bundle)
     if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
         raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
     network = trained.network()
@@ -101,17 +101,6 @@ def _check_export(
         error = max(result.score_error for result in halves)
         log.info("fp16, emulated on the CPU, agrees with PyTorch: scores within %.1e.", error)
     return passed | {name: ["fp32"] if failed else ["fp16", "fp32"] for name in backends.ON_GPU}
-
-
-def _is_bundle(path: Path) -> bool:
-    try:
-        ours = {CONFIG, ".DS_Store", *Bundle(path).files}
-    except FormatError:
-        return False
-    return all(
-        entry.name in ours or (entry.name == ENGINES and engines.only_ours(entry))
-        for entry in path.iterdir()
-    )
 
 
 def _keep_engines(earlier: Path, bundle: Bundle) -> None:
