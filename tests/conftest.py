@@ -30,6 +30,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 USERS_CACHE = pkuseg.cache_folder()
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import onnxruntime themselves
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -41,7 +41,7 @@ def test_the_wheel_has_four_packages(folder):
     names = zipfile.ZipFile(next(folder.glob("*.whl"))).namelist()
     tops = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert tops == {"sba_infer", "sba_train", "sba_export", "sba_bench"}
-    assert "sba_train/examples/faq.tsv" in names
+    assert {"sba_train/examples/faq.tsv", "sba_infer/service/page.html"} <= set(names)
 
 
 def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
@@ -60,9 +60,13 @@ def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):
         assert "not installed" in line or "no GPU" in line
 
 
-def test_a_missing_extra_is_one_line(folder, checkpoint):
+def test_a_missing_extra_is_one_line(folder, checkpoint, bundle):
     assert "train" in installed(folder, "sba", "--help").stdout
     for command in (("sba-export", checkpoint), ("sba", "demo")):
         (line,) = installed(folder, *command, status=1).stderr.splitlines()
         assert "torch is not installed" in line
         assert "[train]" in line
+    (folder / "texts.txt").write_text("one text\n")
+    encode = ("encode", bundle, "--data", "texts.txt", "--out", "vectors.npy", "--ray")
+    for extra, command in (("serve", ("serve", bundle)), ("ray", encode)):
+        assert f"[{extra}]" in installed(folder, "sba", *command, status=1).stderr.splitlines()[-1]

@@ -1,7 +1,6 @@
 """`sba-bench` and `sba demo`."""
 
 import logging
-import os
 import shlex
 from dataclasses import asdict
 from pathlib import Path
@@ -60,7 +59,6 @@ def bench(
         raise click.UsageError("--peers is a run of its own. Give it without --sweep and --plot.")
     if figure:
         plot.check(figure)
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report by default
     if model or Path("model.sba").exists():
         bundle = Bundle(model or "model.sba")
     else:

@@ -32,14 +32,15 @@ class Peak:
 
 
 def multiply_adds(bundle: Bundle, lengths: Ints) -> int:
-    """What the network needs for texts of these lengths.
+    """The fewest that the encoder does for texts of these lengths.
 
-    Input projections come from a table, and each direction's first step has no recurrent product.
+    Each direction's first step has no recurrent product. The second step's and the input
+    projections come from a table, unless the token is rare.
     """
     sizes = bundle.config["network"]
     hidden, width = sizes["hidden"], sizes["attention"]
     state = hidden if bundle.labels else 2 * hidden  # a classifier adds its two directions
     attention = state + (state if bundle.labels else state * width + width)
     tokens, texts = int(lengths.sum(dtype=np.int64)), int(np.count_nonzero(lengths))
-    recurrent = 2 * 4 * hidden * hidden
-    return int((tokens - texts) * recurrent + tokens * attention + texts * state * bundle.dimension)
+    recurrent = 2 * 4 * hidden * hidden * int(np.maximum(lengths - 2, 0).sum(dtype=np.int64))
+    return int(recurrent + tokens * attention + texts * state * bundle.dimension)

@@ -1,6 +1,7 @@
 """The exported graph in onnxruntime, on the CPU."""
 
 import importlib
+import os
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
@@ -16,6 +17,7 @@ BATCH = 16  # larger batches gain less in the products than they lose to padding
 
 def import_onnxruntime(on_gpu: bool = False) -> Any:
     """Either of its two packages. They clash, so the advice depends on what is installed."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report by default
     with suppress(ModuleNotFoundError):
         onnxruntime = importlib.import_module("onnxruntime")
         if hasattr(onnxruntime, "InferenceSession"):  # else it is what an uninstall left behind

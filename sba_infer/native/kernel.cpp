@@ -277,13 +277,11 @@ template <class P>
 size_t spin(size_t rounds) {
   constexpr int kChains = 12;  // more than any CPU has in flight
   typename P::Sums zero = {}, chains[kChains] = {};
+  hide(zero);
+  for (auto& chain : chains) hide(chain);
   for (size_t round = 0; round < rounds; ++round)
 #pragma GCC unroll 12
-    for (auto& chain : chains) {
-      hide(zero);
-      chain = fma(zero, zero, chain);
-      hide(chain);
-    }
+    for (auto& chain : chains) hide(chain = fma(chain, zero, chain));
   return rounds * kChains * kLanes * (kInteger<P> ? 2 : 1);
 }
 

@@ -64,7 +64,6 @@ def test_peers_and_every_cpu_path_stand_in_one_report(
     chosen = [pair for pair in pairs[::3] if pair[2]][:20] + [p for p in pairs if not p[2]][:20]
     rows = "".join(f"{a}\t{b}\t{label:g}\n" for a, b, label in chosen)
     Path("pairs.tsv").write_text(rows, encoding="utf-8")
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     before = dict(os.environ), torch.get_num_threads()
     arguments = ("--backend", "native", "--data", "pairs.tsv", "--batch", 4, "--peers", "--json")
     report = json.loads(sba("bench", *arguments).stdout)
