@@ -12,18 +12,21 @@ EXTRAS := $(EXTRAS),rtx
 BINDINGS := $(addprefix $(VENV)/tensorrt-bindings/,10.16.1.11 11.4.0.106)
 endif
 
-.PHONY: demo test lint
+.PHONY: demo test lint sanitize
 
 demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
 
 test: $(VENV)/.for-tests $(BINDINGS)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+sanitize: $(VENV)/.for-tests
+	VENV=$(VENV) .ci/sanitize address
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -128,10 +128,10 @@ def test_a_lone_text_is_passed_as_a_str():
     assert (prepare(["a"]), prepare(["a", "b"])) == ("a", ["a", "b"])
 
 
-def test_multiply_adds_leave_out_the_first_step_and_empty_texts(bundle):
+def test_multiply_adds_leave_out_the_first_steps_and_empty_texts(bundle):
     recurrent, attention, dense = 2 * 512 * 128, 256 * 128 + 128 + 256, 256 * 128
     found = peak.multiply_adds(Bundle(bundle), np.array([1, 0, 10], np.int32))
-    assert found == 9 * recurrent + 11 * attention + 2 * dense
+    assert found == 8 * recurrent + 11 * attention + 2 * dense
 
 
 def test_the_share_of_peak_is_the_encoders_rate_over_that_of_all_its_threads(

@@ -146,6 +146,7 @@ def _inferring(openvino: Any, request: Any) -> Network:
 
 
 def _quantized(graph: bytes) -> bytes:
+    import_onnxruntime()  # first, since that turns its telemetry off
     quantization = require("onnxruntime.quantization", "cpu")
     # It advises on the root logger, and would give that a handler of its own for good.
     logging.root.addHandler(silent := logging.NullHandler())
