@@ -30,6 +30,12 @@ _ROLES = {
     f"|({_TEXT})[12]?id|序号|编号|行号|序號|編號",
 }
 _PATTERNS = {role: re.compile(pattern) for role, pattern in _ROLES.items()}
+# Alone, "target" is a label, "source" a note, and "Q" anything.
+_TOGETHER = (
+    {"source": "first", "target": "second"},
+    {"q": "text", "a": "answer"},
+    {"问": "text", "答": "answer"},
+)
 TEXT_ROLES = ("first", "second", "text", "answer")
 
 _NAME_WORD = rf"{_TEXT}|answer|label|class|category|intent|group|答案|标签|类别|分类|意图|类型"
@@ -50,15 +56,15 @@ def role_of(name: str) -> str | None:
 
 
 def roles_of(names: Sequence[str]) -> list[str | None]:
-    """Alone, "target" is a label and "source" a note. Together they are a pair."""
-    keys = list(map(name_key, names))
-    pair = {"source": "first", "target": "second"} if {"source", "target"} <= {*keys} else {}
-    return [pair.get(key) or role_of(key) for key in keys]
+    keys = [name_key(name[:100]) for name in names]
+    joint = {key: role for both in _TOGETHER if both.keys() <= {*keys} for key, role in both.items()}
+    return [joint.get(key) or role_of(key) for key in keys]
 
 
 def known_names(row: Row) -> int:
     # "duplicate" and 相似 are labels as well as names, so they prove nothing.
-    return sum(role_of(cell) is not None and not is_value(cell) for cell in row.cells)
+    roles = zip(row.cells, roles_of(row.cells), strict=True)
+    return sum(role is not None and not is_value(cell) for cell, role in roles)
 
 
 def is_like_a_name(cell: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sba_infer.errors import require
 from sba_infer.tables.columns import Columns, choose_columns, unnumbered_columns
-from sba_infer.tables.header import name_key, role_of
+from sba_infer.tables.header import name_key
 from sba_infer.tables.json_document import document_items
 from sba_infer.tables.json_scanner import parse_line
 from sba_infer.tables.messages import quoted
@@ -18,7 +18,6 @@ from sba_infer.tables.readers import _read
 from sba_infer.tables.rows import column, trimmed
 from sba_infer.tables.source import DataPath, Source, TextFile, open_source, reporting_damage
 from sba_infer.tables.table import ReadOptions, Table, table_of
-from sba_infer.tables.values import parse_number
 
 ABSENT = object()  # the value of a key that a JSON object does not have
 
@@ -61,8 +60,6 @@ class Records:
 def read_records(path: DataPath, options: ReadOptions) -> Records:
     with open_source(path) as source:
         table = table_of(source, options, may_be_prose=True)
-        if name := _name_in_first_row(table):
-            table = table_of(source, replace(options, columns=name), may_be_prose=False)
         chosen, layout = _choose(table), table._layout
         read = _read(table, Columns(chosen[:1], None), lambda row, texts: (texts[0], *row[:2]))
         texts, lines, cells = map(list[Any], zip(*read, strict=True))
@@ -77,19 +74,6 @@ def read_records(path: DataPath, options: ReadOptions) -> Records:
         if layout.description.startswith("JSON"):
             return _typed_by_json(records, TextFile(source, options.encoding))
         return records
-
-
-def _name_in_first_row(table: Table) -> str | None:
-    """The texts' name, in a header that was not taken for one: its other names may be anything."""
-    if table.header or table.requested:
-        return None
-    cells = table.sample[0].cells
-    if len(cells) == 1 and ", " not in cells[0]:
-        cells = [cell.strip('"') for cell in re.split("[,;|\t]", cells[0])]
-    names = [cell for cell in cells if _QUESTION.fullmatch(name_key(cell))]
-    names = names or [cell for cell in cells if role_of(cell) == "text"]
-    is_header = len(cells) > 1 and len(names) == 1 and all(parse_number(c) is None for c in cells)
-    return names[0] if is_header else None
 
 
 def _choose(table: Table) -> list[int]:

@@ -137,3 +137,9 @@ def test_a_text_over_a_megabyte_is_a_bad_row(saved):
         with pytest.raises(InputError, match="line 2: a text is over the limit of 1 MB"):
             list(reader(path))
         assert list(reader(path, ReadOptions(skip_bad_rows=True))) == ["a", "b"]
+
+
+@pytest.mark.parametrize("header", ["Q,A", "问,答", "question,answer"])
+def test_an_faq_gives_its_questions_under_any_usual_header(saved, header):
+    path = saved(f"{header}\nHow do I pay?,By card\nWhere is my parcel,On its way\n")
+    assert list(read_texts(path)) == ["How do I pay?", "Where is my parcel"]
