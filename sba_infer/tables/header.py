@@ -148,6 +148,12 @@ def _recurs_as_a_class(row: Row, below: Sequence[Row]) -> bool:
     return any(role_of(cell) and cell in column(others, i) for i, cell in enumerate(row.cells))
 
 
+def _is_data(cell: str, below: Sequence[str]) -> bool:
+    if cell in ("n", "N") and below and not {"y", "n"} & {other.lower() for other in below}:
+        return False  # the name of a count, not the label "no"
+    return is_value(cell) and role_of(cell) is None
+
+
 def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
     cells = _filled(row)
     known = known_names(row)
@@ -155,7 +161,7 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
         return True
     if len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]:
         return is_first  # how pandas names columns that have no names
-    if any(is_value(cell) and role_of(cell) is None for cell in cells):
+    if any(_is_data(cell, column(below, index)) for index, cell in enumerate(row.cells)):
         return False
     if len(row.cells) == 1:
         return is_first and role_of(cells[0]) in TEXT_ROLES
