@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
@@ -53,20 +53,8 @@ def score_pairs(model: Model, pairs: Iterable[Sequence[Any]]) -> Iterator[Scored
         yield from map(ScoredPair, a, b, scores.tolist(), matches.tolist(), chances.tolist())
 
 
-def save_scores(rows: Iterable[ScoredPair], out: Path, as_json: bool, source: Path | None) -> int:
-    """Writes CSV, or what the suffix of `out` asks for, and returns the number of rows."""
-    if source and source.exists() and out.exists() and out.samefile(source):
-        raise InputError(f"{out} is the input, which is never overwritten. Choose another --out.")
-    layout = _layout_of(out, as_json)
-    written = count()
-    with new_file(out) as file:
-        counted = (row for row, _ in zip(rows, written, strict=False))
-        write_table(file, layout, ScoredPair._fields, counted)
-    return next(written)
-
-
 def score_to_file(runner: Runner, pairs: Iterable[Row], out: Path, as_json: bool) -> int:
-    """Writes the same file as `save_scores`, with the runner formatting the rows too."""
+    """Writes CSV, or what the suffix of `out` asks for, and returns the number of rows."""
     layout = _layout_of(out, as_json)
     with new_file(out) as file:
         file.write(_table(layout, ()))

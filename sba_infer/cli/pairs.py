@@ -1,9 +1,8 @@
 """`sba score` and `sba explain`."""
 
-import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ import click
 from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
 from sba_infer.cli.bulk import data_paths, runner_options
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import cell, print_figures, print_json, print_table, printable, progress
+from sba_infer.cli.display import print_figures, print_json, print_table, printable, progress, row_format
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
 from sba_infer.model import Model
@@ -57,10 +56,10 @@ def score(
 
     if out:
         count = score_to_file(runner, pairs, out, as_json)
-        click.echo(f"Wrote {count:,} scores to {out}.", err=True)
+        click.echo(printable(f"Wrote {count:,} scores to {out}."), err=True)
     elif data:
         stdout, header = sys.stdout, "" if as_json else "\t".join(_PRINTED) + "\n"
-        with closing(runner.run(partial(_lines, as_json), in_blocks(pairs))) as chunks:
+        with closing(runner.run(partial(_lines, row_format(as_json)), in_blocks(pairs))) as chunks:
             for chunk in chunks:
                 click.echo(header + chunk.data.decode(), stdout, nl=False)
                 header = ""
@@ -102,10 +101,6 @@ def _verdict(row: ScoredPair) -> dict[str, object]:
     return {"score": row.score, "match": row.match, "probability": row.probability}
 
 
-def _lines(as_json: bool, model: Model, block: Block) -> bytes:
+def _lines(line: Callable[[dict[str, object]], str], model: Model, block: Block) -> bytes:
     rows = ({name: getattr(row, name) for name in _PRINTED} for row in score_pairs(model, block))
-    if as_json:
-        lines = [printable(json.dumps(row, ensure_ascii=False)) for row in rows]
-    else:
-        lines = ["\t".join(map(cell, row.values())) for row in rows]
-    return "\n".join([*lines, ""]).encode()
+    return "\n".join([*map(line, rows), ""]).encode()

@@ -1,4 +1,5 @@
 import csv
+import io
 import gzip
 import json
 import tracemalloc
@@ -8,8 +9,9 @@ import numpy as np
 import pytest
 
 import sba_infer
-from sba_infer.bulk import save_scores, score_pairs
+from sba_infer.bulk import ScoredPair, score_pairs
 from sba_infer.jobs.shards import in_blocks
+from sba_infer.tables import write_table
 from sba_infer.texts import BLOCK
 
 
@@ -111,13 +113,19 @@ def test_long_texts_make_short_blocks():
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
-def test_a_file_written_in_blocks_equals_one_written_whole(sba, bundle, model, out):
+def test_a_file_written_in_blocks_equals_one_written_whole(sba, bundle, out):
     pairs = [(f"={number}", 'a "b",\nc') for number in range(BLOCK + 5)]
     with Path("in.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text1", "text2"), *pairs])
     sba("score", bundle, "--data", "in.csv", "--out", out)
-    save_scores(score_pairs(model, pairs), whole := Path(f"whole-{out}"), False, None)
-    assert Path(out).read_bytes() == whole.read_bytes()
+    rows = score_pairs(sba_infer.load(bundle), pairs)
+    write_table(whole := io.BytesIO(), out.removeprefix("out."), ScoredPair._fields, rows)
+    assert Path(out).read_bytes() == whole.getvalue()
+
+
+def test_a_redirected_table_runs_no_formula(sba, bundle):
+    write("in.csv", "text1,text2\n=1+1,-300\n")
+    assert sba("score", bundle, "--data", "in.csv").stdout.endswith("\t'=1+1\t-300\n")
 
 
 def test_the_printed_table_has_one_header(sba, bundle):
