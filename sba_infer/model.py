@@ -87,15 +87,17 @@ class Model:
             return vector
         if type(texts) is list and len(texts) <= BLOCK:
             return self._encode(check_block(tuple(texts)))
-        encoded = map(self._encode, blocks(texts))
-        vectors = next(encoded, None)
-        if vectors is None:
-            return self._encode(())
-        for block in encoded:
-            # Growing in place keeps the peak at the output's size, even for a generator.
-            vectors = np.require(vectors, requirements="O")
-            vectors.resize((len(vectors) + len(block), self.dimension), refcheck=False)
-            vectors[-len(block) :] = block
+        self._open()
+        vectors, done = np.empty((0, self.dimension), np.float32), 0
+        for block in map(self._encode, blocks(texts)):
+            if not done:  # the output is made once, if its size is known
+                rows = max(len(block), operator.length_hint(texts))
+                vectors = np.empty((rows, self.dimension), np.float32)
+            if done + len(block) > len(vectors):  # in place, so that the peak stays near its size
+                vectors.resize((done + len(block), self.dimension), refcheck=False)
+            vectors[done : done + len(block)] = block
+            done += len(block)
+        vectors.resize((done, self.dimension), refcheck=False)
         return vectors
 
     @overload
