@@ -75,7 +75,7 @@ class Model:
         parts = (bundle.tokenizer(), backends.start(self.backend, bundle, settings))
         self._parts: tuple[Tokenizer, backends.Backend] | None = parts
         self._pipeline = pipeline.join(*parts, self._threads)
-        self._max_tokens = parts[0].vocabulary.max_tokens
+        self._max_tokens = parts[0].max_tokens
 
     def encode(self, texts: str | Texts) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
@@ -230,7 +230,7 @@ class Model:
         scores = _native.pearson(u, v)
         if np.count_nonzero(scores) == len(scores):  # a zero vector scores exactly 0
             return scores, scores.astype(np.bool_)
-        return scores, u.any(axis=1) & v.any(axis=1)
+        return scores, np.logical_and(u.any(axis=1), v.any(axis=1))
 
     def _matches(self, scores: Floats, scored: Bools) -> Bools:
         # In 64 bits, as a caller would compare a float score.

@@ -59,7 +59,8 @@ class Tokenizer:
     ) -> None:
         normalizer = _native.Normalizer(normalization)
         decoder = None if segmenter is None else _native.Segmenter(segmenter)
-        self.vocabulary = vocabulary
+        # The tokens are not kept: 200,000 strs would cost each process 17 MB.
+        self.size, self.max_tokens = vocabulary.size, vocabulary.max_tokens
         self.segmenter: Segmenter | None = None
         if decoder:
             user_words = _native.UserDictionary(normalizer, vocabulary.user_words)

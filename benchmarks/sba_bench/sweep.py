@@ -236,7 +236,7 @@ def _settings(
         for size in BATCHES
     ]
     tokenizer = main._open()[0]
-    most = max(1, tokenizer.vocabulary.max_tokens // max(JOINED))
+    most = max(1, tokenizer.max_tokens // max(JOINED))
     short = cycle(short_texts(texts, tokenizer, most))
     for parts in JOINED:
         joined = map(" ".join, zip(*[short] * parts, strict=False))

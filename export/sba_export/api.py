@@ -148,7 +148,7 @@ def check_parity(
 
         trained = Checkpoint.load(checkpoint)
         if (trained.vocabulary, vars(trained.sizes)) != (
-            tokenizer.vocabulary,
+            bundle.vocabulary(),
             bundle.config["network"],
         ):
             raise InputError(

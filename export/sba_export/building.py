@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sba_export import parity, samples
-from sba_export.builder import compile_engine
+from sba_export.tensorrt_compiler import compile_engine
 from sba_infer import backends
 from sba_infer.backends import cuda, engines, nvidia
 from sba_infer.backends.gpu import BATCH

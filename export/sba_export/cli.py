@@ -36,7 +36,12 @@ def export(
     if as_json:
         print_json({"bundle": str(path)})
     else:
-        click.echo(f"Wrote {path}.\nNext: {_first_use(path)}")
+        _say_written(path, _first_use(path))
+
+
+def _say_written(path: Path, first_use: str) -> None:
+    click.echo(printable(f"Wrote {path}."))
+    click.echo(printable(f"Next: {first_use}"))
 
 
 def _first_use(bundle: Path, *options: object) -> str:
@@ -67,7 +72,7 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
     for name in ("device", "engine_dir"):
         if options[name]:
             words += [f"--{name.replace('_', '-')}", options[name]]
-    click.echo(f"Wrote {built.path}.\nNext: {_first_use(bundle, *words)}")
+    _say_written(built.path, _first_use(bundle, *words))
 
 
 @click.command(cls=Command)

@@ -58,7 +58,7 @@ def example_texts(tokenizer: Tokenizer) -> Sample:
 def odd_shapes(tokenizer: Tokenizer) -> Sample:
     """Random tokens in shapes other than the traced one, from none to the most that a text has."""
     rng = np.random.default_rng(0)
-    size, most = tokenizer.vocabulary.size, tokenizer.vocabulary.max_tokens
+    size, most = tokenizer.size, tokenizer.max_tokens
     sample = Sample([], [])
     for shape in ([1], [0], [most], [3, most, 0, 1, 17, most - 1], range(37)):
         lengths = np.minimum(np.array(shape, np.int32), most)

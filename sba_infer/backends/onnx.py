@@ -10,7 +10,7 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import Settings
 from sba_infer.backends.padding import Outputs, padded_batches
 from sba_infer.bundle import GRAPH, Bundle
-from sba_infer.errors import UnavailableError, how_to_install
+from sba_infer.errors import FormatError, UnavailableError, how_to_install, one_line
 
 BATCH = 16  # larger batches gain less in the products than they lose to padding
 
@@ -45,7 +45,13 @@ def cpu_session(graph: bytes, threads: int) -> Any:
 class OnnxCpuBackend:
     def __init__(self, bundle: Bundle, settings: Settings, graph: str = GRAPH) -> None:
         self.detail = f"onnxruntime {import_onnxruntime().__version__}"
-        self._session = cpu_session(bundle.read(graph), settings.threads)
+        stored = bundle.read(graph)
+        try:
+            self._session = cpu_session(stored, settings.threads)
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise FormatError(
+                f"{self.detail} cannot load {bundle.path / graph}: {one_line(error)}."
+            ) from error
         self._dimension = bundle.dimension
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:

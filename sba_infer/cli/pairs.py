@@ -12,7 +12,14 @@ import click
 from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
 from sba_infer.cli.bulk import data_paths, runner_options
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import print_figures, print_json, print_table, printable, progress, row_format
+from sba_infer.cli.display import (
+    print_figures,
+    print_json,
+    print_table,
+    printable,
+    progress,
+    row_format,
+)
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
 from sba_infer.model import Model

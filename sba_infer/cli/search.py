@@ -6,7 +6,14 @@ from pathlib import Path
 import click
 
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import print_figures, print_json, print_rows, print_table, progress
+from sba_infer.cli.display import (
+    print_figures,
+    print_json,
+    print_rows,
+    print_table,
+    printable,
+    progress,
+)
 from sba_infer.model import Model
 from sba_infer.search.duplicates import default_threshold
 from sba_infer.search.index import Hit, Index
@@ -100,7 +107,7 @@ def dedup(
     )
     print_rows(report, as_json)
     click.echo(
-        f"Kept {len(result.kept):,} of {len(texts):,} rows in {out}, and dropped "
+        f"Kept {len(result.kept):,} of {len(texts):,} rows in {printable(str(out))}, and dropped "
         f"{len(result.dropped):,} at a threshold of {least:.4f}.",
         err=True,
     )

@@ -7,6 +7,13 @@
 #include <memory>
 #include <new>
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>  // its macros do nothing in an ordinary build
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size)
+#endif
+
 namespace sba {
 
 template <class T>
@@ -14,7 +21,17 @@ class Buffer {
  public:
   // Room for `count` values, which hold anything. It is reused while it is large enough.
   T* reserve(size_t count) {
-    if (count <= capacity_) return data();
+    if (count > capacity_) allocate(count);
+    // Spare room would hide an overflow from AddressSanitizer.
+    ASAN_UNPOISON_MEMORY_REGION(data(), count * sizeof(T));
+    ASAN_POISON_MEMORY_REGION(data() + count, (capacity_ - count) * sizeof(T));
+    return data();
+  }
+
+  T* data() const { return data_.get(); }
+
+ private:
+  void allocate(size_t count) {
     // On huge pages, weights spread evenly over the cache's sets and table rows miss no TLB.
     constexpr size_t kHugePage = 2 << 20;
     const size_t alignment = count * sizeof(T) >= kHugePage / 8 ? kHugePage : 64;
@@ -26,12 +43,8 @@ class Buffer {
 #endif
     data_.reset(static_cast<T*>(memory));
     capacity_ = bytes / sizeof(T);
-    return data();
   }
 
-  T* data() const { return data_.get(); }
-
- private:
   struct Free {
     void operator()(T* memory) const { std::free(memory); }
   };

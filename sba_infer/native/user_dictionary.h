@@ -8,8 +8,10 @@ namespace sba {
 
 class UserDictionary {
  public:
-  UserDictionary(const Normalizer& normalizer, const std::vector<std::u32string>& words)
+  UserDictionary(const Normalizer& normalizer, std::vector<std::u32string> words)
       : normalizer_(normalizer) {
+    // No chunk holds a longer one, and its prefixes would take the square of its size.
+    std::erase_if(words, [](Chars word) { return word.size() > Normalizer::kLongestChunk; });
     for (Chars word : words)
       for (size_t size = 1; size < word.size(); ++size) table_.set(word.substr(0, size), kPrefix);
     for (Chars word : words) table_.set(word, kWord);

@@ -128,7 +128,7 @@ def _info(model: Model, index: Index | None, settings: Settings) -> schemas.Info
         index_size=None if index is None else len(index),
         workers=settings.workers,
         threads=model._threads,
-        max_tokens=model._open()[0].vocabulary.max_tokens,
+        max_tokens=model._max_tokens,
         max_texts=settings.max_texts,
         max_bytes=settings.max_bytes,
     )

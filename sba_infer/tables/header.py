@@ -57,7 +57,9 @@ def role_of(name: str) -> str | None:
 
 def roles_of(names: Sequence[str]) -> list[str | None]:
     keys = [name_key(name[:100]) for name in names]
-    joint = {key: role for both in _TOGETHER if both.keys() <= {*keys} for key, role in both.items()}
+    joint = {
+        key: role for both in _TOGETHER if both.keys() <= {*keys} for key, role in both.items()
+    }
     return [joint.get(key) or role_of(key) for key in keys]
 
 

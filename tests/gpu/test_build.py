@@ -11,7 +11,7 @@ import pytest
 
 import sba_export
 import sba_infer
-from sba_export.builder import compile_engine
+from sba_export.tensorrt_compiler import compile_engine
 from sba_infer import SbaError
 from sba_infer.backends import engines, nvidia
 from sba_infer.backends.tensorrt import EngineRunner

@@ -45,6 +45,14 @@ def test_a_bad_config_is_refused(own_bundle, changes, message):
         sba_infer.load(own_bundle)
 
 
+def test_a_graph_that_onnxruntime_rejects_is_refused_by_name(own_bundle):
+    (graph := own_bundle / files.GRAPH).write_bytes(b"junk")
+    entry = {files.GRAPH: {"bytes": 4, "sha256": files.file_hash(graph)}}
+    edit_config(own_bundle, files=files.Bundle(own_bundle).config["files"] | entry)
+    with pytest.raises(SbaError, match=files.GRAPH):
+        sba_infer.load(own_bundle, "onnx-cpu")
+
+
 def test_no_changed_byte_of_the_config_goes_unnoticed(own_bundle):
     path = own_bundle / files.CONFIG
     whole = path.read_bytes()

@@ -50,7 +50,7 @@ def test_any_layer_size_works(instruction_set, classes):
 @pytest.mark.parametrize("hidden", [1, 3, 128, 600])
 @pytest.mark.parametrize("size", [1e-30, 1, -1, 1e6])
 def test_the_largest_possible_sums_do_not_overflow(instruction_set, hidden, size):
-    """Every input is 1 and an output's weights are all alike, so a wrapped sum would flip a sign."""
+    """Every input is 1 and an output's weights are all alike, so a wrapped sum flips a sign."""
     weights = made_up.weights(hidden, hidden, 4, 8)
     for name in ("embedding", "lstm.input", "lstm.recurrent"):
         weights[name][:] = 30

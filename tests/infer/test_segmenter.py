@@ -115,8 +115,10 @@ def test_inconsistent_tables_are_refused(tables, name):
 
 
 def test_a_row_beyond_the_weights_is_refused(tables):
-    short = decoder(
-        tables | {"pairs.narrow": tables["pairs.narrow"][:1], "pairs.wide": np.zeros(0)}
-    )
     with pytest.raises(ValueError, match="inconsistent"):
-        short.cut("电动车在线")
+        decoder(tables | {"pairs.narrow": tables["pairs.narrow"][:1], "pairs.wide": np.zeros(0)})
+
+
+def test_an_endless_entry_of_the_user_dictionary_is_passed_over(tables):
+    ours = decoder(tables, user_words=("车" * 1_000_000, "车在"))
+    assert "车在" in ours.cut("电动车在线")

@@ -33,7 +33,17 @@ TEXTS = [
     "",
 ]
 VOCABULARY = Vocabulary(
-    (*"电动车在线上海退款订单取消我1", "电动", "订单", "refund", "can", "n't", "##5", "##cel", "c++"),
+    (
+        *"电动车在线上海退款订单取消我1",
+        "电动",
+        "订单",
+        "refund",
+        "can",
+        "n't",
+        "##5",
+        "##cel",
+        "c++",
+    ),
     buckets=7,
     max_tokens=12,
     stop_words=("the", "的"),
@@ -45,7 +55,9 @@ def few_normalizations():
     """The real tables, without the rows that TEXTS does not need."""
     tables, needed = normalization_tables(), set(map(ord, "".join(TEXTS)))
     codes, ends = tables["folds"].T
-    folds = [f for f in zip(codes, np.split(tables["folded"], ends), strict=False) if f[0] in needed]
+    folds = [
+        f for f in zip(codes, np.split(tables["folded"], ends), strict=False) if f[0] in needed
+    ]
     ends = np.cumsum([len(folded) for _, folded in folds])
     return tables | {
         "folds": np.array([[code for code, _ in folds], ends], np.int32).T.copy(),

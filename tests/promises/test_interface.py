@@ -1,4 +1,4 @@
-"""The public names, signatures, flags and routes. Each line of interface.txt is promised for good."""
+"""The public names, signatures, flags and routes. Each line of interface.txt is a promise."""
 
 import dataclasses
 import inspect
@@ -38,7 +38,9 @@ def members(name, instance):
         if member in SPECIAL or not member.startswith("_"):
             value = getattr(instance, member)
             takes_arguments = inspect.ismethod(value) and member not in SPECIAL
-            yield from signature(f"{name}.{member}", value) if takes_arguments else [f"{name}.{member}"]
+            yield from (
+                signature(f"{name}.{member}", value) if takes_arguments else [f"{name}.{member}"]
+            )
 
 
 def library():
@@ -85,7 +87,9 @@ def fields(name, schema, definitions):
 
 def routes():
     for name, index in (("pairs", STORED / "pairs.index"), ("classes", None)):
-        client = TestClient(create_app(sba_infer.load(STORED / f"{name}.sba"), Settings(index=index)))
+        client = TestClient(
+            create_app(sba_infer.load(STORED / f"{name}.sba"), Settings(index=index))
+        )
         yield from (f"GET {p}" for p in ("/", "/docs") if client.get(p).status_code == 200)
         document = client.get("/openapi.json").json()
         for path, methods in document["paths"].items():

@@ -52,7 +52,9 @@ def test_a_stored_bundle_gives_its_answers(folder, expected, name, backend, prec
 
 
 @each_model
-def test_a_stored_checkpoint_exports_to_the_same_model(folder, expected, name, tmp_path, monkeypatch):
+def test_a_stored_checkpoint_exports_to_the_same_model(
+    folder, expected, name, tmp_path, monkeypatch
+):
     pytest.importorskip("torch")
     monkeypatch.setattr("spacy_pkuseg.__path__", [str(folder / "pkuseg")])  # for its dictionary
     monkeypatch.setenv("SBA_CACHE_DIR", str(tmp_path / "cache"))

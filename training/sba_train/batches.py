@@ -7,7 +7,7 @@ import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_infer.cpus import usable_cpus
-from sba_infer.tokenizer import CONTINUES, Tokenizer
+from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
 from sba_train.ragged import Integers, Ragged
 
 POOL = 32  # batches that are sorted by length together: little padding, and still well mixed
@@ -38,9 +38,15 @@ class Batch(NamedTuple):
 
 
 class Batches:
-    def __init__(self, rows: TokenizedRows, tokenizer: Tokenizer, size: int, split: bool) -> None:
+    def __init__(
+        self,
+        rows: TokenizedRows,
+        vocabulary: Vocabulary,
+        tokenizer: Tokenizer,
+        size: int,
+        split: bool,
+    ) -> None:
         self._rows, self._size = rows, size
-        vocabulary = tokenizer.vocabulary
         self._ids = vocabulary.size
         # Row i spells id i as itself, and row i + ids spells it in pieces.
         whole = [[i] for i in range(vocabulary.size)]

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from sba_infer.cli.command import PATH, Callback, Command, json_option, reading_options
-from sba_infer.cli.display import print_json, print_table
+from sba_infer.cli.display import print_json, print_table, printable
 from sba_infer.tables import ReadOptions
 from sba_train import api
 from sba_train.settings import CHOICES, Settings
@@ -67,6 +67,8 @@ def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options
         return
     click.echo("On the validation data:")
     print_table(None, figures.items())
-    click.echo(f"\nWrote {trained.path}.")
-    click.echo(f"Curves: tensorboard --logdir {shlex.quote(str(api.run_folder(trained.path)))}")
-    click.echo(f"Next:   sba-export {shlex.quote(str(trained.path))}")
+    click.echo("\n" + printable(f"Wrote {trained.path}."))
+    click.echo(
+        printable(f"Curves: tensorboard --logdir {shlex.quote(str(api.run_folder(trained.path)))}")
+    )
+    click.echo(printable(f"Next:   sba-export {shlex.quote(str(trained.path))}"))

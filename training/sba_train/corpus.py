@@ -31,6 +31,7 @@ class Corpus:
     validation: TokenizedRows
     labelled: bool  # by people, and not by the teacher
     classes: list[str]  # a classifier's, the most frequent first
+    vocabulary: Vocabulary
     tokenizer: Tokenizer
     normalization: Tensors
     segmenter: dict[str, str] | None
@@ -82,6 +83,7 @@ def prepare(
         validation=held_out,
         labelled=data.kind != "texts",
         classes=classes,
+        vocabulary=vocabulary,
         tokenizer=tokenizer,
         normalization=normalization,
         segmenter=segmenter,

@@ -48,10 +48,10 @@ def fit(
     architecture: Callable[[Sizes, float], Network] | None = None,
 ) -> Fitted:
     """`folder` gets the curves and the state. `architecture` lets a baseline share the recipe."""
-    vocabulary, rows = corpus.tokenizer.vocabulary, corpus.training
+    vocabulary, rows = corpus.vocabulary, corpus.training
     paper = settings.recipe == "paper"
     batch_size = _within(BATCH_SIZES, len(rows) / 64)
-    batches = Batches(rows, corpus.tokenizer, batch_size, split=not paper)
+    batches = Batches(rows, vocabulary, corpus.tokenizer, batch_size, split=not paper)
     epochs = settings.epochs or _within(EPOCHS, 120 / math.sqrt(len(batches)))
     sizes = _sizes(corpus, settings)
     pace = _pace(corpus, settings, batch_size)
@@ -83,7 +83,7 @@ def checkpoint_of(fitted: Fitted, corpus: Corpus, settings: Settings) -> Checkpo
     return Checkpoint(
         sizes=fitted.network.sizes,
         weights=dict(fitted.network.state_dict()),
-        vocabulary=corpus.tokenizer.vocabulary,
+        vocabulary=corpus.vocabulary,
         normalization=corpus.normalization,
         segmenter=corpus.segmenter,
         threshold=fitted.verdict.threshold,
@@ -102,7 +102,7 @@ def _sizes(corpus: Corpus, settings: Settings) -> Sizes:
         chosen["embedding"] = len(next(iter(corpus.vectors.values())))
     if corpus.classes:
         chosen["dimension"] = len(corpus.classes)
-    return Sizes(**chosen | {"vocabulary": corpus.tokenizer.vocabulary.size})
+    return Sizes(**chosen | {"vocabulary": corpus.vocabulary.size})
 
 
 def _pace(corpus: Corpus, settings: Settings, batch_size: int) -> Pace:
@@ -131,7 +131,7 @@ def _objective(corpus: Corpus, settings: Settings, sizes: Sizes) -> objectives.O
 def _start(
     network: Network, embedding: ComposedEmbedding, corpus: Corpus, settings: Settings
 ) -> None:
-    vocabulary, texts = corpus.tokenizer.vocabulary, corpus.training.texts
+    vocabulary, texts = corpus.vocabulary, corpus.training.texts
     size, paper = embedding.own.shape[1], settings.recipe == "paper"
     if corpus.earlier:
         embedding.start_from(*starts.from_checkpoint(*corpus.earlier, vocabulary), alone=True)
@@ -165,7 +165,7 @@ def _identity(corpus: Corpus, settings: Settings) -> dict[str, object]:
     return {
         **{k: v for k, v in settings.record().items() if k not in ("epochs", "optimize")},
         "data": digest([(p.strings, p.sides.tolist(), p.labels.tolist()) for p in parts]),
-        "vocabulary": digest(asdict(corpus.tokenizer.vocabulary)),
+        "vocabulary": digest(asdict(corpus.vocabulary)),
         "segmenter": corpus.segmenter and corpus.segmenter["sha256"],
     }
 

@@ -31,7 +31,7 @@ def measure_speeds(name: str, data: Path, checkpoint: Path) -> dict[str, float]:
         NATIVE: model.encode,
     }
     for label, network in NETWORKS.items():
-        untrained = network(Sizes(tokenizer.vocabulary.size), 0.0)
+        untrained = network(Sizes(tokenizer.size), 0.0)
         encoders[label] = runs.network_encoder(untrained, tokenizer)
     texts = speed.sample_texts(texts_of(splits.test), BATCH)[:TEXTS]
     torch.set_num_threads(1)
