@@ -186,7 +186,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self._path, self._options, self.fingerprint)
-        return _reload, arguments, {"threshold": self.threshold}
+        return load_again, arguments, {"threshold": self.threshold}
 
     def _open(self) -> tuple[Tokenizer, backends.Backend]:
         return self._parts or _closed()
@@ -253,7 +253,7 @@ class Model:
         return centred
 
 
-def _reload(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:
+def load_again(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:
     model = load(path, *options)
     if model.fingerprint != fingerprint:
         raise FormatError(

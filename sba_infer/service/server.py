@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
-from sba_infer.model import Model, _reload
+from sba_infer.model import Model, load_again
 from sba_infer.service.app import create_app
 from sba_infer.service.protocol import Http11
 from sba_infer.service.settings import KEY_VARIABLE, Settings
@@ -41,7 +41,9 @@ def serve(model: Model, settings: Settings) -> None:
         threads = max(model._threads // settings.workers, 1)
         backend, precision, _, *gpu = model._options
         # By fingerprint, so that a replaced worker never serves another model than the rest.
-        load = partial(_reload, model._path, (backend, precision, threads, *gpu), model.fingerprint)
+        load = partial(
+            load_again, model._path, (backend, precision, threads, *gpu), model.fingerprint
+        )
         model.close()
         supervise(partial(_work, load, settings), listener, settings.workers, threads, ready)
 

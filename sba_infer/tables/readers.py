@@ -53,7 +53,7 @@ def pairs_in(table: Table, labels: Literal["binary", "graded", "ignored"]) -> It
             raise BadRow(f"label {quoted(cell)} is not {expected}{hint}")
         return Pair(texts[0], texts[1], label)
 
-    return _read(table, columns, pair)
+    return read_columns(table, columns, pair)
 
 
 def read_texts(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
@@ -63,7 +63,7 @@ def read_texts(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[str
 
 
 def texts_in(table: Table) -> Iterator[str]:
-    return _read(table, choose_columns(table, 1, "ignored"), lambda _, texts: texts[0])
+    return read_columns(table, choose_columns(table, 1, "ignored"), lambda _, texts: texts[0])
 
 
 def read_every_text(path: DataPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
@@ -93,7 +93,7 @@ def classes_in(table: Table) -> Iterator[tuple[str, str]]:
         return texts[0], label
 
     spellings: dict[str, str] = {}
-    for text, label in _read(table, columns, labelled):
+    for text, label in read_columns(table, columns, labelled):
         first = spellings.setdefault(name_key(label), label)
         if first and first != label:
             log.warning(
@@ -105,7 +105,9 @@ def classes_in(table: Table) -> Iterator[tuple[str, str]]:
         yield text, label
 
 
-def _read(table: Table, columns: Columns, build: Callable[[Row, list[str]], T]) -> Iterator[T]:
+def read_columns(
+    table: Table, columns: Columns, build: Callable[[Row, list[str]], T]
+) -> Iterator[T]:
     table.announce(_use(table, columns))
     doubt = _doubt_about_first_row(table, columns)
     empty = 0

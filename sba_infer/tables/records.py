@@ -14,7 +14,7 @@ from sba_infer.tables.header import name_key
 from sba_infer.tables.json_document import document_items
 from sba_infer.tables.json_scanner import parse_line
 from sba_infer.tables.messages import quoted
-from sba_infer.tables.readers import _read
+from sba_infer.tables.readers import read_columns
 from sba_infer.tables.rows import column, trimmed
 from sba_infer.tables.source import DataPath, Source, TextFile, open_source, reporting_damage
 from sba_infer.tables.table import ReadOptions, Table, table_of
@@ -61,7 +61,9 @@ def read_records(path: DataPath, options: ReadOptions) -> Records:
     with open_source(path) as source:
         table = table_of(source, options, may_be_prose=True)
         chosen, layout = _choose(table), table._layout
-        read = _read(table, Columns(chosen[:1], None), lambda row, texts: (texts[0], *row[:2]))
+        read = read_columns(
+            table, Columns(chosen[:1], None), lambda row, texts: (texts[0], *row[:2])
+        )
         texts, lines, cells = map(list[Any], zip(*read, strict=True))
         records = Records(table.name, table.header, chosen, texts, cells, lines, layout.unit)
         # A table's cells are all str, so a format with types is read once more.
