@@ -33,6 +33,11 @@ USERS_CACHE = pkuseg.cache_folder()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import onnxruntime themselves
 
 
+def pytest_make_parametrize_id(val, argname):
+    # Archives hold the time, and the processes that share the tests must agree on their names.
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -63,7 +63,7 @@ def test_ids_agree_with_tokens_in_any_batch(model, texts, threads):
     found = ours.ids(tuple(texts), threads)
     assert found.lengths.tolist() == [len(ours.tokens(text)) for text in texts]
     assert found.ids.tolist() == [i for text in texts for i in ids(model, text)]
-    assert all(0 < i < ours.vocabulary.size for i in found.ids)
+    assert all(0 < i < ours.size for i in found.ids)
 
 
 def test_an_unknown_word_is_spelled_with_the_longest_pieces():
