@@ -17,8 +17,9 @@ endif
 demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
 
+# A thread each: PyTorch's spin while they wait, which makes two processes slower than one.
 test: $(VENV)/.for-tests $(BINDINGS)
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .

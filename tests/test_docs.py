@@ -28,8 +28,8 @@ def test_links_lead_somewhere(page):
 
 @each_page
 def test_commands_have_their_flags(page):
-    shown = re.findall(r"(?:^|`)sba[ -](?!infer)([a-z]+)([^`#\n]*)", page.read_text("utf-8"), re.M)
-    for name, arguments in shown:
+    shown = r"(?:^|`)sba(?: |-(?=train|export|build|parity|bench))([a-z]+)([^`#\n]*)"
+    for name, arguments in re.findall(shown, page.read_text("utf-8"), re.MULTILINE):
         command = main.get_command(click.Context(main), name)
         assert command, name
         flags = {flag for parameter in command.params for flag in parameter.opts}

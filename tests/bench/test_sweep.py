@@ -1,6 +1,7 @@
 """The sweep's settings, ratios and figure. No test here depends on how fast anything is."""
 
 import json
+import mmap
 import sys
 from itertools import cycle
 from pathlib import Path
@@ -105,9 +106,13 @@ def test_bits_that_depend_on_the_batch_are_noticed(texts):
 @on_linux
 @pytest.mark.parametrize("scratch", [0, 40])
 def test_the_peak_counts_scratch_memory_and_not_the_output(scratch):
+    def fresh(size):  # malloc would reuse pages that earlier tests have left resident
+        (array := np.frombuffer(mmap.mmap(-1, size), np.uint8)).fill(1)
+        return array
+
     def encode(texts):
-        vectors = np.ones((len(texts), 70_000), np.uint8)
-        vectors[0] = np.ones(len(texts) * scratch * 1000 + 1, np.uint8)[0]
+        vectors = fresh(len(texts) * 70_000)
+        vectors[0] = fresh(len(texts) * scratch * 1000 + 1)[0]
         return vectors
 
     assert footprint.peak_beyond_output(encode, ["text"] * 1000) == pytest.approx(scratch, abs=10)

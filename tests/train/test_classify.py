@@ -28,7 +28,7 @@ def test_every_back_end_gives_the_classes_of_unseen_texts(classifier, load_fp32)
     model = load_fp32(classifier)
     found, chances = zip(*model.classify(texts), strict=True)
     assert np.mean(np.array(found) == labels) > 0.6  # of twelve classes
-    expected = sba_infer.load(classifier).classify(texts)
+    expected = sba_infer.load(classifier, precision="fp32").classify(texts)
     assert list(found) == [label for label, _ in expected]
     assert chances == pytest.approx([chance for _, chance in expected], abs=1e-5)
     assert model.classify(texts[0]) == (found[0], pytest.approx(chances[0], abs=1e-5))
