@@ -47,6 +47,11 @@ def file_hash(path: Path) -> str:
         return sha256(file)
 
 
+def described(path: Path) -> dict[str, object]:
+    """A file's entry in the list that a bundle or an index keeps of its files."""
+    return {"bytes": path.stat().st_size, "sha256": file_hash(path)}
+
+
 def check_version(path: Path, found: object, newest: int) -> None:
     if type(found) is not int or found < 1:
         raise FormatError(f"{path} is damaged: {found!r} is not a format version.")

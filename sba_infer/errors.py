@@ -28,6 +28,11 @@ class TruncationWarning(UserWarning):
     """A text has more tokens than the model reads."""
 
 
+def kind_of(value: object) -> str:
+    """What a message calls a value of the wrong type."""
+    return "None" if value is None else type(value).__name__
+
+
 def one_line(cause: object) -> str:
     """Another library's message, fit to go inside one of ours."""
     return " ".join(str(cause).split()).rstrip(".")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from sba_infer.errors import InputError, InputTypeError
+from sba_infer.errors import InputError, InputTypeError, kind_of
 
 MAX_TEXT_BYTES = 1_000_000
 _SURELY_SMALL = MAX_TEXT_BYTES // 4  # characters: none takes more than four bytes
@@ -15,8 +15,7 @@ BLOCK = 4096
 def check_text(text: object, name: str = "The text") -> str:
     if not isinstance(text, str):
         hint = "; decode it first" if isinstance(text, bytes) else ""
-        kind = "None" if text is None else type(text).__name__
-        raise InputTypeError(f"{name} must be a str, not {kind}{hint}.")
+        raise InputTypeError(f"{name} must be a str, not {kind_of(text)}{hint}.")
     if len(text) > _SURELY_SMALL and (
         len(text) > MAX_TEXT_BYTES or len(text.encode(errors="surrogatepass")) > MAX_TEXT_BYTES
     ):
@@ -49,5 +48,6 @@ def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...
 
 
 def _not_texts(texts: object, name: str) -> InputTypeError:
-    kind = "None" if texts is None else type(texts).__name__
-    return InputTypeError(f"`{name}` must be a str or a flat iterable of str, not {kind}.")
+    return InputTypeError(
+        f"`{name}` must be a str or a flat iterable of str, not {kind_of(texts)}."
+    )

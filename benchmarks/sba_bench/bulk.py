@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 from sba_bench.ray_nodes import Nodes, two_nodes
-from sba_infer.bundle import sha256
+from sba_infer.bundle import file_hash
 from sba_infer.cli.command import PATH, Command
 from sba_infer.cli.display import print_table
 from sba_infer.errors import SbaError, require
@@ -50,8 +50,7 @@ def measure(arguments: list[object], out: Path, nodes: Nodes | None) -> Run:
         if child.returncode:
             log.seek(0)
             raise SbaError(f"The command failed: {log.read()}")
-    with out.open("rb") as file:
-        return Run(seconds, cpu, own, theirs if nodes else None, sha256(file))
+    return Run(seconds, cpu, own, theirs if nodes else None, file_hash(out))
 
 
 def _share(process: Any) -> float:

@@ -58,10 +58,7 @@ def write_files(folder: Path, checkpoint: Checkpoint, segmenter: Path | None) ->
         "calibration": checkpoint.calibration,
         "labels": checkpoint.classes,
         "checked": {},
-        "files": {
-            path.name: {"bytes": path.stat().st_size, "sha256": bundle.file_hash(path)}
-            for path in sorted(folder.iterdir())
-        },
+        "files": {path.name: bundle.described(path) for path in sorted(folder.iterdir())},
     }
 
 

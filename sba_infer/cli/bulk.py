@@ -1,6 +1,7 @@
 """`sba encode`, and the options that it shares with `sba score`."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,17 @@ def runner_options(command: Callback) -> Callback:
     return with_runner
 
 
+def shards_option(rows: str, required: bool) -> Callable[[Callback], Callback]:
+    return click.option(
+        "--data",
+        type=PATH,
+        metavar="PATH...",
+        multiple=True,
+        required=required,
+        help=f"Files or folders of {rows}, or - for standard input.",
+    )
+
+
 def data_paths(data: tuple[Path, ...], more: tuple[str, ...]) -> list[Path]:
     """After `--data *.csv`, click takes every file but the first for an argument."""
     if more and len(data) > 1:
@@ -66,14 +78,7 @@ def data_paths(data: tuple[Path, ...], more: tuple[str, ...]) -> list[Path]:
 @click.command(cls=Command)
 @runner_options
 @click.argument("more", metavar="", nargs=-1)
-@click.option(
-    "--data",
-    type=PATH,
-    metavar="PATH...",
-    multiple=True,
-    required=True,
-    help="Files or folders of texts, or - for standard input.",
-)
+@shards_option("texts", required=True)
 @click.option("--out", type=PATH, required=True, help="The .npy file to write.")
 @reading_options
 @json_option

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
-from sba_infer.cli.bulk import data_paths, runner_options
+from sba_infer.cli.bulk import data_paths, runner_options, shards_option
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
 from sba_infer.cli.display import (
     print_figures,
@@ -31,13 +31,7 @@ _PRINTED = ("score", "match", "probability", "text1", "text2")
 @click.command(cls=Command)
 @runner_options
 @click.argument("texts", metavar="[TEXT TEXT]", nargs=-1)
-@click.option(
-    "--data",
-    type=PATH,
-    metavar="PATH...",
-    multiple=True,
-    help="Files or folders of pairs, or - for standard input.",
-)
+@shards_option("pairs", required=False)
 @click.option("--out", type=PATH, help="Write the scores to a .csv, .tsv or .jsonl file.")
 @reading_options
 @json_option

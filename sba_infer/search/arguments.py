@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sba_infer.errors import InputError, InputTypeError
+from sba_infer.errors import InputError, InputTypeError, kind_of
 from sba_infer.model import Model
 from sba_infer.search.entries import Id
 from sba_infer.texts import blocks, check_text
@@ -23,7 +23,7 @@ to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 def check_model(model: object) -> None:
     if not isinstance(model, Model):
-        raise InputTypeError(f"`model` must be what sba_infer.load returns, not {_kind(model)}.")
+        raise InputTypeError(f"`model` must be what sba_infer.load returns, not {kind_of(model)}.")
     if model._labels:
         raise InputError(
             "This model is a classifier and cannot compare texts. Use one trained for similarity."
@@ -38,7 +38,7 @@ def checked_texts(texts: str | Iterable[str], name: str = "texts") -> list[str]:
 
 def checked_score(score: object, name: str) -> float:
     if type(score) is not float and (isinstance(score, bool) or not isinstance(score, Real)):
-        raise InputTypeError(f"`{name}` must be a number, not {_kind(score)}.")
+        raise InputTypeError(f"`{name}` must be a number, not {kind_of(score)}.")
     number: Any = score
     if not -1 <= number <= 1:
         raise InputError(f"`{name}` must be from -1 to 1, as scores are, not {score}.")
@@ -49,7 +49,7 @@ def checked_top_k(top_k: int) -> int:
     try:
         number = operator.index(top_k)
     except TypeError:
-        raise InputTypeError(f"`top_k` must be an int, not {_kind(top_k)}.") from None
+        raise InputTypeError(f"`top_k` must be an int, not {kind_of(top_k)}.") from None
     if number < 1:
         raise InputError(f"`top_k` must be at least 1, not {number}.")
     return number
@@ -92,7 +92,7 @@ def _id(id: object, position: int) -> Id:
         return str.__str__(id)
     if isinstance(id, bool) or not isinstance(id, int | np.integer):
         raise InputTypeError(
-            f"The id at position {position} must be an int or a str, not {_kind(id)}."
+            f"The id at position {position} must be an int or a str, not {kind_of(id)}."
         )
     if int(id).bit_length() > _ID_BITS:
         raise InputError(f"The id at position {position} has over {_ID_BITS} bits. Use a str.")
@@ -112,7 +112,7 @@ def _plain(value: object, depth: int) -> object:
     if isinstance(value, list | tuple):
         return [_plain(inner, depth - 1) for inner in value]
     if not isinstance(value, Mapping):
-        raise TypeError(f"it holds a value of type {_kind(value)}")
+        raise TypeError(f"it holds a value of type {kind_of(value)}")
     for key in value:
         if not isinstance(key, str):
             raise TypeError(f"its key {key!r} is not a str")
@@ -129,7 +129,7 @@ def _listed(values: Any, name: str) -> list[Any]:
     # Each of these can be iterated, but would not give what its owner has in mind.
     misleading = isinstance(values, str | bytes | bytearray | Mapping)
     if misleading or getattr(values, "ndim", 1) != 1 or not isinstance(values, Iterable):
-        raise InputTypeError(f"`{name}` must be a list, an item an entry, not {_kind(values)}.")
+        raise InputTypeError(f"`{name}` must be a list, an item an entry, not {kind_of(values)}.")
     return list(values)
 
 
@@ -137,7 +137,3 @@ def _one_each(values: list[Any], count: int, name: str) -> list[Any]:
     if len(values) != count:
         raise InputError(f"`texts` has length {count}, but `{name}` has length {len(values)}.")
     return values
-
-
-def _kind(value: object) -> str:
-    return "None" if value is None else type(value).__name__

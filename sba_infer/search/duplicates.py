@@ -14,9 +14,8 @@ from sba_infer.search.entries import extended
 from sba_infer.search.nearest import SLACK, nearest
 from sba_infer.texts import blocks
 
-_STRICTNESS = (
-    2 / 3
-)  # of the way from the model's threshold to 1; docs/search.md has the measurements
+# Of the way from the model's threshold to 1. docs/search.md has the measurements.
+_STRICTNESS = 2 / 3
 _STEP = 512  # texts that are compared with each other at once
 _NONE_HIDDEN = np.empty(0, np.intp)
 
@@ -99,7 +98,8 @@ class _Sieve:
 
     def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[bool]]:
         """The vectors, with zero for a text that is cut, and whether each text has tokens."""
-        vectors = self._model.encode(texts)
-        tokens = self._model._open()[0].ids(texts, self._model._threads)
-        vectors[tokens.truncated] = 0
-        return vectors, (tokens.lengths > 0).tolist()
+        tokenizer, backend = self._model._open()
+        ids, lengths, truncated = self._model._ids(tokenizer, texts)
+        vectors, _ = backend.encode(ids, lengths, False)
+        vectors[truncated] = 0
+        return vectors, (lengths > 0).tolist()

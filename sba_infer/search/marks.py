@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from sba_infer.bundle import sha256
+from sba_infer.bundle import file_hash
 
 _ATTRIBUTE = "user.sba.dedup"
 
@@ -31,8 +31,7 @@ def is_marked(path: Path) -> bool:
         noted += os.getxattr(path, _ATTRIBUTE)
     with suppress(OSError):
         noted += _beside(path).read_bytes()
-    with path.open("rb") as file:
-        return bool(noted) and sha256(file).encode() in noted
+    return bool(noted) and file_hash(path).encode() in noted
 
 
 def _beside(path: Path) -> Path:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from sba_infer.arrays import Floats
-from sba_infer.bundle import check_version, is_unaltered, sha256, with_checksum
+from sba_infer.bundle import check_version, described, is_unaltered, sha256, with_checksum
 from sba_infer.errors import FormatError
 from sba_infer.model import Model
 from sba_infer.publish import check_target, new_folder
@@ -55,7 +55,7 @@ def write(path: Path, model: Model, state: State, rows: Sequence[int]) -> None:
             "format_version": VERSION,
             "fingerprint": model.fingerprint,
             "next_id": state.next_id,
-            "files": {name: _described(draft / name) for name in (VECTORS, ENTRIES)},
+            "files": {name: described(draft / name) for name in (VECTORS, ENTRIES)},
         }
         (draft / MANIFEST).write_bytes(with_checksum(manifest))
 
@@ -79,11 +79,6 @@ def _is_index(path: Path) -> bool:
         start = file.read(1 << 16)
     # One that was cut short is ours too, so that it can be built again.
     return _START.startswith(start) or f'"{FORMAT}"'.encode() in start
-
-
-def _described(path: Path) -> dict[str, object]:
-    with path.open("rb") as file:
-        return {"bytes": path.stat().st_size, "sha256": sha256(file)}
 
 
 def _read_manifest(path: Path) -> dict[str, Any]:

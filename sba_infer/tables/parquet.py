@@ -71,13 +71,17 @@ def _longest_stored_once(source: Source, file: Any) -> int:
     return longest
 
 
+def with_short_floats(column: Any) -> Any:
+    """So that a float32 becomes 3.8 in Python, and not 3.79999995."""
+    is_float32 = require("pyarrow", "tables").types.is_float32(column.type)
+    return column.cast("string").cast("double") if is_float32 else column
+
+
 def _cells(column: Any) -> list[str]:
     arrow = require("pyarrow", "tables")
     if arrow.types.is_temporal(column.type):  # Python's times have no nanoseconds, nor every zone
         column = column.cast("string")
-    elif arrow.types.is_float32(column.type):  # 3.8, and not 3.79999995
-        column = column.cast("string").cast("double")
-    return list(map(_cell, column.to_pylist()))
+    return list(map(_cell, with_short_floats(column).to_pylist()))
 
 
 def _cell(value: object) -> str:

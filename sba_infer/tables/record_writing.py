@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 from sba_infer.errors import InputError, require
+from sba_infer.tables.limits import MAX_SHEET_ROWS
 from sba_infer.tables.messages import printable
 from sba_infer.tables.records import ABSENT, Records
 from sba_infer.tables.writing import write_table
 
 Writer = Callable[[BinaryIO, Records, Sequence[int]], None]  # the last: which rows
 
-_EXCEL_ROWS, _EXCEL_CHARS, _EXCEL_DIGITS = 1 << 20, 32_767, 15
+_EXCEL_CHARS, _EXCEL_DIGITS = 32_767, 15
 # What XML cannot hold, and what would be read as Excel's escape for it.
 _EXCEL_ESCAPED = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 
@@ -118,9 +119,9 @@ def _parquet(file: BinaryIO, records: Records, kept: Sequence[int]) -> None:
 def _excel(file: BinaryIO, records: Records, kept: Sequence[int]) -> None:
     rows = [list(map(_excel_value, row)) for row in _with_header(records, kept)]
     texts = (value for row in rows for value in row if isinstance(value, str))
-    if len(rows) > _EXCEL_ROWS or max(map(len, texts), default=0) > _EXCEL_CHARS:
+    if len(rows) > MAX_SHEET_ROWS or max(map(len, texts), default=0) > _EXCEL_CHARS:
         raise InputError(
-            f"{records.name} does not fit a sheet, which holds {_EXCEL_ROWS:,} rows, and "
+            f"{records.name} does not fit a sheet, which holds {MAX_SHEET_ROWS:,} rows, and "
             f"{_EXCEL_CHARS:,} characters in a cell. Write .csv instead."
         )
     book = require("openpyxl", "tables").Workbook(write_only=True)

@@ -14,6 +14,7 @@ from sba_infer.tables.header import name_key
 from sba_infer.tables.json_document import document_items
 from sba_infer.tables.json_scanner import parse_line
 from sba_infer.tables.messages import quoted
+from sba_infer.tables.parquet import with_short_floats
 from sba_infer.tables.readers import read_columns
 from sba_infer.tables.rows import column, trimmed
 from sba_infer.tables.source import DataPath, Source, TextFile, open_source, reporting_damage
@@ -96,8 +97,7 @@ def _choose(table: Table) -> list[int]:
 
 
 def _python_values(values: Any) -> list[Any]:
-    if require("pyarrow", "tables").types.is_float32(values.type):  # 3.8, and not 3.79999995
-        values = values.cast("string").cast("double")
+    values = with_short_floats(values)
     try:
         return list(values.to_pylist())
     except ValueError:  # Python's times have no nanoseconds, nor every zone

@@ -141,7 +141,7 @@ def test_a_save_that_fails_leaves_the_earlier_index_whole(index, saved, model, f
             else:
                 signal.signal(signal.SIGINT, signal.default_int_handler)
                 number = signal.SIGKILL if fault == "kill" else signal.SIGINT
-                storage._described = lambda _: signal.raise_signal(number)
+                storage.described = lambda _: signal.raise_signal(number)
             index.save(saved)
         except KeyboardInterrupt:
             os._exit(3)
