@@ -22,7 +22,7 @@ import openpyxl
 from sba_infer import tables
 from sba_infer.errors import InputError
 from sba_infer.tables.supervision import read_supervision
-from sba_train.pretrained import read_vectors
+from sba_train.starts.word_vectors import read_vectors
 
 MODULES = ("sba_infer.tables.", "sba_train.pretrained", "sba_train.fasttext")
 NAMES = ["text1", "text2", "label"]

@@ -27,8 +27,9 @@ def run(data: bytes) -> None:
     )
     buckets, most = choices.ConsumeIntInRange(1, 9), choices.ConsumeIntInRange(1, 300)
     decoder, drops = DECODER if choices.ConsumeBool() else None, choices.ConsumeBool()
+    rules = choices.ConsumeIntInRange(1, 2)
     tokenizer = _native.Tokenizer(
-        normalizer, decoder, tokens, stop_words, user_words, buckets, most, drops
+        normalizer, decoder, tokens, stop_words, user_words, buckets, most, drops, rules
     )
     texts = (text(choices), text(choices))
     ids, lengths, truncated = tokenizer.ids(texts, 1)
@@ -36,9 +37,12 @@ def run(data: bytes) -> None:
     assert lengths.sum() == len(ids)
     assert all(lengths <= most)
     assert all(lengths[truncated] == most)
+    assert all(0 <= share <= 1 for share in tokenizer.known_shares(texts))
     for each in texts:
         assert all(tokenizer.words(each))
-    assert all(0 < i <= buckets + len(tokens) for i in [*ids, *tokenizer.pieces(texts[0][:99])])
+    assert all(
+        0 < i <= buckets + len(tokens) for i in [*ids, *tokenizer.spell(texts[0][:99], True)]
+    )
 
 
 atheris.Setup(sys.argv, run)

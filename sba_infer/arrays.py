@@ -15,6 +15,7 @@ Tensors = dict[str, NDArray[Any]]
 _DTYPES = {
     "F32": "<f4",
     "F64": "<f8",
+    "I8": "i1",
     "I16": "<i2",
     "I32": "<i4",
     "U8": "u1",

@@ -16,7 +16,7 @@ from sba_infer.publish import set_aside
 from sba_infer.tokenizer import LARGEST_MAX_TOKENS, Tokenizer, Vocabulary
 
 FORMAT = "sba-bundle"
-VERSION = 1
+VERSION = 2
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
@@ -27,6 +27,10 @@ GRAPH = "model.onnx"
 GRAPHS = {"fp32": GRAPH, "fp16": "model.fp16.onnx"}
 ENGINES = "engines"  # a folder, which sba-build makes
 
+BASE = "base-1"
+READY_MADE = Path(__file__).parent / "models"  # has a bundle for each name
+SCALE = "embedding.scale"  # of each row, if the embedding is stored in int8
+
 _SIZES = ("vocabulary", "embedding", "hidden", "attention", "dimension")
 
 StrPath = str | os.PathLike[str]
@@ -36,6 +40,12 @@ def as_path(path: StrPath, name: str = "path") -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"`{name}` must be a str or a path, not {type(path).__name__}.")
     return Path(path).expanduser()
+
+
+def find_model(path: StrPath) -> Path:
+    """The path itself or, if nothing is there, the ready-made model of that name."""
+    given = as_path(path)
+    return READY_MADE / BASE if given == Path(BASE) and not os.path.lexists(given) else given
 
 
 def sha256(file: BufferedReader) -> str:
@@ -81,7 +91,9 @@ class Bundle:
     """A bundle's settings. Its other files are opened on demand, and checked when they are."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = as_path(path)
+        self.path = find_model(path)
+        self.ready_made = self.path.parent == READY_MADE
+        self.name = Path(self.path.name) if self.ready_made else self.path  # as a user gives it
         self.config = self._read_config()
         with self.blaming(CONFIG):
             config = self.config
@@ -89,6 +101,7 @@ class Bundle:
                 name: (int(entry["bytes"]), str(entry["sha256"]))
                 for name, entry in config["files"].items()
             }
+            self.compact = not self.files.keys() & GRAPHS.values()  # only for the native back end
             sizes = config["network"]
             if not all(type(sizes[name]) is int and sizes[name] > 0 for name in _SIZES):
                 raise ValueError("its network's sizes must be positive whole numbers")
@@ -116,7 +129,9 @@ class Bundle:
                     f"{self.path} does not exist: an export was killed as it replaced it. "
                     f"Export again, or rename {previous}, which is the earlier bundle."
                 )
-            raise FormatError(f"{self.path} does not exist. sba-export makes a bundle.")
+            raise FormatError(
+                f"{self.path} does not exist. sba-export makes a bundle, and {BASE} is ready-made."
+            )
         if not self.path.is_dir():
             raise FormatError(
                 f"{self.path} is a file, and a bundle is a folder. If it is a checkpoint, "
@@ -191,6 +206,8 @@ class Bundle:
         with self.open(name) as file:
             tensors = map_tensors(file)
             if name == WEIGHTS:
+                if SCALE in tensors:
+                    tensors["embedding"] = tensors["embedding"] * tensors.pop(SCALE)[:, None]
                 self._check_weights(tensors)
             return tensors
 
@@ -217,6 +234,7 @@ class Bundle:
     def vocabulary(self) -> Vocabulary:
         with self.open(VOCABULARY) as file:
             vocabulary = Vocabulary(**json.load(file))
+            vocabulary.check_rules()
             words = (*vocabulary.tokens, *vocabulary.stop_words, *vocabulary.user_words)
             if not set(map(type, words)) <= {str}:
                 raise ValueError("its words must be texts")

@@ -31,8 +31,9 @@ def load(
     device: int = 0,
     engine_dir: StrPath | None = None,
 ) -> "Model":
-    """Opens a bundle. A back end that is asked for by name runs or raises; none falls back.
+    """Opens a bundle or, by the name "base-1", the ready-made model.
 
+    A back end that is asked for by name runs or raises; none falls back.
     `threads=None` means every CPU that the process may use. `device` and `engine_dir` concern
     the GPU back ends alone.
     """
@@ -68,7 +69,8 @@ class Model:
         self.fingerprint = bundle.fingerprint
         self._bundle = bundle
         self._labels = bundle.labels
-        self._path = bundle.path.absolute()
+        # By its name, a ready-made model is also found where the package is installed elsewhere.
+        self._path = bundle.name if bundle.ready_made else bundle.path.absolute()
         self._options = (self.backend, self.precision, threads, device, engine_dir)
         self._threads = threads or usable_cpus()
         settings = backends.Settings(self.precision, self._threads, device, engine_dir)
@@ -182,7 +184,7 @@ class Model:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Model {self._bundle.path}, {self.backend} {self.precision}>"
+        return f"<Model {self._bundle.name}, {self.backend} {self.precision}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         arguments = (self._path, self._options, self.fingerprint)

@@ -1,14 +1,15 @@
 """The one tokenizer, which training and serving share. The work is done in native/."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 from sba_infer import _native
-from sba_infer.arrays import Ints, Tensors
+from sba_infer.arrays import Floats, Ints, Tensors
 from sba_infer.texts import check_text
 
 CONTINUES = "##"  # starts a token that continues a word
 LARGEST_MAX_TOKENS = 4096
+NEWEST_RULES = 2
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,19 @@ class Vocabulary:
     stop_words: tuple[str, ...] = ()
     user_words: tuple[str, ...] = ()
     drop_unknown: bool = False  # remove a word that is no token, as the paper does
+    rules: int = 1  # the version of the tokenizing rules that the model was trained with
 
     def __post_init__(self) -> None:
         for name in ("tokens", "stop_words", "user_words"):  # JSON gives lists
             object.__setattr__(self, name, tuple(getattr(self, name)))
+
+    def check_rules(self) -> None:
+        if type(self.rules) is not int or not 1 <= self.rules <= NEWEST_RULES:
+            raise ValueError(f"its tokenizing rules must be from 1 to {NEWEST_RULES}")
+
+    def record(self) -> dict[str, Any]:
+        """As it is stored. Rules 1 are left unsaid, which keeps those models' fingerprints."""
+        return {k: v for k, v in asdict(self).items() if (k, v) != ("rules", 1)}
 
     @property
     def first_id(self) -> int:
@@ -74,10 +84,15 @@ class Tokenizer:
             vocabulary.buckets,
             vocabulary.max_tokens,
             vocabulary.drop_unknown,
+            vocabulary.rules,
         )
 
     def ids(self, texts: tuple[str, ...], threads: int = 1) -> TokenIds:
         return TokenIds(*self.core.ids(texts, threads))
+
+    def known_shares(self, texts: tuple[str, ...]) -> Floats:
+        """For each text, the share of its letters and Chinese characters in known words."""
+        return self.core.known_shares(texts)
 
     def words(self, text: str) -> list[str]:
         """The normalised words, less stop words, before the vocabulary is asked."""
@@ -86,6 +101,10 @@ class Tokenizer:
     def tokens(self, text: str) -> list[str]:
         return self.core.tokens(text)
 
+    def spell(self, word: str) -> list[int]:
+        """The ids of one of `words`."""
+        return self.core.spell(word, True)
+
     def pieces(self, word: str) -> list[int]:
         """The ids that a normalised word would get if it were not in the vocabulary."""
-        return self.core.pieces(word)
+        return self.core.spell(word, False)

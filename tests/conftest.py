@@ -83,10 +83,11 @@ def texts():
 
 @pytest.fixture(scope="session")
 def checkpoint(tmp_path_factory, pairs, pkuseg_folder):
-    """Of the default size, trained on the bundled examples."""
+    """Of the default size, and with few tokens: trained from nothing on the bundled examples."""
     out = tmp_path_factory.mktemp("trained") / "model.pt"
     words = ["电动", "电动车在线", "C", "C++"]
-    return sba_train.train(pairs, out, epochs=2, segmenter=pkuseg_folder, user_dict=words).path
+    options = {"init": "none", "epochs": 2, "segmenter": pkuseg_folder, "user_dict": words}
+    return sba_train.train(pairs, out, **options).path
 
 
 @pytest.fixture(scope="session")

@@ -53,6 +53,15 @@ def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
     assert "torch" not in installed(folder, "pip", "list").stdout
 
 
+def test_the_ready_made_model_needs_nothing_more(folder):
+    (folder / "faq.csv").write_text("question,answer\nHow do I get a refund?,Write to us.\n")
+    installed(folder, "sba", "index", "base-1", "--data", "faq.csv", "--out", "faq.index")
+    found = installed(folder, "sba", "search", "base-1", "faq.index", "how do I get my money back")
+    assert "Write to us." in found.stdout
+    assert "Only the native back end" in installed(folder, "sba", "demo").stderr
+    assert not list((folder / "home").iterdir())
+
+
 def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):
     score = ("sba", "score", bundle, "a", "b", "--backend")
     for command in ((*score, "tensorrt"), (*score, "onnx-cuda"), ("sba-build", bundle)):
@@ -62,7 +71,7 @@ def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):
 
 def test_a_missing_extra_is_one_line(folder, checkpoint, bundle):
     assert "train" in installed(folder, "sba", "--help").stdout
-    for command in (("sba-export", checkpoint), ("sba", "demo")):
+    for command in (("sba-export", checkpoint), ("sba", "demo", "--out", "demo.sba")):
         (line,) = installed(folder, *command, status=1).stderr.splitlines()
         assert "torch is not installed" in line
         assert "[train]" in line

@@ -9,15 +9,17 @@ from typing import Any
 import click
 
 from sba_bench import plot, quality, speed, sweep
-from sba_bench.demo import demo_bundle, demo_path, train_demo
 from sba_bench.display import print_report, print_sweep
+from sba_export.api import export, with_graphs
 from sba_infer import load
 from sba_infer.backends import PRECISIONS
-from sba_infer.bundle import Bundle
+from sba_infer.bundle import BASE, Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
 from sba_infer.cli.display import print_json, print_table, printable
+from sba_infer.errors import UnavailableError
 from sba_infer.tables import ReadOptions, read_every_text
-from sba_train.examples import unseen_pairs
+from sba_train import train
+from sba_train.examples import faq, unseen_pairs
 
 log = logging.getLogger(__name__)
 
@@ -52,18 +54,18 @@ def bench(
 ) -> None:
     """Time text in to vector out, beside stock pkuseg and onnxruntime.
 
-    MODEL is by default ./model.sba, or else the demo's, which is trained if need be.
+    MODEL is by default ./model.sba, or else base-1.
     """
     sweeping = sweeping or figure is not None
     if peers and sweeping:
         raise click.UsageError("--peers is a run of its own. Give it without --sweep and --plot.")
     if figure:
         plot.check(figure)
-    if model or Path("model.sba").exists():
-        bundle = Bundle(model or "model.sba")
-    else:
-        log.info("No model was named and there is no ./model.sba, so this uses the demo's.")
-        bundle = demo_bundle()
+    if not model and not Path("model.sba").exists():
+        log.info(f"No model was named and there is no ./model.sba, so this measures {BASE}.")
+        model = Path(BASE)
+    named = Bundle(model or "model.sba")
+    bundle = _for_every_back_end(named)
     if data:
         most = sweep.MOST_TEXTS if sweeping else None
         texts = speed.sample_texts(read_every_text(data, reading), batch, most)
@@ -78,9 +80,9 @@ def bench(
         else speed.benchmark(bundle, texts, batch, threads, backend, peers=peers, **options)
     )
     if as_json:
-        print_json({"model": str(bundle.path), "data": source, **asdict(report)})
+        print_json({"model": str(named.name), "data": source, **asdict(report)})
     else:
-        click.echo(printable(f"Model: {bundle.path}. Texts: {source}."))
+        click.echo(printable(f"Model: {named.name}. Texts: {source}."))
         if isinstance(report, sweep.Sweep):
             print_sweep(report)
         else:
@@ -90,20 +92,32 @@ def bench(
 
 
 @click.command(cls=Command)
-@click.option("--out", type=PATH, help="The bundle to write. By default, one in the cache.")
-@click.option("--segmenter", default="auto", help="As in sba-train. chars needs no download.")
+@click.option("--out", type=PATH, help="First fine-tune on an example FAQ, and write this bundle.")
+@click.option("--segmenter", default="auto", help="With --out: as in sba-train.")
 def demo(out: Path | None, segmenter: str) -> None:
-    """Train on a small example FAQ, score unseen pairs, and time it."""
-    path = train_demo(out or demo_path(), segmenter)
+    """Score some pairs with the ready-made model, and time it."""
+    path = Path(BASE)
+    if out:
+        groups = [(phrasing.text, phrasing.intent) for phrasing in faq()]
+        path = export(train(groups, out.with_suffix(".pt"), segmenter=segmenter), out)
 
-    click.echo("\nPairs that training never saw, with their labels (model-labelled):\n")
+    click.echo("Pairs that training never saw, with their labels (model-labelled):\n")
     with load(path) as model:
         print_table(
             ("score", "match", "label", "text 1", "text 2"),
             [(model.score(a, b), model.match(a, b), y == 1, a, b) for a, b, y in unseen_pairs()],
         )
     click.echo()
-    bundle = Bundle(path)
+    bundle = _for_every_back_end(Bundle(path))
     texts = speed.example_texts(bundle, 256, count=2048)
     print_report(speed.benchmark(bundle, texts, 256, 1, "native", footprints=False), short=True)
     click.echo(f'\nTry your own: sba score {shlex.quote(str(path))} "怎么退款" "如何申请退款"')
+
+
+def _for_every_back_end(bundle: Bundle) -> Bundle:
+    """The stock stack needs the ONNX graph too. It lasts until the command ends."""
+    try:
+        return click.get_current_context().with_resource(with_graphs(bundle))
+    except UnavailableError as error:
+        log.info(f"Only the native back end can be timed, since {error}")
+        return bundle

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import torch
 
 from sba_export.graph import DTYPES, for_export
-from sba_export.writing import read_network
 from sba_infer.arrays import Floats
 from sba_infer.backends.cuda import Gpu
 from sba_infer.backends.gpu import BATCH
 from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import UnavailableError
+from sba_train.checkpoint import Checkpoint
 
 
 def device_for(gpu: Gpu) -> torch.device:
@@ -29,7 +29,9 @@ class TorchRunner:
     def __init__(self, bundle: Bundle, precision: str, gpu: Gpu) -> None:
         self._device = device_for(gpu)
         self.detail, self.batch = f"PyTorch {torch.__version__} on {gpu.name}", BATCH
-        self._network = for_export(read_network(bundle), DTYPES[precision]).to(self._device)
+        self._network = for_export(Checkpoint.of_bundle(bundle).network(), DTYPES[precision]).to(
+            self._device
+        )
         self._tensors: list[torch.Tensor] = []  # the inputs, and then the outputs
 
     @contextmanager

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from sba_export.parity import Skipped, every_backend
 from sba_infer import _native
 from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
-from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, require
+from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, how_to_install
 from sba_infer.tables import Pair
 from sba_train.examples import varied_texts
 from sba_train.normalization import has_chinese
@@ -74,8 +75,9 @@ def benchmark(
     warm_up = schedule.warm_up
     if peers:  # so many contenders would take too long otherwise
         schedule, footprints = timing.Plan(warm_up, schedule.rounds[:PEER_ROUNDS]), False
-    if footprints:
-        require("psutil", "train")
+    if footprints and not find_spec("psutil"):
+        log.info(f"Load time and memory need psutil. {how_to_install('train')}")
+        footprints = False
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore", category=TruncationWarning))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

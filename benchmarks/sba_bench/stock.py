@@ -20,6 +20,7 @@ Ids = list[list[int]]
 
 _CHINESE = re.compile("[\u3400-\u9fff]")
 _WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|\S")
+_RUN = re.compile(r"[\u3400-\u9fff]+|[^\W\u3400-\u9fff]+|\S")
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,35 @@ def stock_pkuseg(name: str, user_words: tuple[str, ...] = ()) -> Callable[[str],
 
 
 class StockTokenizer:
-    """pkuseg where a text has Chinese and a regular expression elsewhere, then a dictionary."""
+    """pkuseg where a text has Chinese and a regular expression elsewhere, then a dictionary.
+
+    A model without pkuseg has its Chinese cut by longest match, as the native tokenizer does.
+    """
 
     def __init__(self, bundle: Bundle, pkuseg_model: str | None) -> None:
         vocabulary = bundle.vocabulary()
         self._ids = {t: i for i, t in enumerate(vocabulary.tokens, vocabulary.first_id)}
         self._max_tokens = vocabulary.max_tokens
         self._cut_chinese: Callable[[str], list[str]] = _WORD.findall
+        self._longest = max((len(t) for t in vocabulary.tokens if _CHINESE.match(t)), default=1)
+        if vocabulary.rules > 1 and self._longest > 1:
+            self._cut_chinese = self._longest_matches
         if pkuseg_model:
             self._cut_chinese = stock_pkuseg(pkuseg_model, vocabulary.user_words)
+
+    def _longest_matches(self, text: str) -> list[str]:
+        words = []
+        for run in _RUN.findall(text):
+            if not _CHINESE.match(run):
+                words.append(run)
+                continue
+            while run:
+                size = min(self._longest, len(run))
+                while size > 1 and run[:size] not in self._ids:
+                    size -= 1
+                words.append(run[:size])
+                run = run[size:]
+        return words
 
     def __call__(self, texts: list[str]) -> Ids:
         known, rows = self._ids, []

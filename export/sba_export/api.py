@@ -2,20 +2,27 @@
 
 import logging
 import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sba_export import parity, samples
 from sba_infer import backends
 from sba_infer.backends import engines
 from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
-from sba_infer.bundle import ENGINES, GRAPHS, Bundle, StrPath, as_path
+from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, WEIGHTS, Bundle, StrPath, as_path, find_model
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import FormatError, InputError, SbaError, UnavailableError, require
 from sba_infer.publish import check_target, new_folder
 from sba_infer.tables import ReadOptions, read_every_text
 from sba_train import pkuseg
+
+if TYPE_CHECKING:
+    from sba_train.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +36,7 @@ def export(
 ) -> Path:
     """Writes a checkpoint's bundle, if it gives PyTorch's answers, and returns its path.
 
+    `checkpoint` may also be "base-1", whose full bundle has the graphs for the other back ends.
     `out` is by default the checkpoint's path with the suffix .sba. `threshold` replaces the one
     that training chose. `segmenter` is the folder of the pkuseg model, if that has moved.
     """
@@ -38,32 +46,65 @@ def export(
     for package in ("torch", "onnx"):
         require(package, "train")
     import_onnxruntime()
+    from sba_train.checkpoint import Checkpoint
+
+    weights = None
+    if (find_model(source) / CONFIG).is_file():
+        if not (stored := Bundle(source)).compact:
+            raise FormatError(f"{source} is a bundle already. Give the checkpoint of sba-train.")
+        # The same file of weights keeps the fingerprint, and so the indexes that go by it.
+        trained, weights = Checkpoint.of_bundle(stored), stored.read(WEIGHTS)
+    else:
+        trained = Checkpoint.load(source)
+    if threshold is not None:
+        trained = replace(trained, threshold=float(threshold))
+    path = source.with_suffix(".sba") if out is None else as_path(out, "out")
+    moved = None if segmenter is None else str(as_path(segmenter, "segmenter").absolute())
+    write_bundle(trained, source, path, moved, weights)
+    return path
+
+
+def write_bundle(
+    trained: "Checkpoint",
+    source: Path,
+    path: Path,
+    segmenter: str | None,
+    weights: bytes | None,
+    graphs: bool = True,
+) -> None:
+    """`weights` is the file to store them as, if not the usual one."""
     from sba_export import half
     from sba_export.reference import TorchBackend
     from sba_export.writing import is_bundle, write_config, write_files
-    from sba_train.checkpoint import Checkpoint
 
-    trained = Checkpoint.load(source)
-    path = source.with_suffix(".sba") if out is None else as_path(out, "out")
     check_target(path, "a bundle with nothing else in it", is_bundle)
     if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
         raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
     network = trained.network()
     half.check_range(network, source)
-    if threshold is not None:
-        trained = replace(trained, threshold=float(threshold))
-    moved = None if segmenter is None else str(as_path(segmenter, "segmenter").absolute())
-    compiled = pkuseg.compiled_again(trained.segmenter, moved) if trained.segmenter else None
+    compiled = pkuseg.compiled_again(trained.segmenter, segmenter) if trained.segmenter else None
 
     with new_folder(path) as draft:
-        config = write_files(draft, trained, compiled)
+        config = write_files(draft, trained, compiled, weights)
         write_config(draft, config)
         config["checked"] = _check_export(
             Bundle(draft), TorchBackend(network), TorchBackend(half.emulated(network))
         )
-        write_config(draft, config)
         _keep_engines(path / ENGINES, Bundle(draft))
-    return path
+        for name in () if graphs else GRAPHS.values():
+            (draft / name).unlink()
+            del config["files"][name]
+        write_config(draft, config)
+
+
+@contextmanager
+def with_graphs(bundle: Bundle) -> Iterator[Bundle]:
+    """The bundle or, if it is compact, its full form in a temporary folder."""
+    if not bundle.compact:
+        yield bundle
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Bundle(export(bundle.path, Path(folder, bundle.path.name)))
 
 
 def _check_export(
@@ -129,7 +170,7 @@ class ParityReport:
 
 
 def check_parity(
-    path: Path,
+    bundle: Bundle,
     data: Path | None,
     checkpoint: Path | None,
     reading: ReadOptions,
@@ -137,7 +178,6 @@ def check_parity(
     engine_dir: Path | None,
 ) -> ParityReport:
     """Compares the back ends with PyTorch if there is a checkpoint, and else with onnxruntime."""
-    bundle = Bundle(path)
     tokenizer = bundle.tokenizer()
     candidates = parity.every_backend()
     reference: backends.Backend
@@ -152,7 +192,7 @@ def check_parity(
             bundle.config["network"],
         ):
             raise InputError(
-                f"{path} was not exported from {checkpoint}: their tokens or sizes differ."
+                f"{bundle.name} was not exported from {checkpoint}: their tokens or sizes differ."
             )
         reference = TorchBackend(trained.network())
     else:

@@ -31,7 +31,10 @@ def export(
     segmenter: Path | None,
     as_json: bool,
 ) -> None:
-    """Turn a checkpoint into a bundle, checked against PyTorch."""
+    """Turn a checkpoint into a bundle, checked against PyTorch.
+
+    With base-1 for CHECKPOINT, write the ready-made model with the graphs for every back end.
+    """
     path = api.export(checkpoint, out, threshold=threshold, segmenter=segmenter)
     if as_json:
         print_json({"bundle": str(path)})
@@ -92,7 +95,8 @@ def parity(
     as_json: bool,
 ) -> None:
     """Check that every back end gives the reference's answers."""
-    report = api.check_parity(bundle, data, checkpoint, reading, device, engine_dir)
+    with api.with_graphs(Bundle(bundle)) as full:
+        report = api.check_parity(full, data, checkpoint, reading, device, engine_dir)
     if as_json:
         # JSON has no infinity, which is the error of a vector that is not finite.
         plain = asdict(

@@ -10,8 +10,8 @@ from sba_infer.backends import Backend
 from sba_infer.cpus import usable_cpus
 from sba_infer.texts import blocks
 from sba_infer.tokenizer import Tokenizer
+from sba_train.dataset.given import texts_of
 from sba_train.examples import faq, faq_pairs
-from sba_train.pairs import texts_of
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Protocol
 from sba_infer.arrays import Floats, Ints
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import instruction_set
-from sba_infer.errors import InputError
+from sba_infer.errors import InputError, UnavailableError
 
 # What starts each back end, imported only when asked for, and its precisions, fastest first.
 _STARTERS = {
@@ -53,6 +53,11 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
     name = "native" if backend == "auto" else backend
     if not isinstance(name, str) or name not in PRECISIONS:
         raise InputError(f"Unknown back end {backend!r}. Choose from {', '.join(PRECISIONS)}.")
+    if name != "native" and bundle.compact:
+        raise UnavailableError(
+            f"{bundle.name} has only what the native back end needs. For the others, run "
+            f"sba-export {bundle.name} --out full.sba, and use that."
+        )
     offered = PRECISIONS[name]
     if precision == "auto":
         if name == "native" and instruction_set() == "generic":

@@ -17,6 +17,7 @@ from sba_infer.cli.command import (
     reading_options,
 )
 from sba_infer.cli.display import print_figures, progress
+from sba_infer.coverage import checking_coverage
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import list_shards, texts_of
 from sba_infer.model import Model
@@ -92,5 +93,7 @@ def encode(
 ) -> None:
     """Write each text's vector, in the order of the rows."""
     texts = texts_of(list_shards(data_paths(data, more), out), reading)
+    if isinstance(runner, LocalRunner):
+        texts = checking_coverage(runner.model, texts)
     rows = encode_to_file(runner, progress(texts, "texts"), out)
     print_figures({"texts": rows, "dimension": runner.dimension, "out": str(out)}, as_json)

@@ -1,12 +1,14 @@
 """`sba classify`."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
 from sba_infer.cli.display import print_rows, progress
+from sba_infer.coverage import checking_coverage
 from sba_infer.model import Model
 from sba_infer.tables import ReadOptions, read_texts
 from sba_infer.texts import blocks
@@ -24,7 +26,10 @@ def classify(
     """Give each text's class, with a model trained with --task classify."""
     if bool(texts) == bool(data):
         raise click.UsageError("Give either texts, each in quotes, or --data FILE.")
-    given = progress(read_texts(data, reading), "texts", not sys.stdout.isatty()) if data else texts
+    given: Iterable[str] = texts
+    if data:
+        given = checking_coverage(model, read_texts(data, reading))
+        given = progress(given, "texts", not sys.stdout.isatty())
     rows = (
         {"label": label, "probability": probability, "text": text}
         for block in blocks(given)

@@ -9,6 +9,7 @@ from sba_infer.cli.command import PATH, Command, json_option, model_options, rea
 from sba_infer.cli.display import print_figures, print_json, print_table, printable, progress
 from sba_infer.cli.findings import shortened
 from sba_infer.cli.report import check_report, save_report
+from sba_infer.coverage import checking_coverage
 from sba_infer.errors import InputError
 from sba_infer.evaluation import ClassEvaluation, PairEvaluation, evaluate_classes, evaluate_pairs
 from sba_infer.model import Model
@@ -54,11 +55,11 @@ def evaluate(
     if model._labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
-        texts = progress(read_classes(data, reading), "texts")
+        texts = progress(checking_coverage(model, read_classes(data, reading)), "texts")
         found = evaluate_classes(model, texts, mistakes)
         _print_classes(found, as_json)
     else:
-        pairs = progress(read_labelled_pairs(data, reading), "pairs")
+        pairs = progress(checking_coverage(model, read_labelled_pairs(data, reading), 2), "pairs")
         found = evaluate_pairs(model, pairs, mistakes, min_precision)
         _print_pairs(found, as_json)
     if report:

@@ -20,6 +20,7 @@ from sba_infer.cli.display import (
     progress,
     row_format,
 )
+from sba_infer.coverage import checking_coverage
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
 from sba_infer.model import Model
@@ -53,6 +54,8 @@ def score(
     pairs: Iterable[Row] = [texts]
     if data:
         pairs = pairs_of(list_shards(data_paths(data, texts), out), reading)
+        if isinstance(runner, LocalRunner):
+            pairs = checking_coverage(runner.model, pairs, 2)
         pairs = progress(pairs, "pairs", shown=bool(out) or not sys.stdout.isatty())
 
     if out:

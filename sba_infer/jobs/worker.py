@@ -35,7 +35,7 @@ class Parcel:
         if backend == "tensorrt":
             for path in (engine_dir or bundle.path / ENGINES).glob("fp*-tensorrt*"):
                 files[f"{ENGINES}/{path.name}"] = path.read_bytes()
-        return cls(str(bundle.path), files, backend, precision, threads)
+        return cls(str(bundle.name), files, backend, precision, threads)
 
     def load(self) -> Model:
         # A model outlives its files, so they go now: Ray kills its actors without notice.

@@ -136,9 +136,9 @@ nb::list cut(const Segmenter& self, nb::str text, const UserDictionary& user_wor
 void make_tokenizer(Tokenizer* self, const Normalizer& normalizer, const Segmenter* segmenter,
                     const nb::tuple& tokens, const nb::tuple& stop_words,
                     const nb::tuple& user_words, int32_t buckets, size_t max_tokens,
-                    bool drop_unknown) {
+                    bool drop_unknown, int rules) {
   new (self) Tokenizer(normalizer, segmenter, texts_of(tokens), strings_of(stop_words),
-                       strings_of(user_words), buckets, max_tokens, drop_unknown);
+                       strings_of(user_words), buckets, max_tokens, drop_unknown, rules);
 }
 
 nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) {
@@ -148,6 +148,15 @@ nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) 
   const size_t tokens = found.ids.size();
   return nb::make_tuple(to_numpy(std::move(found.ids), {tokens}),
                         to_numpy(std::move(found.lengths), {views.size()}), found.truncated);
+}
+
+auto known_shares(const Tokenizer& self, const nb::tuple& texts) {
+  const std::vector<Text> views = texts_of(texts);
+  std::vector<float> shares;
+  without_gil([&] {
+    for (Text text : views) shares.push_back(self.known_share(text));
+  });
+  return to_numpy(std::move(shares), {views.size()});
 }
 
 void make_encoder(Encoder* self, const nb::dict& weights, const std::string& instruction_set,
@@ -236,12 +245,15 @@ NB_MODULE(_native, m) {
   nb::class_<Tokenizer>(m, "Tokenizer")
       .def("__init__", make_tokenizer, nb::arg("normalizer"), nb::arg("segmenter").none(),
            nb::arg("tokens"), nb::arg("stop_words"), nb::arg("user_words"), nb::arg("buckets"),
-           nb::arg("max_tokens"), nb::arg("drop_unknown"), nb::keep_alive<1, 2>(),
-           nb::keep_alive<1, 3>())
+           nb::arg("max_tokens"), nb::arg("drop_unknown"), nb::arg("rules"),
+           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
       .def("ids", token_ids)
+      .def("known_shares", known_shares)
       .def("words", [](const Tokenizer& t, nb::str s) { return to_list(t.words(text_of(s))); })
       .def("tokens", [](const Tokenizer& t, nb::str s) { return to_list(t.tokens(text_of(s))); })
-      .def("pieces", [](const Tokenizer& t, nb::str s) { return t.pieces(copy_of(text_of(s))); });
+      .def("spell", [](const Tokenizer& t, nb::str s, bool whole) {
+        return t.spell(copy_of(text_of(s)), whole);
+      });
 
   nb::class_<Encoder>(m, "Encoder")
       .def("__init__", make_encoder, nb::keep_alive<1, 2>())

@@ -7,6 +7,8 @@ namespace {
 
 constexpr Chars kContinues = U"##";
 constexpr size_t kTextsPerTask = 32;
+constexpr size_t kShortestTypo = 4;   // shorter words are as often abbreviations
+constexpr size_t kChineseWeight = 3;  // a Chinese character says about as much as three letters
 
 template <class OnWord>
 void segment(const Segmenter& segmenter, Chars chars, OnWord on_word) {
@@ -47,14 +49,16 @@ void cut_raw(const Segmenter& segmenter, const UserDictionary& user_words, Chars
 Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
                      std::span<const Text> tokens, const Strings& stop_words,
                      const Strings& user_words, int32_t buckets, size_t max_tokens,
-                     bool drop_unknown)
+                     bool drop_unknown, int rules)
     : normalizer_(normalizer),
       segmenter_(segmenter),
       user_words_(normalizer, normalize(normalizer, user_words)),
       buckets_(buckets),
       max_tokens_(max_tokens),
-      drop_unknown_(drop_unknown) {
-  check(buckets > 0 && buckets + tokens.size() < INT32_MAX && max_tokens > 0,
+      drop_unknown_(drop_unknown),
+      rules_(rules) {
+  check(buckets > 0 && buckets + tokens.size() < INT32_MAX && max_tokens > 0 &&
+            (rules == 1 || rules == 2),
         "the tokenizer's settings are out of range");
   for (Chars word : stop_words) stop_words_.set(normalize(normalizer, word), 1);
 
@@ -67,7 +71,34 @@ Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
       continuations_.set(Chars(token).substr(kContinues.size()), ++id);
     else
       starts_.set(token, ++id);
+    if (rules >= 2 && !token.empty() && normalizer.kind(token[0]) == Kind::han)
+      longest_chinese_ = std::max(longest_chinese_, token.size());
   }
+}
+
+// The size of the longest token that starts `chars` and is all Chinese, or else 1.
+size_t Tokenizer::longest_chinese_word(Chars chars) const {
+  const size_t room = std::min(chars.size(), longest_chinese_);
+  size_t size = 1;
+  while (size < room && normalizer_.kind(chars[size]) == Kind::han) ++size;
+  while (size > 1 && !starts_.find(chars.substr(0, size))) --size;
+  return size;
+}
+
+// The most used token that differs from an unknown word by two neighbouring letters' order.
+Tokenizer::Typo Tokenizer::transposition(Chars word, std::u32string& meant) const {
+  Typo best;
+  if (rules_ < 2 || word.size() < kShortestTypo || word.size() > starts_.longest() ||
+      normalizer_.kind(word[0]) != Kind::letter)
+    return best;
+  meant = word;
+  for (size_t at = 0; at + 1 < word.size(); ++at) {
+    std::swap(meant[at], meant[at + 1]);
+    if (const int32_t id = starts_.find(meant); id && (!best.id || id < best.id)) best = {id, at};
+    std::swap(meant[at], meant[at + 1]);
+  }
+  std::swap(meant[best.at], meant[best.at + 1]);
+  return best;
 }
 
 // Where the run of Chinese, the word, the number or the sign at `begin` ends.
@@ -81,7 +112,8 @@ size_t Tokenizer::word_end(Chars chars, size_t begin) const {
     while (is(Kind::letter, end)) ++end;
     return clitic_size(chars.substr(begin, end - begin)) == end - begin ? end : begin + 1;
   }
-  if (kind == Kind::sign || (kind == Kind::han && !segmenter_)) return end;
+  if (kind == Kind::sign) return end;
+  if (kind == Kind::han && !segmenter_) return begin + longest_chinese_word(chars.substr(begin));
   while (is(kind, end) || (kind == Kind::letter && is(kind, end + 1) && chars[end] == U'\'')) ++end;
   return end;
 }
@@ -108,9 +140,18 @@ void Tokenizer::each_word(Text text, OnWord on_word) const {
       }
     }
   };
-  thread_local std::u32string chunk;
+  const auto chinese = [&](char32_t c) { return normalizer_.kind(c) == Kind::han; };
+  thread_local std::u32string chunk, following;
   for (size_t at = 0; at < text.size && wanted;) {
     at = normalizer_.next_chunk(text, at, chunk);
+    // OCR and PDFs put spaces and line breaks inside Chinese words.
+    while (rules_ >= 2 && at < text.size && chunk.size() < Normalizer::kLongestChunk &&
+           !chunk.empty() && chinese(chunk.back())) {
+      const size_t after = normalizer_.next_chunk(text, at, following);
+      if (following.empty() || !chinese(following[0])) break;
+      chunk += following;
+      at = after;
+    }
     user_words_.split(chunk, emit, cut_by_rule);
   }
 }
@@ -125,6 +166,13 @@ void Tokenizer::each_token(Chars word, bool whole, OnToken on_token) const {
     return;
   }
   if (whole && drop_unknown_) return;
+  thread_local std::u32string meant;
+  if (const Typo typo = whole ? transposition(word, meant) : Typo(); typo.id) {
+    // The bucket that follows keeps it apart from the word, and from the word's other typos.
+    if (on_token(typo.id, meant, false))
+      on_token(1 + typo.at % buckets_, word.substr(typo.at, 2), true);
+    return;
+  }
   for (size_t at = 0, size; at < word.size(); at += size) {
     const Kind kind = normalizer_.kind(word[at]);
     const bool continues = at > 0 && kind != Kind::han;
@@ -192,9 +240,29 @@ Strings Tokenizer::tokens(Text text) const {
   return tokens;
 }
 
-std::vector<int32_t> Tokenizer::pieces(Chars word) const {
+float Tokenizer::known_share(Text text) const {
+  size_t known = 0, all = 0, words = 0;
+  std::u32string meant;
+  each_word(text, [&](Chars word) {
+    const Kind kind = normalizer_.kind(word[0]);
+    if (kind == Kind::letter) {
+      all += word.size();
+      if (starts_.find(word) || transposition(word, meant).id) known += word.size();
+    } else if (kind == Kind::han) {
+      all += kChineseWeight * word.size();
+      each_token(word, true, [&](int32_t id, Chars piece, bool) {
+        if (id > buckets_) known += kChineseWeight * piece.size();
+        return true;
+      });
+    }
+    return ++words < max_tokens_;
+  });
+  return all ? float(known) / all : 1;
+}
+
+std::vector<int32_t> Tokenizer::spell(Chars word, bool whole) const {
   std::vector<int32_t> ids;
-  each_token(word, false, [&](int32_t id, Chars, bool) {
+  each_token(word, whole, [&](int32_t id, Chars, bool) {
     ids.push_back(id);
     return true;
   });

@@ -27,10 +27,10 @@ struct TokenIds {
 class Tokenizer {
  public:
   // Id 0 is padding, the next `buckets` ids serve unknown characters, and `tokens` follow.
-  // Without a segmenter, each Chinese character is a word.
+  // `rules` is the version of the tokenizing rules that the model was trained with.
   Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter, std::span<const Text> tokens,
             const Strings& stop_words, const Strings& user_words, int32_t buckets,
-            size_t max_tokens, bool drop_unknown);
+            size_t max_tokens, bool drop_unknown, int rules);
 
   TokenIds ids(std::span<const Text> texts, int threads) const;
 
@@ -38,8 +38,12 @@ class Tokenizer {
   Strings words(Text text) const;
   Strings tokens(Text text) const;
 
-  // The ids that a word would get if it were not in the vocabulary.
-  std::vector<int32_t> pieces(Chars word) const;
+  // The share of a text's letters and Chinese characters that the vocabulary can read, as
+  // opposed to spell. 1 if it has none.
+  float known_share(Text text) const;
+
+  // A word's ids or, unless `whole`, those that it would get if it were not in the vocabulary.
+  std::vector<int32_t> spell(Chars word, bool whole) const;
 
  private:
   template <class OnWord>
@@ -47,6 +51,12 @@ class Tokenizer {
   template <class OnToken>
   void each_token(Chars word, bool whole, OnToken on_token) const;
   size_t word_end(Chars chars, size_t begin) const;
+  size_t longest_chinese_word(Chars chars) const;
+  struct Typo {
+    int32_t id = 0;  // of the word that was meant
+    size_t at = 0;   // the first of the two letters
+  };
+  Typo transposition(Chars word, std::u32string& meant) const;
 
   const Normalizer& normalizer_;
   const Segmenter* segmenter_;
@@ -55,6 +65,8 @@ class Tokenizer {
   int32_t buckets_;
   size_t max_tokens_;
   bool drop_unknown_;
+  int rules_;
+  size_t longest_chinese_ = 1;  // of the tokens
 };
 
 }  // namespace sba

@@ -1,12 +1,14 @@
 """De-duplication: each text is kept unless it repeats an earlier one that was kept."""
 
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from sba_infer import _native
 from sba_infer.arrays import Floats
+from sba_infer.coverage import checking_coverage, readable
 from sba_infer.errors import InputTypeError
 from sba_infer.model import Model
 from sba_infer.search import arguments
@@ -40,14 +42,15 @@ def deduplicate(model: Model, texts: Iterable[str], threshold: float | None = No
     """Keeps the first of each group of texts that mean the same.
 
     A dropped text names the earlier kept text that it scores highest with, at `threshold` or more.
-    Texts with no tokens are all kept. One that the model cuts short repeats only an equal text.
+    Texts with no tokens are all kept. One that the model cuts short repeats only an equal text,
+    and one whose words it does not know only a text with the same tokens.
     """
     arguments.check_model(model)
     if isinstance(texts, str):
         raise InputTypeError("`texts` must be a list of texts, not one str.")
     wanted = default_threshold(model) if threshold is None else threshold
     sieve = _Sieve(model, arguments.checked_score(wanted, "threshold"))
-    for block in blocks(texts):
+    for block in blocks(checking_coverage(model, chain.from_iterable(blocks(texts)))):
         for first in range(0, len(block), _STEP):
             sieve.take(block[first : first + _STEP])
     return sieve.result
@@ -59,6 +62,7 @@ class _Sieve:
         self._model = model
         self._threshold = threshold
         self._by_text: dict[str, int] = {}  # the positions of the kept texts that have tokens
+        self._by_tokens: dict[bytes, int] = {}  # and of those that the model cannot read
         self._vectors = model.encode([]).copy()  # of the kept texts that were read whole
         self._positions: list[int] = []  # of those vectors
 
@@ -67,7 +71,7 @@ class _Sieve:
         start = len(kept) + len(dropped)
         fresh = tuple(text for text in dict.fromkeys(texts) if text not in self._by_text)
         rows = {text: row for row, text in enumerate(fresh)}
-        vectors, has_tokens = self._encode(fresh)
+        vectors, has_tokens, unreadable = self._encode(fresh)
         comparable = np.count_nonzero(vectors, axis=1).tolist()
         earlier = list(nearest(vectors, self._vectors, _NONE_HIDDEN, 1, self._threshold))
         close = vectors @ vectors.T >= self._threshold - SLACK
@@ -78,6 +82,11 @@ class _Sieve:
                 dropped.append(Duplicate(position, self._by_text[text], 1.0))
                 continue
             row = rows[text]
+            if row in unreadable:
+                first = self._by_tokens.setdefault(unreadable[row], position)
+                if first != position:
+                    dropped.append(Duplicate(position, first, 1.0))
+                    continue
             rivals = [(self._positions[other], score) for other, score in earlier[row]]
             (others,) = (close[row] & (places >= 0)).nonzero()
             if comparable[row] and len(others):
@@ -96,10 +105,16 @@ class _Sieve:
         self._vectors = extended(self._vectors, vectors[places >= 0])
         self._positions += places[places >= 0].tolist()
 
-    def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[bool]]:
-        """The vectors, with zero for a text that is cut, and whether each text has tokens."""
+    def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[bool], dict[int, bytes]]:
+        """The vectors, whether each text has tokens, and the ids of each unreadable text.
+
+        A text that is cut or unreadable gets the zero vector, which matches nothing.
+        """
         tokenizer, backend = self._model._open()
         ids, lengths, truncated = self._model._ids(tokenizer, texts)
         vectors, _ = backend.encode(ids, lengths, False)
-        vectors[truncated] = 0
-        return vectors, (lengths > 0).tolist()
+        rows = set(np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist())
+        ends = lengths.cumsum()
+        unreadable = {r: ids[ends[r] - lengths[r] : ends[r]].tobytes() for r in rows - {*truncated}}
+        vectors[[*truncated, *unreadable]] = 0
+        return vectors, (lengths > 0).tolist(), unreadable

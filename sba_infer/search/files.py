@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sba_infer.coverage import checking_coverage
 from sba_infer.errors import InputError
 from sba_infer.model import Model
 from sba_infer.publish import check_target, new_file
@@ -56,7 +57,7 @@ def index_file(
         present = (position for position in carried if row[position] is not ABSENT)
         return {keys[p]: as_json_value(row[p]) for p in present} if carried else None
 
-    for block in blocks(progress(records.texts)):
+    for block in blocks(checking_coverage(model, progress(records.texts))):
         rows = slice(len(index), len(index) + len(block))
         index.add(block, ids and ids[rows], list(map(metadata, records.rows[rows])))
     index.save(out)

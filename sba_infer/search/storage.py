@@ -105,9 +105,9 @@ def _read_state(path: Path, manifest: dict[str, Any], model: Model) -> State:
         expected = {name: (file["bytes"], file["sha256"]) for name, file in files.items()}
         fingerprint, next_id = manifest["fingerprint"], manifest["next_id"]
     if fingerprint != model.fingerprint:
-        bundle, folder = (shlex.quote(str(each)) for each in (model._bundle.path, path))
+        bundle, folder = (shlex.quote(str(each)) for each in (model._bundle.name, path))
         raise FormatError(
-            f"{path} was made with another model than {model._bundle.path}: the fingerprint in its "
+            f"{path} was made with another model than {model._bundle.name}: the fingerprint in its "
             f"{MANIFEST} differs. Use that model, or rebuild it with this one: "
             f"sba index {bundle} --data FILE --out {folder}"
         )

@@ -1,19 +1,18 @@
 """What the benchmark runs and reports. No test here depends on how fast anything is."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from sba_bench import contenders, cudnn, demo, footprint, gpu, peak, quality, speed, stock, timing
+from sba_bench import cli, contenders, cudnn, footprint, gpu, peak, quality, speed, stock, timing
 from sba_infer import SbaError, _native
 from sba_infer.backends import ON_GPU, PRECISIONS, Settings
 from sba_infer.bundle import Bundle
 from sba_infer.tables import Pair
-from sba_train.examples import faq, unseen_pairs
+from sba_train.examples import everyday, faq, unseen_pairs
 
 
 def test_the_report_sets_each_back_end_beside_the_stock_stack(sba, own_bundle, texts):
@@ -32,11 +31,10 @@ def test_the_report_sets_each_back_end_beside_the_stock_stack(sba, own_bundle, t
         assert min(row["load_seconds"], row["resident_mb"]) > 0
 
 
-def test_bare_it_takes_the_demo_model_and_example_texts_and_says_so(sba, bundle, monkeypatch):
-    shutil.rmtree(demo.demo_path(), ignore_errors=True)
-    monkeypatch.setattr(demo, "train_demo", lambda out: shutil.copytree(bundle, out))
+def test_bare_it_takes_the_ready_made_model_and_example_texts_and_says_so(sba):
     result = sba("bench", "--backend", "native")
-    assert f"Model: {demo.demo_path()}. Texts: made from the package's examples." in result.stdout
+    assert "Model: base-1. Texts: made from the package's examples." in result.stdout
+    assert "\nstock fp32" in result.stdout
     assert "6,912 distinct texts" in result.stdout
 
 
@@ -161,10 +159,22 @@ def test_too_few_texts_are_refused_rather_than_repeated():
 
 
 def test_the_demo_scores_unseen_pairs_in_both_languages(sba):
-    shown = sba("demo", "--segmenter", "chars", "--out", "demo.sba").stdout
-    seen = {phrasing.text for phrasing in faq()}
+    shown = sba("demo").stdout
+    seen = {p.text for p in faq()} | {text for pair in everyday() for e in pair for text in e}
     for a, b, _ in unseen_pairs():
         assert not {a, b} & seen
         assert a in shown
     assert "vs stock" in shown
+    assert "sba score base-1" in shown
+
+
+def test_the_demo_can_fine_tune_and_write_a_bundle(sba, monkeypatch):
+    monkeypatch.setattr(cli, "faq", lambda: faq()[:42])
+    assert "sba score demo.sba" in sba("demo", "--segmenter", "chars", "--out", "demo.sba").stdout
     assert Bundle("demo.sba").checked["native"]
+
+
+def test_the_stock_stack_cuts_chinese_as_a_model_without_pkuseg_does():
+    base, texts = Bundle("base-1"), ["我想修改收货地址", "退款到现在都没到账"]
+    rows = stock.StockTokenizer(base, None)(texts)
+    assert rows == [base.tokenizer().ids((text,)).ids.tolist() for text in texts]

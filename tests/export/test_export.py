@@ -66,7 +66,7 @@ def test_a_graph_that_fails_the_check_is_not_published(checkpoint, own_bundle, m
         (lambda path, ours: path.write_bytes(ours.read_bytes()[:-99]), "damaged"),
         (lambda path, ours: torch.save(torch.nn.Linear(1, 1), path), "not a checkpoint"),
         (lambda path, ours: torch.save({"a": torch.ones(1)}, path), "not a checkpoint"),
-        (lambda path, ours: torch.save(torch.load(ours) | {"format_version": 2}, path), "newer"),
+        (lambda path, ours: torch.save(torch.load(ours) | {"format_version": 3}, path), "newer"),
         (lambda path, ours: torch.save(torch.load(ours) | {"weights": {}}, path), "damaged"),
         (lambda path, ours: made_up.untrained(scale=float("nan")).save(path), "not finite"),
     ],

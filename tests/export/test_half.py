@@ -12,7 +12,7 @@ from sba_export.reference import TorchBackend
 from sba_infer import SbaError, backends
 from sba_infer.bundle import GRAPHS, Bundle
 from sba_train.checkpoint import Checkpoint
-from sba_train.pairs import texts_of
+from sba_train.dataset.given import texts_of
 from tests import made_up
 
 

@@ -78,7 +78,7 @@ def flip(path):
         (flip, "is damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:-1]), "is damaged"),
         (lambda path: torch.save(torch.load(path) | {"modules": {}}, path), "is damaged"),
-        (lambda path: torch.save(torch.load(path) | {"format_version": 2}, path), "has format"),
+        (lambda path: torch.save(torch.load(path) | {"format_version": 3}, path), "has format"),
     ],
 )
 def test_a_bad_state_is_refused_by_name(child, unbroken, tmp_path, damage, message):

@@ -30,7 +30,7 @@ def test_a_damaged_file_is_refused_by_name(own_bundle, name, fault):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer"),
+        ({"format_version": 3}, "newer"),
         ({"format": "other"}, "not a bundle"),
         ({"threshold": "high"}, "config.json is damaged"),
         ({"threshold": float("nan")}, "config.json is damaged"),

@@ -1,5 +1,6 @@
 import unicodedata
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -129,3 +130,40 @@ def test_a_text_is_cut_at_max_tokens(unit, count, cut):
     assert found.lengths.tolist() == [0, min(count, 8)]
     assert found.truncated == [1] * cut
     assert short.tokens(unit * count) == BLANK.tokens(unit * count)[:8]
+
+
+WORDS = ("退款", "退款单", "订单", "单号", "card", "cart", "from", "form", "c++", "the")
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new"),
+    [
+        ("退款单号订单", "退 款 单 号 订 单", "退款单 号 订单"),
+        ("退 款\r\n单 a 订\u3000单", "退 款 单 a 订 单", "退款单 a 订单"),
+        ("退a款", "退 a 款", "退 a 款"),
+        ("crad", "c ##r ##a ##d", "card ##ra"),
+        ("form teh 2134", "form t ##e ##h 2 ##1 ##3 ##4", "form t ##e ##h 2 ##1 ##3 ##4"),
+    ],
+)
+def test_newer_rules_leave_older_models_alone(text, old, new):
+    for rules, expected in ((1, old), (2, new)):
+        assert tokenizer((*WORDS, "1234"), rules=rules).tokens(text) == expected.split()
+
+
+@given(st.lists(st.sampled_from(["", " ", "\n", " \u200b "]), min_size=9, max_size=9))
+def test_spaces_between_chinese_characters_change_nothing(model, gaps):
+    text = "电动车在线退款订单"
+    spaced = "".join(char + gap for char, gap in zip(text, gaps, strict=True))
+    assert ids(model, spaced) == ids(model, text)
+
+
+def test_a_words_typos_differ_from_it_and_from_each_other():
+    found = tokenizer(WORDS, rules=2).ids(("card", "acrd", "crad", "cadr"))
+    spellings = np.split(found.ids, found.lengths.cumsum()[:-1])
+    assert len({spelling[0] for spelling in spellings}) == 1
+    assert len(set(map(tuple, spellings))) == 4
+
+
+def test_the_known_share_counts_letters_and_chinese_alone():
+    texts = ("", "12 !?", "card", "card game", "crad", "订单 go", "犇")
+    assert tokenizer(WORDS, rules=2).known_shares(texts).tolist() == [1, 1, 1, 0.5, 1, 0.75, 0]

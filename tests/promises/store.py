@@ -17,7 +17,7 @@ import spacy_pkuseg
 
 import sba_export
 import sba_infer
-from sba_infer.tokenizer import Vocabulary
+from sba_infer.tokenizer import NEWEST_RULES, Vocabulary
 from sba_train import pkuseg
 from sba_train.normalization import normalization_tables
 from tests import made_up
@@ -29,6 +29,7 @@ TEXTS = [
     "The ＶＩＰ refund, café 15",
     "can’t cancel 🦜 C++",
     "refund " * 12,
+    "订 单 refnud",
     "z",
     "",
 ]
@@ -48,6 +49,7 @@ VOCABULARY = Vocabulary(
     max_tokens=12,
     stop_words=("the", "的"),
     user_words=("电动", "C++"),
+    rules=NEWEST_RULES,
 )
 
 

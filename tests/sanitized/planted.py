@@ -16,7 +16,7 @@ import ctypes, threading, numpy as np
 from sba_infer import _native
 tables = {"ranges": [0x10FFFF, 2, 0], "folds": [], "folded": [], "compositions": []}
 normalizer = _native.Normalizer({name: np.int32(table) for name, table in tables.items()})
-tokenizer = _native.Tokenizer(normalizer, None, (), (), (), 7, 4096, False)
+tokenizer = _native.Tokenizer(normalizer, None, (), (), (), 7, 4096, False, 2)
 text = "a" * 4000
 worker = threading.Thread(target=tokenizer.ids, args=((text,) * 100, 1))
 worker.start()

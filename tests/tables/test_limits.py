@@ -20,7 +20,7 @@ CHILD = f"""if True:
     for path in sys.argv[2:]:
         try:
             if sys.argv[1] == "vectors":
-                from sba_train.pretrained import read_vectors
+                from sba_train.starts.word_vectors import read_vectors
                 read_vectors(path, str.split)
             else:
                 for pair in read_pairs(path, labels="binary"):

@@ -10,9 +10,10 @@ from gensim.models.fasttext import save_facebook_model
 
 from sba_infer import SbaError
 from sba_train import recipe
+from sba_train.dataset.batches import Batch
 from sba_train.examples import faq_pairs
-from sba_train.objectives import Contrastive
-from sba_train.pretrained import read_vectors
+from sba_train.losses import Contrastive
+from sba_train.starts.word_vectors import read_vectors
 
 VECTORS = {"Order": [1, 2, 3], "order": [9, 9, 9], "退款": [-0.5, 0, 1e-3], "zebra": [3, 2, 1]}
 GLOVE = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in VECTORS.items()).encode()
@@ -81,7 +82,7 @@ def test_the_papers_recipe_removes_stop_words_and_rare_words(trained, english):
 def test_the_papers_loss():
     r = torch.tensor([0.6, 0.6, 0.2])
     u, v = torch.tensor([[1.0, 0]] * 3), torch.stack([r, (1 - r**2).sqrt()], dim=1)
-    loss = Contrastive("f1")(torch.cat([u, v]), None, torch.tensor([1.0, 0, 0]))
+    loss = Contrastive()(torch.cat([u, v]), Batch(None, None, np.float32([1, 0, 0]), None))
     assert float(loss) == pytest.approx((0.4**2 / 4 + 0.1**2 + 0) / 3)
 
 
@@ -107,7 +108,7 @@ def test_init_keeps_what_was_learned_and_adds_words(trained, english, tmp_path):
     assert (before.encode(texts) * after.encode(texts)).sum(axis=1).mean() > 0.95
 
 
-@pytest.mark.parametrize("option", [{"hidden": 9}, {"task": "classify"}, {"vectors": "any"}])
+@pytest.mark.parametrize("option", [{"hidden": 9}, {"vectors": "any"}])
 def test_init_refuses_what_the_earlier_model_fixes(trained, checkpoint, english, option):
     with pytest.raises(SbaError, match=next(iter(option))):
         trained([(p.text, p.intent) for p in english], init=checkpoint, **{"hidden": None} | option)

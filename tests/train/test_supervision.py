@@ -12,11 +12,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sba_infer import SbaError
 from sba_infer.tables import Pair, ReadOptions
 from sba_infer.tables.supervision import Supervision
-from sba_train.dataset import gather
+from sba_train.dataset.corpus import hold_out
+from sba_train.dataset.given import gather, is_match, texts_of
+from sba_train.dataset.pairs import training_pairs, validation_pairs
 from sba_train.examples import faq, faq_pairs
-from sba_train.pairing import labelled_pairs
-from sba_train.pairs import is_match, texts_of
-from sba_train.teacher import Teacher
+from sba_train.starts.teacher import Teacher
 
 
 def write(path, rows):
@@ -94,7 +94,8 @@ def test_the_threshold_separates_unseen_phrasings(trained, kind):
 def test_pairs_made_from_groups_are_right_and_hold_texts_out(english):
     intents = {p.text: p.intent for p in english}
     data = Supervision("groups", [Pair(*row, None) for row in intents.items()])
-    training, validation = labelled_pairs(data, None, 0, None)
+    kept, held = hold_out(data, None, 0)
+    training, validation = training_pairs(kept, 0, None), validation_pairs(held, kept, 0, None)
     assert all(is_match(p) == (intents[p.a] == intents[p.b]) for p in training + validation)
     assert not {pair.a for pair in validation} & set(texts_of(training))
 

@@ -15,8 +15,8 @@ from sba_infer.metrics import measure
 from sba_infer.tables import Pair
 from sba_train import loop, train
 from sba_train.checkpoint import Checkpoint
-from sba_train.pairs import is_match
-from sba_train.splits import split
+from sba_train.dataset.given import is_match
+from sba_train.dataset.splits import split
 
 QUICK = {"segmenter": "chars", "hidden": 8, "epochs": 1}
 FOUR = "text1,text2,label\nhello,hi,1\nrefund,invoice,0\ncancel it,stop it,1\nyes,no,0\n"
@@ -107,7 +107,11 @@ def test_training_stops_early_and_keeps_the_best_epoch(few, tmp_path, caplog):
     opposite = [Pair(a, b, 1 - label) for a, b, label in few]
     with caplog.at_level(logging.INFO, "sba_train"):
         trained = train(few, tmp_path / "model.pt", valid=opposite, **QUICK | {"epochs": 30})
-    aucs = [record.args[4] for record in caplog.records if record.msg.startswith("Epoch")]
+    aucs = [
+        float(record.args[3].split()[-1])
+        for record in caplog.records
+        if record.msg.startswith("Epoch")
+    ]
     assert len(aucs) < 30
     assert trained.metrics["auc"] == pytest.approx(max(aucs), abs=1e-3)
 

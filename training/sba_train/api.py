@@ -3,20 +3,15 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sba_infer.bundle import StrPath, as_path
 from sba_infer.errors import InputError, require
 from sba_infer.metrics import Metrics
 from sba_infer.publish import check_target, unwritable_folder
 from sba_infer.tables import ReadOptions
-from sba_infer.tokenizer import Vocabulary
-from sba_train.dataset import Data, gather
+from sba_infer.tokenizer import NEWEST_RULES, Vocabulary
+from sba_train.dataset.given import Data, Words, gather, usual_stop_words, word_list
 from sba_train.settings import Settings
-from sba_train.word_lists import Words, usual_stop_words, word_list
-
-if TYPE_CHECKING:
-    from sba_train.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -60,6 +55,7 @@ def train(
 
     `data` and `valid` are a path, several paths, or rows: (text, text, label), (text, text),
     (text, group) or (text,). `user_dict` and `stopwords` are a path or the words themselves.
+    `init` is a checkpoint, a bundle or "none", and by default the ready-made model.
     """
     path = as_path(out, "out")
     settings = Settings(
@@ -77,22 +73,23 @@ def train(
         freeze_vectors=bool(freeze_vectors),
         init=None if init is None else as_path(init, "init"),
     )
-    for package in ("torch", "gensim", "tensorboard"):
+    for package in ("torch", "tensorboard"):
         require(package, "train")
     reading = ReadOptions(columns, encoding, skip_bad_rows)
     given = gather(data, "data", reading, task, teacher is not None)
     held_out = None if valid is None else gather(valid, "valid", reading, task, teacher is not None)
 
-    from sba_train.checkpoint import FORMAT, Checkpoint
-    from sba_train.corpus import prepare
+    from sba_train.checkpoint import FORMAT
+    from sba_train.dataset.corpus import prepare
     from sba_train.recipe import checkpoint_of, fit
+    from sba_train.starts.trained import choose_start
 
     check_target(path, FORMAT.called, FORMAT.begins)
     if folder := unwritable_folder(run_folder(path)):
         raise InputError(f"{folder} must be a writable folder, for the curves and for --resume.")
-    earlier = Checkpoint.load(settings.init) if settings.init else None
-    blank = blank_vocabulary(settings, stopwords, user_dict, earlier)
-    corpus = prepare(given, held_out, blank, settings, earlier)
+    start = choose_start(settings)
+    blank = blank_vocabulary(settings, stopwords, user_dict, start and start.checkpoint.vocabulary)
+    corpus = prepare(given, held_out, blank, settings, start)
     checkpoint = checkpoint_of(fit(corpus, settings, run_folder(path), resume), corpus, settings)
     checkpoint.save(path)
     return Trained(path, None if corpus.classes else checkpoint.threshold, checkpoint.validation)
@@ -107,22 +104,13 @@ def blank_vocabulary(
     settings: Settings,
     stopwords: Words = None,
     user_dict: Words = None,
-    earlier: "Checkpoint | None" = None,
+    trained: Vocabulary | None = None,
 ) -> Vocabulary:
-    """The tokenizer's settings. An earlier model's tokens and word lists are kept and added to."""
+    """The tokenizer's settings. A trained model's tokens and word lists are kept and added to."""
     # The paper removes stop words and rare words. Att-BiLSTM's does not.
     removes = settings.recipe == "paper" and settings.task == "similarity"
-    base = Vocabulary(drop_unknown=removes)
-    if earlier:
-        base = earlier.vocabulary
-        if bool(earlier.classes) != (settings.task == "classify"):
-            task = "classify" if earlier.classes else "similarity"
-            raise InputError(f"{settings.init} was trained with --task {task}, so pass that too.")
-        if settings.hidden not in (None, earlier.sizes.hidden):
-            raise InputError(
-                f"{settings.init} has --hidden {earlier.sizes.hidden}, which is fixed."
-            )
-    elif removes and stopwords is None:
+    base = trained or Vocabulary(drop_unknown=removes, rules=NEWEST_RULES)
+    if removes and not trained and stopwords is None:
         stopwords = usual_stop_words()
     return replace(
         base,

@@ -1,8 +1,56 @@
-"""From validation scores to a threshold, and to probabilities."""
+"""Validation: a model's figures on held-out rows, and its threshold and probabilities."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from sba_infer.metrics import Numbers
+from sba_infer.arrays import Floats
+from sba_infer.metrics import Metrics, Numbers, classification_figures, measure
+from sba_train.dataset.batches import TokenizedRows
+from sba_train.dataset.given import MATCH
+
+
+@dataclass
+class Validation:
+    criterion: str = ""  # the figure that early stopping follows
+    figures: Metrics = field(default_factory=dict)
+    chance: float = 0.0  # what guessing would reach in it
+    threshold: float = 0.0
+    calibration: dict[str, float] = field(default_factory=lambda: {"slope": 0.0, "intercept": 0.0})
+
+    @property
+    def merit(self) -> float:
+        return self.figures[self.criterion] or 0.0
+
+    @property
+    def near_chance(self) -> bool:
+        return self.merit < self.chance + 0.15 * (1 - self.chance)
+
+
+def validate_pairs(vectors: Floats, rows: TokenizedRows, optimize: str) -> Validation:
+    scores = (vectors[rows.sides[:, 0]] * vectors[rows.sides[:, 1]]).sum(axis=1).clip(-1, 1)
+    truth = (rows.labels >= np.float32(MATCH)).astype(np.float64)
+    slope, intercept = platt_scaling(scores, truth)
+    if optimize == "probability" and slope:
+        threshold = float(np.clip(-intercept / slope, -1, 1))
+    else:
+        threshold = best_threshold(scores, truth, optimize)
+    matches = (scores >= np.float64(threshold)) & rows.texts.lengths[rows.sides].all(axis=1)
+    figures = {"pairs": len(truth), **measure(scores, matches, truth)}
+    if graded := (truth != rows.labels).any():
+        figures |= {k: v for k, v in measure(scores, matches, rows.labels).items() if v}
+    criterion, chance = ("spearman", 0.0) if graded else ("auc", 0.5)
+    calibration = {"slope": slope, "intercept": intercept}
+    return Validation(criterion, figures, chance, threshold, calibration)
+
+
+def validate_classes(vectors: Floats, rows: TokenizedRows) -> Validation:
+    predicted = vectors[rows.sides[:, 0]].argmax(axis=1)
+    found = classification_figures(
+        *(list(map(str, column)) for column in (predicted, rows.labels.astype(int)))
+    )
+    figures = {"accuracy": found["accuracy"], "macro_f1": found["macro_f1"]}
+    return Validation("macro_f1", {"texts": len(predicted), **figures}, 1 / vectors.shape[1])
 
 
 def best_threshold(scores: Numbers, labels: Numbers, objective: str) -> float:

@@ -1,22 +1,97 @@
 """The checkpoint file, which holds all that export needs. docs/formats.md describes it."""
 
+import io
 import math
 import re
+import stat
+import warnings
+import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.serialization import get_crc32_options, set_crc32_options
 
 from sba_infer.arrays import Tensors
-from sba_infer.errors import one_line
+from sba_infer.bundle import NORMALIZATION, WEIGHTS, Bundle, check_version
+from sba_infer.errors import FormatError, one_line
 from sba_infer.metrics import Metrics
+from sba_infer.publish import new_file
 from sba_infer.tokenizer import Vocabulary
-from sba_train.archives import Format
 from sba_train.network import Network, Sizes, with_weights
 
-FORMAT = Format("sba-checkpoint", 1, "a checkpoint of sba-train", "Copy it or train again.")
+_WAYS = ("forwards", "backwards")
+# The tensors that a bundle stores as PyTorch does, by the bundle's name.
+# A classifier has no attention layer.
+_RENAMED = {
+    "embedding": "embedding.weight",
+    **{name: name for name in ("attention.weight", "attention.bias", "dense.weight", "dense.bias")},
+}
+
+
+class Format(NamedTuple):
+    """A kind of PyTorch file of ours, which is written whole and checked when it is read."""
+
+    name: str
+    version: int
+    called: str  # in messages
+    remedy: str  # for a damaged file
+
+    def write(self, path: Path, content: dict[str, Any]) -> None:
+        # Through memory, since torch.save turns a full disk or Ctrl-C into a RuntimeError.
+        archive, chosen = io.BytesIO(), get_crc32_options()
+        set_crc32_options(True)
+        try:
+            torch.save({"format": self.name, "format_version": self.version, **content}, archive)
+        finally:
+            set_crc32_options(chosen)
+        with new_file(path) as file:
+            file.write(archive.getbuffer())
+
+    def read(self, path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            fault = f"is not a file, so not {self.called}" if path.exists() else "does not exist"
+            raise FormatError(f"{path} {fault}. sba-train makes one.")
+        with path.open("rb") as file:
+            try:
+                _check_parts(file)
+                file.seek(0)
+                with warnings.catch_warnings(action="ignore"):  # about other programs' pickles
+                    stored = torch.load(file, map_location="cpu", weights_only=True)
+            except Exception as error:  # of a dozen kinds, with advice to turn safety off
+                if self.begins(path):
+                    raise self.damaged(path, "it is cut short or altered") from error
+                raise FormatError(f"{path} is not {self.called}, or is damaged.") from error
+        if not isinstance(stored, dict) or stored.pop("format", None) != self.name:
+            raise FormatError(f"{path} is a PyTorch file, but not {self.called}.")
+        check_version(path, stored.pop("format_version", None), self.version)
+        return stored
+
+    def begins(self, path: Path) -> bool:
+        """Whether the file starts as ours do, be the rest whole or not."""
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            start = file.read(512)
+        return bool(re.match(rb"(?s)PK.*format.{0,16}" + re.escape(self.name.encode()), start))
+
+    def damaged(self, path: Path, cause: str) -> FormatError:
+        return FormatError(f"{path} is damaged: {cause}. {self.remedy}")
+
+
+def _check_parts(file: BinaryIO) -> None:
+    """The archive has a CRC-32 of each part, which torch.load does not look at."""
+    with zipfile.ZipFile(file) as archive:
+        # Nor would it read a part that is marked as a folder: the tensor would hold anything.
+        marked = (p.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY for p in archive.infolist())
+        if any(marked) or archive.testzip():
+            raise zipfile.BadZipFile
+
+
+FORMAT = Format("sba-checkpoint", 2, "a checkpoint of sba-train", "Copy it or train again.")
 
 
 @dataclass
@@ -38,7 +113,7 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         plain = {
             "sizes": asdict(self.sizes),
-            "vocabulary": asdict(self.vocabulary),
+            "vocabulary": self.vocabulary.record(),
             "normalization": {k: torch.tensor(v) for k, v in self.normalization.items()},
         }
         FORMAT.write(path, vars(self) | plain)
@@ -57,9 +132,49 @@ class Checkpoint:
             raise FORMAT.damaged(path, cause) from error
         return checkpoint
 
+    def bundle_weights(self) -> Tensors:
+        weights = {name: value.contiguous().numpy() for name, value in self.weights.items()}
+
+        def both(name: str) -> Any:
+            return np.stack([weights[f"bilstm.{way}.{name}_l0"] for way in _WAYS])
+
+        return {
+            **{ours: weights[theirs] for ours, theirs in _RENAMED.items() if theirs in weights},
+            "lstm.input": both("weight_ih"),
+            "lstm.recurrent": both("weight_hh"),
+            "lstm.bias": both("bias_ih") + both("bias_hh"),
+            "attention.context": weights["context.weight"][0],
+        }
+
+    @classmethod
+    def of_bundle(cls, bundle: Bundle) -> Self:
+        stored = {name: torch.tensor(value) for name, value in bundle.tensors(WEIGHTS).items()}
+        weights = {theirs: stored[ours] for ours, theirs in _RENAMED.items() if ours in stored}
+        weights["context.weight"] = stored["attention.context"][None]
+        for row, way in enumerate(_WAYS):
+            weights |= {
+                f"bilstm.{way}.weight_ih_l0": stored["lstm.input"][row],
+                f"bilstm.{way}.weight_hh_l0": stored["lstm.recurrent"][row],
+                f"bilstm.{way}.bias_ih_l0": stored["lstm.bias"][row],
+                f"bilstm.{way}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
+            }
+        return cls(
+            sizes=Sizes(**bundle.config["network"]),
+            weights=weights,
+            vocabulary=bundle.vocabulary(),
+            normalization=bundle.tensors(NORMALIZATION),
+            segmenter=bundle.segmenter,
+            threshold=bundle.threshold,
+            calibration={"slope": bundle.slope, "intercept": bundle.intercept},
+            validation={},
+            settings={},
+            classes=list(bundle.labels),
+        )
+
     def _check(self) -> None:
         """Another program may have edited it, and saved it whole."""
         self.network()
+        self.vocabulary.check_rules()
         if any(value.dtype != torch.float32 for value in self.weights.values()):
             raise ValueError("its weights are not all float32")
         if self.vocabulary.size != self.sizes.vocabulary:

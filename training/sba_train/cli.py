@@ -43,15 +43,20 @@ def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
 @click.option("--freeze-vectors", is_flag=True, help="Keep the word vectors as they start.")
 @click.option("--hidden", type=int, help="The size of each LSTM direction. By default 128.")
 @click.option("--max-tokens", type=int, help="Longer texts are cut. By default 128.")
-@click.option("--init", type=PATH, help="Go on from this checkpoint, with new data and words.")
+@click.option(
+    "--init",
+    type=PATH,
+    metavar="base-1|none|MODEL",
+    help="The model to fine-tune. By default base-1, unless an option rules that out.",
+)
 @_choice("optimize", "What the threshold maximises.")
 @reading_options
 @json_option
 def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options: Any) -> None:
-    """Train a model.
+    """Train a model, starting from the ready-made one.
 
     DATA holds labelled pairs (text, text, 1 or 0), graded pairs, matching pairs alone, or texts
-    with their group or class. With --teacher, plain texts will do.
+    with their answer, group or class. With --teacher, plain texts will do.
     """
     try:
         trained = api.train(data, **asdict(reading), **options)
@@ -65,7 +70,8 @@ def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options
     if as_json:
         print_json({"checkpoint": str(trained.path), **figures})
         return
-    click.echo("On the validation data:")
+    if trained.metrics:
+        click.echo("On the validation data:")
     print_table(None, figures.items())
     click.echo("\n" + printable(f"Wrote {trained.path}."))
     click.echo(

@@ -3,38 +3,60 @@
 import logging
 import math
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
 from torch import Tensor, nn
 from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import InputError, SbaError
-from sba_train.archives import Format
-from sba_train.batches import Batch, Batches, TokenizedRows
-from sba_train.curves import Curves
-from sba_train.devices import fast_products, training_device
-from sba_train.network import Network
-from sba_train.objectives import Objective, Verdict
-from sba_train.ragged import Ragged
+from sba_infer.publish import new_file
+from sba_train.calibration import Validation
+from sba_train.checkpoint import Format
+from sba_train.dataset.ragged import Integers, Ragged
+from sba_train.embedding import RowwiseAdam
+from sba_train.network import Network, fast_products, training_device
 
 log = logging.getLogger(__name__)
 
-WARM_UP = 0.1  # the share of the steps in which the rate rises
+WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 WEIGHT_DECAY = 0.01
-STEADINESS = 0.25  # the weight on how far the adversary moves a text's vector
+CONSISTENCY = 0.25  # the weight on how far the adversarial step moves a text's vector
 PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
-STATE = Format("sba-training-state", 1, "the state of a run", "Leave out --resume to start afresh.")
+CALL_COST = 256  # a call of the network takes as long as this many more tokens would
+BUCKET_STEP = 8  # buckets hold a multiple of this, since oneDNN compiles a kernel for each shape
+STATE = Format("sba-training-state", 2, "the state of a run", "Leave out --resume to start afresh.")
 
 
-class Pace(NamedTuple):
-    rate: float
-    word_rate: float  # each word vector is in few batches, so it takes larger steps
-    attack: float  # how far the adversary moves a text's word vectors, relative to their length
+class Hyperparameters(NamedTuple):
+    learning_rate: float
+    embedding_learning_rate: float
+    epsilon: float = 0.0  # of adversarial training, relative to the length of the word vectors
+
+
+class Halves(NamedTuple):
+    """A batch whose halves get a thread each, which uses two cores far better than PyTorch does.
+
+    Two gradients add up to the same bits in either order, but dropout would not be repeatable.
+    """
+
+    first: Any
+    second: Any
+
+
+class Epochs(Protocol):
+    def __len__(self) -> int: ...
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[Any]:
+        """Batches with `texts`. The loss is given those texts' vectors, and the batch."""
 
 
 @dataclass
@@ -55,9 +77,22 @@ def encode(network: Network, texts: Ragged) -> Floats:
     """The texts' vectors, in FP32 and without dropout."""
     device = next(network.eval().parameters()).device
     order = np.argsort(texts.lengths, kind="stable")
-    chunks = (texts.take(rows) for rows in np.split(order, range(512, len(order), 512)))
+    chunks = (texts.take(rows) for rows in np.split(order, range(256, len(order), 256)))
     vectors: Floats = torch.cat([network(*_inputs(c, device))[0] for c in chunks]).cpu().numpy()
     return vectors[np.argsort(order)]
+
+
+def length_buckets(lengths: Integers) -> list[Integers]:
+    """Splits a batch by length, wherever the padding that is saved outweighs one more call."""
+
+    def split(rows: Integers) -> list[Integers]:
+        cuts = np.arange(BUCKET_STEP, len(rows), BUCKET_STEP)
+        saved = cuts * (lengths[rows[-1]] - lengths[rows[cuts - 1]])
+        if saved.max(initial=0) <= CALL_COST:
+            return [rows]
+        return [bucket for part in np.split(rows, [cuts[saved.argmax()]]) for bucket in split(part)]
+
+    return split(np.argsort(lengths, kind="stable"))
 
 
 class Trainer:
@@ -66,36 +101,36 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        objective: Objective,
-        pace: Pace,
+        loss: nn.Module,
+        hyperparameters: Hyperparameters,
         folder: Path,
         identity: dict[str, Any],
     ) -> None:
         self.device = training_device()
         self.progress = Progress(time.strftime("%Y%m%d-%H%M%S"))
-        self._network, self._objective, self._attack = network, objective, pace.attack
-        self._modules = nn.ModuleList([network, objective]).to(self.device)
+        self._network, self._loss, self._hyperparameters = network, loss, hyperparameters
+        self._modules = nn.ModuleList([network, loss]).to(self.device)
         words = list(network.embedding.parameters())
         others = [p for p in self._modules.parameters() if not any(p is w for w in words)]
-        self._optimizer = torch.optim.AdamW(
-            [{"params": words, "peak": pace.word_rate}, {"params": others, "peak": pace.rate}],
-            weight_decay=WEIGHT_DECAY,
-            fused=True,
+        self._optimizers = (
+            torch.optim.AdamW(others, weight_decay=WEIGHT_DECAY, fused=True),
+            RowwiseAdam(words),
         )
+        self._threads = ThreadPoolExecutor(2)
         self._best: dict[str, Tensor] = {}
         self._state_path, self._identity = folder / "state.pt", identity
 
     def resume(self) -> bool:
         """Whether there was a run to go on with."""
         if not self._state_path.exists():
-            log.warning("%s does not exist, so training starts afresh.", self._state_path)
             return False
         state = STATE.read(self._state_path)
         try:
             changed = [k for k, v in self._identity.items() if state["identity"].get(k) != v]
             if not changed:
                 self._modules.load_state_dict(state["modules"])
-                self._optimizer.load_state_dict(state["optimizer"])
+                for optimizer, stored in zip(self._optimizers, state["optimizers"], strict=True):
+                    optimizer.load_state_dict(stored)
                 self._best, self.progress = state["best"], Progress(**state["progress"])
         except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
             raise STATE.damaged(self._state_path, "it does not fit this network") from error
@@ -107,8 +142,14 @@ class Trainer:
         log.info("Resuming after epoch %d.", self.progress.epoch)
         return True
 
-    def fit(self, batches: Batches, valid: TokenizedRows, epochs: int, seed: int) -> None:
-        """Leaves the network with the weights of its best epoch."""
+    def keep_unless_beaten(self, start: Validation) -> None:
+        """Makes the present weights the best so far, as epoch 0."""
+        self.progress.best_merit, self._best = start.merit, self._weights()
+
+    def fit(
+        self, batches: Epochs, validate: Callable[[], Validation] | None, epochs: int, seed: int
+    ) -> None:
+        """Leaves the network at its best epoch or, without validation, at its last."""
         progress, patience = self.progress, max(PATIENCE, epochs // 3)
         if progress.epoch and progress.planned != epochs:
             log.warning(
@@ -118,31 +159,28 @@ class Trainer:
             )
         progress.planned = progress.planned or epochs
         while progress.epoch < epochs and progress.epoch - progress.best_epoch < patience:
-            curves = Curves()
-            loss = self._train_epoch(batches, epochs, seed, curves)
-            verdict = self.validate(valid)
-            progress.history.append({"loss": loss, **verdict.figures})
-            for name, value in verdict.figures.items():
-                if isinstance(value, float):
-                    curves.add(f"validation/{name}", value, progress.epoch)
-            curves.save(self._state_path.parent / progress.curves, progress.epoch)
-            merit = verdict.figures[verdict.criterion] or 0.0
-            if merit >= progress.best_merit:  # a tie, common on few rows, goes to more training
-                progress.best_epoch, progress.best_merit = progress.epoch, merit
-                self._best = {k: v.clone() for k, v in self._network.state_dict().items()}
+            first_step = progress.epoch * len(batches)
+            losses = self._train_epoch(batches, epochs, seed)
+            result, loss = validate() if validate else None, float(np.mean(losses))
+            progress.history.append({"loss": loss, **(result.figures if result else {})})
+            self._save_curves(first_step, losses)
+            if not result:
+                progress.best_epoch = progress.epoch
+            elif result.merit >= progress.best_merit:  # a tie, common on few rows, trains on
+                progress.best_epoch, progress.best_merit = progress.epoch, result.merit
+                self._best = self._weights()
             self._save()
-            log.info(
-                "Epoch %d of %d: loss %.4f, validation %s %.4f",
-                *(progress.epoch, epochs, loss, verdict.criterion, merit),
-            )
+            shown = f", validation {result.criterion} {result.merit:.4f}" if result else ""
+            log.info("Epoch %d of %d: loss %.4f%s", progress.epoch, epochs, loss, shown)
         if progress.epoch < epochs:
             log.info("Stopped early: no gain since epoch %d.", progress.best_epoch)
-        self._network.load_state_dict(self._best)
+        if self._best:
+            self._network.load_state_dict(self._best)
 
-    def validate(self, rows: TokenizedRows) -> Verdict:
-        return self._objective.judge(encode(self._network, rows.texts), rows)
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self._network.state_dict().items()}
 
-    def _train_epoch(self, batches: Batches, epochs: int, seed: int, curves: Curves) -> float:
+    def _train_epoch(self, batches: Epochs, epochs: int, seed: int) -> list[float]:
         epoch = self.progress.epoch
         # Seeding each epoch by itself makes a resumed run the same as an unbroken one.
         rng = np.random.default_rng([seed, epoch])
@@ -154,41 +192,65 @@ class Trainer:
         losses = []
         for step, batch in enumerate(bar, epoch * len(batches)):
             losses.append(self._step(batch, (step + 0.5) / (epochs * len(batches))))
-            curves.add("training/loss", losses[-1], step)
             bar.set_postfix_str(f"loss {np.mean(losses[-50:]):.4f}", refresh=False)
-        return float(np.mean(losses))
+        return losses
 
-    def _step(self, batch: Batch, done: float) -> float:
-        """Learns from the batch, and from it again with its word vectors moved the worst way.
+    def _step(self, batch: Any, done: float) -> float:
+        if isinstance(batch, Halves):
+            loss = self._backward_in_threads(batch)
+        else:
+            loss = self._backward(batch)
+        for optimizer, peak in zip(self._optimizers, self._hyperparameters[:2], strict=True):
+            optimizer.param_groups[0]["lr"] = peak * _one_cycle(done)
+            optimizer.step()
+            optimizer.zero_grad()
+        return loss
 
-        That is adversarial training, after Miyato et al. 2017.
+    def _backward_in_threads(self, halves: Halves) -> float:
+        threads = torch.get_num_threads()
+
+        def backward(half: Any) -> float:
+            torch.set_num_threads(max(threads // 2, 1))
+            return self._backward(half)
+
+        try:
+            return sum(self._threads.map(backward, halves)) / 2
+        finally:
+            torch.set_num_threads(threads)
+
+    def _backward(self, batch: Any) -> float:
+        """Adds the batch's gradient and, with an epsilon, that with its word vectors perturbed.
+
+        That is adversarial training by the fast gradient method (FGM), after Miyato et al. 2017.
         """
-        ids, lengths = _inputs(batch.texts, self.device)
-        targets = [torch.as_tensor(a, device=self.device) for a in (batch.numbers, batch.labels)]
-        words = self._network.embedding(ids)
-        x = words.detach().requires_grad_()
+        buckets = length_buckets(batch.texts.lengths)
+        places = np.concatenate(buckets).argsort()
+        # The last bucket is filled up with its longest text.
+        buckets[-1] = np.pad(buckets[-1], (0, -len(buckets[-1]) % BUCKET_STEP), "edge")
+        inputs = [_inputs(batch.texts.take(rows), self.device) for rows in buckets]
+        words = self._network.embedding(torch.cat([ids.ravel() for ids, _ in inputs]))
+        parts = words.detach().split([ids.numel() for ids, _ in inputs])
+        xs = [
+            part.view(*ids.shape, -1).requires_grad_()
+            for part, (ids, _) in zip(parts, inputs, strict=True)
+        ]
 
-        def run(x: Tensor) -> tuple[Tensor, Tensor]:
+        def run(xs: list[Tensor]) -> tuple[Tensor, Tensor]:
             with fast_products(self.device):
-                vectors = self._network.from_words(x, lengths)[0]
-            return vectors, self._objective(vectors, *targets)
+                found = [self._network.from_words(x, inputs[i][1])[0] for i, x in enumerate(xs)]
+            vectors = torch.cat(found)[places]
+            return vectors, self._loss(vectors, batch)
 
-        vectors, loss = run(x)
+        vectors, loss = run(xs)
         if not loss.isfinite():
             raise SbaError("Training diverged: the loss is not finite. Try another --seed.")
         loss.backward()
-        assert x.grad is not None
-        if self._attack:
-            size, slope = (t.norm(dim=(1, 2), keepdim=True) for t in (x.detach(), x.grad))
-            moved, attacked = run(x + self._attack * size * x.grad / (slope + 1e-12))
+        if epsilon := self._hyperparameters.epsilon:
+            moved, adversarial = run([x + epsilon * _worst_direction(x) for x in xs])
             drift = (moved - vectors.detach()).square().sum(dim=1).mean()
-            (attacked + STEADINESS * drift).backward()
+            (adversarial + CONSISTENCY * drift).backward()
         if words.requires_grad:
-            words.backward(x.grad)
-        for group in self._optimizer.param_groups:
-            group["lr"] = group["peak"] * _one_cycle(done)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+            words.backward(torch.cat([_gradient(x).flatten(0, 1) for x in xs]))
         return float(loss.detach())
 
     def _save(self) -> None:
@@ -196,15 +258,47 @@ class Trainer:
             "identity": self._identity,
             "progress": asdict(self.progress),
             "modules": self._modules.state_dict(),
-            "optimizer": self._optimizer.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self._optimizers],
             "best": self._best,
         }
         STATE.write(self._state_path, state)
+
+    def _save_curves(self, first_step: int, losses: list[float]) -> None:
+        """For TensorBoard, in a file for each epoch.
+
+        Its own writer works in a thread, which dies with a traceback on a full disk. Whole files
+        also let a resumed run replace an epoch that it repeats, which that writer would draw twice.
+        """
+        epoch, now = self.progress.epoch, time.time()
+        points = [("training/loss", loss, step) for step, loss in enumerate(losses, first_step)]
+        for name, value in self.progress.history[-1].items():
+            if name != "loss" and isinstance(value, float):
+                points.append((f"validation/{name}", value, epoch))
+        folder = self._state_path.parent / self.progress.curves
+        with new_file(folder / f"events.out.tfevents.{epoch:05}") as file:
+            writer = RecordWriter(file)
+            writer.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
+            for tag, value, step in points:
+                event = Event(wall_time=now, step=step)
+                event.summary.value.add(tag=tag, simple_value=value)
+                writer.write(event.SerializeToString())
 
 
 def _inputs(texts: Ragged, device: torch.device) -> tuple[Tensor, Tensor]:
     ids, lengths = (torch.as_tensor(a, device=device) for a in (texts.padded(), texts.lengths))
     return ids, lengths
+
+
+def _gradient(x: Tensor) -> Tensor:
+    assert x.grad is not None
+    return x.grad
+
+
+def _worst_direction(x: Tensor) -> Tensor:
+    """Each text's gradient, scaled to the length of its word vectors."""
+    size, slope = (t.norm(dim=(1, 2), keepdim=True) for t in (x.detach(), _gradient(x)))
+    direction: Tensor = size * _gradient(x) / (slope + 1e-12)
+    return direction
 
 
 def _one_cycle(done: float) -> float:

@@ -3,7 +3,9 @@
 Att-BiLSTM (Zhou et al. 2016) classifies one text with the same parts.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -104,9 +106,20 @@ class BiLSTM(nn.Module):
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
         steps = torch.arange(x.shape[1], device=x.device)
-        mirror = torch.where(real, real.sum(dim=1, keepdim=True) - 1 - steps, steps)[..., None]
+        mirror = torch.where(real, real.sum(dim=1, keepdim=True) - 1 - steps, steps)
+        places = (mirror + x.shape[1] * torch.arange(len(x), device=x.device)[:, None]).ravel()
 
         def reverse(sequence: Tensor) -> Tensor:
-            return sequence.gather(1, mirror.expand_as(sequence))
+            return sequence.flatten(0, 1).index_select(0, places).view(sequence.shape)
 
         return torch.cat([self.forwards(x)[0], reverse(self.backwards(reverse(x))[0])], dim=2)
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fast_products(device: torch.device) -> AbstractContextManager[Any]:
+    """Runs matrix products in bfloat16 on CPUs that have it, which halves the time of a step."""
+    native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+    return torch.autocast("cpu", torch.bfloat16, enabled=native)

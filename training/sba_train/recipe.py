@@ -5,39 +5,65 @@ import json
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from random import Random
 
 import torch
 from torch import nn
 
-from sba_train import objectives, starts
-from sba_train.batches import Batches
+from sba_infer.tokenizer import Tokenizer
+from sba_train import losses
+from sba_train.calibration import Validation, validate_classes, validate_pairs
 from sba_train.checkpoint import Checkpoint
-from sba_train.corpus import Corpus
-from sba_train.loop import Pace, Trainer
+from sba_train.dataset.batches import Batches, TokenizedRows, WordSplitter
+from sba_train.dataset.corpus import Corpus, tokenized_rows
+from sba_train.embedding import ComposedEmbedding
+from sba_train.examples import everyday
+from sba_train.loop import Hyperparameters, Trainer, encode
 from sba_train.network import SBA, AttBiLSTM, Network, Sizes
 from sba_train.settings import Settings
-from sba_train.word_vectors import ComposedEmbedding
+from sba_train.starts import weights
 
 log = logging.getLogger(__name__)
 
 DROPOUT = {"similarity": 0.2, "classify": 0.25}
 BATCH_SIZES = (16, 128)  # few rows get small batches, and so enough steps
 EPOCHS = (3, 12)  # between these, 120 over the square root of an epoch's steps
-RATES = {"similarity": 3e-3, "classify": 6e-3}  # at the largest batch size
-WORD_RATES = {"learned": 9e-3, "from a file": 5e-4}  # large steps would erase what a file knows
-ATTACK = 0.05
-GOING_ON = 1 / 3  # of the rates, when the weights start from an earlier model
+LEARNING_RATES = {"similarity": 3e-3, "classify": 6e-3}  # at the largest batch size
+EMBEDDING_LEARNING_RATES = {
+    "learned": 9e-3,
+    "from a file": 5e-4,
+}  # small, to keep what it knows
+EPSILON = 0.05  # of adversarial training
 LEAST_FOR_SKIP_GRAM = 100_000  # tokens; from fewer, it does worse than random vectors
 TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
+
+# Fine-tuning
+PAIR_RATES = (5e-3, 9e-3)  # of the network and of the embedding, at the largest batch size
+GROUP_RATES = (6e-3, 2e-3)
+GROUP_BATCH_SIZE = 64
+GROUP_EPOCHS = 4
+GROUP_EPOCH_TEXTS = 4000  # an epoch repeats fewer texts until it has about so many
+MOST_REPEATS = 12
+GROUP_EPSILON = 0.15
+NOISE = 0.04
+TOKEN_DROPOUT = 0.15
+GENERAL_TEXTS = 4000
+GENERAL_BATCH_SIZE = 16
+REHEARSAL_WEIGHT = 2.0  # it halves at HALF_REHEARSAL rows, and goes on falling
+HALF_REHEARSAL = 2000
+LEAST_FOR_THRESHOLD = 200  # pairs made from groups; on fewer, the start's threshold is the better
+
+Architecture = Callable[[Sizes, float], Network]
 
 
 @dataclass
 class Fitted:
     network: Network
-    verdict: objectives.Verdict
+    validation: Validation
     history: list[dict[str, float | None]]  # each epoch's loss and validation figures
+    best_epoch: int  # 0 if training did not improve on the start
 
 
 def fit(
@@ -45,38 +71,37 @@ def fit(
     settings: Settings,
     folder: Path,
     resume: bool,
-    architecture: Callable[[Sizes, float], Network] | None = None,
+    architecture: Architecture | None = None,
 ) -> Fitted:
     """`folder` gets the curves and the state. `architecture` lets a baseline share the recipe."""
-    vocabulary, rows = corpus.vocabulary, corpus.training
-    paper = settings.recipe == "paper"
-    batch_size = _within(BATCH_SIZES, len(rows) / 64)
-    batches = Batches(rows, vocabulary, corpus.tokenizer, batch_size, split=not paper)
-    epochs = settings.epochs or _within(EPOCHS, 120 / math.sqrt(len(batches)))
-    sizes = _sizes(corpus, settings)
-    pace = _pace(corpus, settings, batch_size)
     architecture = architecture or (AttBiLSTM if corpus.classes else SBA)
-
+    again = folder / "everything"
+    if not resume:
+        (again / "state.pt").unlink(missing_ok=True)
+    elif not (folder / "state.pt").exists():
+        log.warning("%s does not exist, so training starts afresh.", folder / "state.pt")
     with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(settings.seed)
-        network = architecture(sizes, DROPOUT[settings.task])
-        composed = not (paper or settings.freeze_vectors)
-        network.embedding = embedding = ComposedEmbedding(vocabulary, sizes.embedding, composed)
-        embedding.requires_grad_(not settings.freeze_vectors)
-        objective = _objective(corpus, settings, sizes)
-        trainer = Trainer(network, objective, pace, folder, _identity(corpus, settings))
-        unit = "texts" if corpus.classes else "pairs"
-        log.info(
-            f"Training on {len(rows):,} {unit} and validating on {len(corpus.validation):,}, with "
-            f"{len(vocabulary.tokens):,} tokens, on {trainer.device}."
-        )
-        if not (resume and trainer.resume()):
-            _start(network, embedding, corpus, settings)
-        trainer.fit(batches, corpus.validation, epochs, settings.seed)
+        fitted = _fit(corpus, settings, folder, resume, architecture)
+        if corpus.everything and fitted.best_epoch:
+            log.info("Training again, on the held-out texts too.")
+            whole = replace(corpus, training=corpus.everything, validation=None)
+            fitted.network = _fit(whole, settings, again, resume, architecture).network
 
-    network.embedding = nn.Embedding.from_pretrained(embedding.table())
-    verdict = trainer.validate(corpus.validation)
-    return Fitted(network.cpu(), verdict, trainer.progress.history)
+    result = fitted.validation
+    if not corpus.validation:
+        log.info("No group has a text to spare, so nothing was validated.")
+    elif not fitted.best_epoch:
+        log.warning("Training did not improve on the start in validation, so the start is kept.")
+    if corpus.validation and result.near_chance:
+        log.warning(
+            f"The validation {result.criterion} is {result.merit:.3f}, and chance is "
+            f"{result.chance:.3f}. Check that the labels and the columns are the right ones."
+        )
+    few = len(corpus.validation or ()) < LEAST_FOR_THRESHOLD
+    if corpus.start and corpus.grouped and few and not corpus.classes:
+        log.info("With so few phrasings, the threshold and the calibration stay the start's.")
+        result.threshold, result.calibration = corpus.start.threshold, corpus.start.calibration
+    return fitted
 
 
 def checkpoint_of(fitted: Fitted, corpus: Corpus, settings: Settings) -> Checkpoint:
@@ -86,18 +111,58 @@ def checkpoint_of(fitted: Fitted, corpus: Corpus, settings: Settings) -> Checkpo
         vocabulary=corpus.vocabulary,
         normalization=corpus.normalization,
         segmenter=corpus.segmenter,
-        threshold=fitted.verdict.threshold,
-        calibration=fitted.verdict.calibration,
-        validation=fitted.verdict.figures,
+        threshold=fitted.validation.threshold,
+        calibration=fitted.validation.calibration,
+        validation=fitted.validation.figures,
         settings=settings.record(),
         classes=corpus.classes,
     )
 
 
+def _fit(
+    corpus: Corpus, settings: Settings, folder: Path, resume: bool, architecture: Architecture
+) -> Fitted:
+    torch.manual_seed(settings.seed)
+    network = architecture(_sizes(corpus, settings), DROPOUT[settings.task])
+    composed = not (settings.recipe == "paper" or settings.freeze_vectors or corpus.start)
+    embedding = ComposedEmbedding(corpus.vocabulary, network.sizes.embedding, composed)
+    network.embedding = embedding.requires_grad_(not settings.freeze_vectors)
+    _initialize(network, embedding, corpus, settings)
+
+    def validate() -> Validation:
+        assert corpus.validation
+        vectors = encode(network, corpus.validation.texts)
+        if corpus.classes:
+            return validate_classes(vectors, corpus.validation)
+        return validate_pairs(vectors, corpus.validation, settings.optimize)
+
+    batches, epochs, hyperparameters = _schedule(corpus, settings)
+    loss = _loss(network, corpus, settings, batches.general)
+    trainer = Trainer(network, loss, hyperparameters, folder, _identity(corpus, settings))
+    unit = "texts" if corpus.grouped else "pairs"
+    held_out = f" and validating on {len(corpus.validation):,}" if corpus.validation else ""
+    held_out += " pairs" * bool(held_out and corpus.grouped and not corpus.classes)
+    log.info(
+        f"Training on {len(corpus.training):,} {unit}{held_out}, with "
+        f"{len(corpus.vocabulary.tokens):,} tokens, on {trainer.device}."
+    )
+    same_task = corpus.start and corpus.start.classes == corpus.classes
+    if not (resume and trainer.resume()) and same_task and corpus.validation:
+        start = validate()
+        log.info("The start: validation %s %.4f", start.criterion, start.merit)
+        trainer.keep_unless_beaten(start)
+    epochs = settings.epochs or epochs
+    trainer.fit(batches, validate if corpus.validation else None, epochs, settings.seed)
+
+    network.embedding = nn.Embedding.from_pretrained(embedding.table())
+    result = validate() if corpus.validation else Validation()
+    return Fitted(network.cpu(), result, trainer.progress.history, trainer.progress.best_epoch)
+
+
 def _sizes(corpus: Corpus, settings: Settings) -> Sizes:
     chosen = {"hidden": settings.hidden or Sizes.hidden}
-    if corpus.earlier:
-        chosen = asdict(corpus.earlier[0].sizes)
+    if corpus.start:
+        chosen = asdict(corpus.start.sizes)
     elif corpus.vectors:
         chosen["embedding"] = len(next(iter(corpus.vectors.values())))
     if corpus.classes:
@@ -105,54 +170,94 @@ def _sizes(corpus: Corpus, settings: Settings) -> Sizes:
     return Sizes(**chosen | {"vocabulary": corpus.vocabulary.size})
 
 
-def _pace(corpus: Corpus, settings: Settings, batch_size: int) -> Pace:
-    scale = math.sqrt(batch_size / BATCH_SIZES[1]) * (GOING_ON if corpus.earlier else 1)
-    rate = scale * RATES[settings.task]
+def _schedule(corpus: Corpus, settings: Settings) -> tuple[Batches, int, Hyperparameters]:
+    """The batches, the default number of epochs, and the learning rates."""
+    rows = corpus.training
+    batches = Batches(rows, corpus.tokenizer, _within(BATCH_SIZES, len(rows) / 64))
+    epochs = _within(EPOCHS, 120 / math.sqrt(len(batches)))
+    scale = math.sqrt(batches.size / BATCH_SIZES[1])
+    rate = scale * LEARNING_RATES[settings.task]
     if settings.recipe == "paper":
-        return Pace(rate, rate, attack=0.0)
-    return Pace(rate, scale * WORD_RATES["from a file" if corpus.vectors else "learned"], ATTACK)
+        rate /= 3 if corpus.start else 1
+        return batches, epochs, Hyperparameters(rate, rate)
+    if not corpus.start:
+        batches.splitter = WordSplitter(corpus.vocabulary, corpus.tokenizer, rows.texts)
+        word_rate = EMBEDDING_LEARNING_RATES["from a file" if corpus.vectors else "learned"]
+        return batches, epochs, Hyperparameters(rate, scale * word_rate, EPSILON)
+
+    batches.noise = NOISE
+    if not corpus.classes:
+        batches.general, batches.general_size = _general_texts(corpus.tokenizer), GENERAL_BATCH_SIZE
+    if not corpus.grouped:
+        return (
+            batches,
+            epochs,
+            Hyperparameters(scale * PAIR_RATES[0], scale * PAIR_RATES[1], EPSILON),
+        )
+    batches.size, batches.token_dropout = GROUP_BATCH_SIZE, TOKEN_DROPOUT
+    batches.repeats = _within((1, MOST_REPEATS), GROUP_EPOCH_TEXTS // len(rows))
+    return batches, GROUP_EPOCHS, Hyperparameters(*GROUP_RATES, GROUP_EPSILON)
 
 
-def _objective(corpus: Corpus, settings: Settings, sizes: Sizes) -> objectives.Objective:
-    objective: objectives.Objective
+def _general_texts(tokenizer: Tokenizer) -> TokenizedRows:
+    texts = [text for pair in everyday() for example in pair for text in example[2:]]
+    chosen = Random(0).sample(texts, GENERAL_TEXTS)
+    return tokenized_rows([((text,), 0.0) for text in dict.fromkeys(chosen)], tokenizer)
+
+
+def _loss(
+    network: Network, corpus: Corpus, settings: Settings, general: TokenizedRows | None
+) -> nn.Module:
+    rows = corpus.training
+    loss: nn.Module
     if corpus.classes:
-        return objectives.Classification()
+        return losses.Classification()
     if settings.recipe == "paper":
-        objective = objectives.Contrastive(settings.optimize)
+        loss = losses.Contrastive()
+    elif corpus.grouped:
+        loss = losses.CentreSoftmax(rows, encode(network, rows.texts))
     else:
-        objective = objectives.LogisticAndRanking(corpus.training, settings.optimize)
-    if not corpus.teacher:
-        return objective
-    targets = starts.reduced(corpus.teacher.encode(corpus.training.strings), sizes.dimension)
-    return objectives.Distilled(objective, targets, TEACHER_WEIGHT[corpus.labelled])
+        loss = losses.LogisticAndRanking(rows, corpus.start.threshold if corpus.start else 0.5)
+    if corpus.teacher:
+        targets = weights.pca(corpus.teacher.encode(rows.strings), network.sizes.dimension)
+        if corpus.start:
+            targets = targets @ weights.procrustes(targets, encode(network, rows.texts))
+        loss = losses.Distilled(loss, targets, TEACHER_WEIGHT[corpus.labelled])
+    if general:
+        weight = REHEARSAL_WEIGHT * HALF_REHEARSAL / (HALF_REHEARSAL + len(rows))
+        loss = losses.Rehearsed(loss, encode(network, general.texts), weight)
+    return loss
 
 
 @torch.no_grad()
-def _start(
+def _initialize(
     network: Network, embedding: ComposedEmbedding, corpus: Corpus, settings: Settings
 ) -> None:
     vocabulary, texts = corpus.vocabulary, corpus.training.texts
     size, paper = embedding.own.shape[1], settings.recipe == "paper"
-    if corpus.earlier:
-        embedding.start_from(*starts.from_checkpoint(*corpus.earlier, vocabulary), alone=True)
-        for name, weights in corpus.earlier[0].weights.items():
-            if not name.startswith("embedding."):
-                network.get_parameter(name)[: len(weights)] = weights  # new classes come last
+    if start := corpus.start:
+        tokenizer = Tokenizer(start.vocabulary, start.normalization, None)
+        embedding.initialize(*weights.from_checkpoint(start, tokenizer, vocabulary), alone=True)
+        new_head = corpus.classes and not start.classes
+        for name, value in start.weights.items():
+            if name.startswith("bilstm.") or not (new_head or name.startswith("embedding.")):
+                network.get_parameter(name)[: len(value)] = value  # new classes come last
         return
 
     if not paper:
-        starts.pass_words_through(network)
+        weights.pass_words_through(network)
     if corpus.vectors is not None:
-        ids, vectors = starts.from_file(corpus.vectors, vocabulary)
+        ids, vectors = weights.from_file(corpus.vectors, vocabulary)
         log.info(f"{len(ids):,} of the tokens start from {settings.vectors}.")
         as_given = paper or settings.freeze_vectors
-        embedding.start_from(ids, vectors if as_given else starts.scaled(vectors), alone=True)
+        embedding.initialize(ids, vectors if as_given else weights.scaled(vectors), alone=True)
     elif corpus.teacher:
-        ids, vectors = starts.from_teacher(corpus.teacher, vocabulary, size)
-        embedding.start_from(ids, starts.evened(vectors), alone=True)
+        ids, vectors = weights.from_teacher(corpus.teacher, vocabulary, size)
+        embedding.initialize(ids, weights.damp_top_components(vectors), alone=True)
     elif paper or settings.freeze_vectors or len(texts.values) >= LEAST_FOR_SKIP_GRAM:
-        ids, vectors = starts.skip_gram(texts, size, settings.seed)
-        embedding.start_from(ids, vectors if paper else starts.evened(vectors), alone=False)
+        ids, vectors = weights.skip_gram(texts, size, settings.seed)
+        vectors = vectors if paper else weights.damp_top_components(vectors)
+        embedding.initialize(ids, vectors, alone=False)
 
 
 def _identity(corpus: Corpus, settings: Settings) -> dict[str, object]:
@@ -161,11 +266,11 @@ def _identity(corpus: Corpus, settings: Settings) -> dict[str, object]:
     def digest(content: object) -> str:
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
-    parts = (corpus.training, corpus.validation)
+    parts = filter(None, (corpus.training, corpus.validation))
     return {
         **{k: v for k, v in settings.record().items() if k not in ("epochs", "optimize")},
         "data": digest([(p.strings, p.sides.tolist(), p.labels.tolist()) for p in parts]),
-        "vocabulary": digest(asdict(corpus.vocabulary)),
+        "vocabulary": digest(vars(corpus.vocabulary)),
         "segmenter": corpus.segmenter and corpus.segmenter["sha256"],
     }
 

@@ -13,6 +13,7 @@ CHOICES = {
     "recipe": ("best", "paper"),
     "optimize": ("f1", "accuracy"),
 }
+NO_START = "none"  # as --init
 _RANGES = {
     "seed": (0, 2**32 - 1),
     "epochs": (1, 10_000),
@@ -24,7 +25,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a number to the recipe, or to the model of `init`."""
+    """None leaves a number to the recipe, or to the model that training starts from."""
 
     task: str = "similarity"
     recipe: str = "best"
@@ -53,8 +54,13 @@ class Settings:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
-        if self.init and self.vectors:
+        if self.init and self.vectors and not self.from_nothing:
             raise InputError("--init brings its own word vectors, so leave out --vectors.")
+
+    @property
+    def from_nothing(self) -> bool:
+        """A checkpoint that has the word for its name comes first."""
+        return self.init == Path(NO_START) and not Path(NO_START).is_file()
 
     def record(self) -> dict[str, Any]:
         return {k: str(v) if isinstance(v, Path) else v for k, v in asdict(self).items()}

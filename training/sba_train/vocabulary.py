@@ -1,54 +1,102 @@
-"""Choosing the tokens, from the training texts."""
+"""Choosing the tokens, from the training texts' words."""
 
 import string
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
+from sba_train.dataset.ragged import Ragged
 from sba_train.normalization import has_chinese
 
 MIN_COUNT = 3
 EARNS_ITS_ROW = 30  # a Chinese word that is seen less often does better as its characters
 MOST_GROWTH = 0.06  # in the number of tokens, from spelling such words out
+LEAST_SAVED = 30  # tokens, for a word to join a trained model, which can already spell it
 LONGEST_WORD = 32
 MOST_PIECES = 2000
 WORDS_PER_PIECE = 5  # a piece must help to spell this many different words
 MOST_UNSEEN_WORDS = 20_000  # of a dictionary or of pretrained vectors; more would swell the model
 
+MakeTokenizer = Callable[[Vocabulary], Tokenizer]
 
-def build_vocabulary(
-    texts: Sequence[str],
+
+class SegmentedTexts:
+    """Texts that are cut into words once, both to choose the tokens and to get their ids."""
+
+    def __init__(self, texts: Sequence[str], blank: Vocabulary, make: MakeTokenizer) -> None:
+        cut = make(replace(blank, max_tokens=blank.max_tokens + 1)).words  # one more shows a cut
+        numbers: dict[str, int] = {}
+        self._texts = Ragged.of(
+            [numbers.setdefault(word, len(numbers)) for word in cut(text)] for text in texts
+        )
+        self.counts = Counter(
+            dict(zip(numbers, np.bincount(self._texts.values).tolist(), strict=True))
+        )
+
+    def ids(self, tokenizer: Tokenizer) -> tuple[Ragged, int]:
+        """What `tokenizer.ids` would give, and how many texts it would cut."""
+        ids = self._texts.spelled(Ragged.of(map(tokenizer.spell, self.counts)))
+        return ids.cut_at(tokenizer.max_tokens), int((ids.lengths > tokenizer.max_tokens).sum())
+
+
+def new_vocabulary(
+    words: Counter[str],
     blank: Vocabulary,
     min_count: int | None,
-    make_tokenizer: Callable[[Vocabulary], Tokenizer],
+    make: MakeTokenizer,
     pretrained: Collection[str] = (),
 ) -> Vocabulary:
-    """Frequent words, and the pieces and characters that spell the rest, most used first.
+    """Frequent words, and the pieces and characters that spell the rest.
 
     A word with a pretrained vector needs no training, so it is kept however rare it is.
     """
-    cut = make_tokenizer(blank).words
-    words = Counter(word for text in texts for word in cut(text))
-
     tokens = {word for word, count in words.items() if count >= (min_count or MIN_COUNT)}
-    if min_count is None and not blank.drop_unknown:
-        tokens -= _better_as_characters(words)
     if not blank.drop_unknown:
+        if min_count is None:
+            tokens -= _better_as_characters(words)
         tokens |= {*islice(pretrained, MOST_UNSEEN_WORDS), *(w for w in words if w in pretrained)}
-    tokens = {word for word in tokens if len(word) <= LONGEST_WORD} | set(blank.tokens)
-    user_words = {word for entry in blank.user_words for word in cut(entry)}
-    few = len(user_words - words.keys()) <= MOST_UNSEEN_WORDS
-    tokens |= user_words if few else user_words & words.keys()
-    if not blank.drop_unknown:
-        tokens |= _characters(words) | _pieces(words)
+        tokens |= characters(words) | pieces(words)
+    return with_tokens(blank, tokens, words, make)
 
-    # The native back end keeps a table for the first ids, so the order matters for speed.
-    draft = replace(blank, tokens=tuple(sorted(tokens)))
-    uses = np.bincount(make_tokenizer(draft).ids(tuple(texts)).ids, minlength=draft.size)
+
+def extended_vocabulary(
+    words: Counter[str], trained: Vocabulary, min_count: int | None, make: MakeTokenizer
+) -> Vocabulary:
+    """A trained model's tokens, and the new characters and frequent words."""
+    spell = make(trained).spell
+    tokens = {
+        word
+        for word, count in words.items()
+        if count >= (min_count or MIN_COUNT)
+        # A number keeps its digits, which is how the model tells it from its neighbours.
+        and (min_count or (count * (len(spell(word)) - 1) >= LEAST_SAVED and not word.isdigit()))
+    }
+    if trained.drop_unknown:
+        tokens |= {word for word, count in words.items() if count >= (min_count or MIN_COUNT)}
+    else:
+        tokens |= characters(words)
+    return with_tokens(trained, tokens, words, make)
+
+
+def with_tokens(
+    vocabulary: Vocabulary, tokens: Iterable[str], words: Counter[str], make: MakeTokenizer
+) -> Vocabulary:
+    """Adds the tokens and the user's words, and puts the most used first.
+
+    The native back end keeps a table for the first ids, so the order matters for speed.
+    """
+    cut = make(replace(vocabulary, tokens=())).words
+    user_words = {word for entry in vocabulary.user_words for word in cut(entry)}
+    if len(user_words - words.keys()) > MOST_UNSEEN_WORDS:
+        user_words &= words.keys()
+    added = sorted({token for token in tokens if len(token) <= LONGEST_WORD} | user_words)
+    draft = replace(vocabulary, tokens=tuple(dict.fromkeys((*vocabulary.tokens, *added))))
+    spelled = Ragged.of(map(make(draft).spell, words))
+    uses = np.bincount(spelled.values, np.repeat([*words.values()], spelled.lengths), draft.size)
     order = np.argsort(-uses[draft.first_id :], kind="stable")
     return replace(draft, tokens=tuple(draft.tokens[i] for i in order))
 
@@ -64,7 +112,7 @@ def _better_as_characters(words: Counter[str]) -> set[str]:
     return chosen
 
 
-def _characters(words: Counter[str]) -> set[str]:
+def characters(words: Counter[str]) -> set[str]:
     """One that occurs just once is left to its bucket, which is how the buckets get trained."""
     counts: Counter[str] = Counter()
     for word, count in words.items():
@@ -78,7 +126,7 @@ def _characters(words: Counter[str]) -> set[str]:
     }
 
 
-def _pieces(words: Counter[str]) -> set[str]:
+def pieces(words: Counter[str]) -> set[str]:
     """The runs of letters that save the most tokens in spelling the different words."""
     counts = Counter(
         CONTINUES * (start > 0) + word[start:end]

@@ -17,7 +17,7 @@ log = logging.getLogger("sba_bench")
 @click.argument("data", type=PATH)
 @click.option("--out", type=PATH, default="experiments", help="Where finished runs are kept.")
 @click.option("--only", multiple=True, help="Only the runs whose names fit, as in 'defaults-*'.")
-@click.option("--vectors", type=PATH, help="English word vectors for SemEval. Else, a teacher.")
+@click.option("--vectors", type=PATH, help="English word vectors for SemEval. Else, base-1.")
 def main(data: Path, out: Path, only: tuple[str, ...], vectors: Path | None) -> None:
     """Repeat the papers' experiments, and measure the default recipe, on the sets in DATA.
 

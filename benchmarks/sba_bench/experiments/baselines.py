@@ -32,6 +32,27 @@ class Average(Network):
         return _cosine(s), alpha
 
 
+class DSSM(Network):
+    """Huang et al. 2013: a bag of words through three tanh layers.
+
+    The embedding is the first of them, and its n-gram rows are that paper's word hashing.
+    """
+
+    def __init__(self, sizes: Sizes, dropout: float) -> None:
+        super().__init__(sizes, dropout)
+        self.bilstm = _Words()
+        self.layers = nn.Sequential(
+            nn.Tanh(),
+            nn.Linear(sizes.embedding, 300),
+            nn.Tanh(),
+            nn.Linear(300, sizes.dimension),
+            nn.Tanh(),
+        )
+
+    def summarize(self, h: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        return _cosine(self.layers((h * real[..., None]).sum(dim=1))), real
+
+
 class _Convolutions(nn.Module):
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
@@ -100,6 +121,7 @@ class CosineSBA(SBA):
 
 NETWORKS = {
     "Word-vector average": Average,
+    "DSSM": DSSM,
     "Siamese CNN": CNN,
     "Siamese LSTM": LSTM,
     "Siamese BiLSTM": MeanBiLSTM,

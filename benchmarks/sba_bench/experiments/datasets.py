@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from sba_infer.tables import Pair, ReadOptions, read_classes
 from sba_infer.tables.supervision import Supervision, read_supervision
 
 ENTITY_TAGS = ("<e1>", "</e1>", "<e2>", "</e2>")
+FAQS = [f"{name}-{n}" for name in ("banking77", "clinc150", "smp2017") for n in (10, 1)]
 
 
 class Splits(NamedTuple):
@@ -64,6 +66,18 @@ def _sts(data: Path, language: str) -> Splits:
     return _given(data / "stsb", *(f"stsb-{language}-{p}.csv" for p in ("train", "dev", "test")))
 
 
+def _faq(name: str, data: Path) -> Splits:
+    """An intent set, with each intent's first ten phrasings or its first one."""
+    folder, phrasings = name.split("-")
+    rows, test = (
+        [Pair(*row, None) for row in read_classes(data / folder / file)]
+        for file in ("train_10.tsv", "test.tsv")
+    )
+    if phrasings == "1":
+        rows = list({row.b: row for row in reversed(rows)}.values())
+    return Splits(Supervision("groups", rows), None, test)
+
+
 SETS: dict[str, Callable[[Path], Splits]] = {
     "atec": lambda data: _at_random(_pairs(data / "atec/atec_nlp_sim_train.csv"), 0.7),
     "quora-7:3": lambda data: _at_random(_pairs(data / "quora/train.tsv"), 0.7),
@@ -76,4 +90,5 @@ SETS: dict[str, Callable[[Path], Splits]] = {
     "stsb-zh": lambda data: _sts(data, "zh"),
     "waimai": _waimai,
     "semeval": _semeval,
+    **{name: partial(_faq, name) for name in FAQS},
 }

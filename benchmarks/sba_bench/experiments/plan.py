@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sba_bench.experiments.baselines import NETWORKS
-from sba_train.settings import Settings
+from sba_bench.experiments.datasets import FAQS
+from sba_infer.bundle import BASE
+from sba_train.settings import NO_START, Settings
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-TF_IDF, SVM, TRANSFORMER, AVERAGE = "TF-IDF", "TF-IDF and SVM", "MiniLM", "Word-vector average"
+TF_IDF, SVM, TRANSFORMER = "TF-IDF", "TF-IDF and SVM", "MiniLM"
 
 # Every network of a comparison gets these few epochs, so that all of it runs in an hour.
 COMPARISON_EPOCHS = {"atec": 3, "quora-7:3": 2}
@@ -18,7 +20,7 @@ SEEDS = {"atec": 3, "quora-7:3": 1}
 
 @dataclass(frozen=True)
 class Run:
-    table: str  # comparison, or defaults
+    table: str  # untrained, faq, defaults or comparison
     data: str
     model: str
     settings: Settings = field(default_factory=Settings)
@@ -36,13 +38,12 @@ class Run:
 
 def every_run(english_vectors: Path | None) -> list[Run]:
     classify = Settings(task="classify")
-    semeval = replace(
-        classify, vectors=english_vectors, teacher=None if english_vectors else MINILM
-    )
+    scratch = Settings(init=Path(NO_START))
     runs = [
-        *(Run("defaults", d, m) for d in ("atec", "quora") for m in ("SBA", AVERAGE, TF_IDF)),
-        Run("defaults", "atec", "SBA", Settings(segmenter="chars"), "characters"),
-        Run("defaults", "quora", "SBA", Settings(teacher=MINILM), "with a teacher"),
+        *(Run("untrained", "general", m) for m in (BASE, TRANSFORMER)),
+        *(Run("faq", d, m) for d in FAQS for m in (TF_IDF, TRANSFORMER, BASE, "SBA")),
+        *(Run("defaults", d, m) for d in ("atec", "quora") for m in ("SBA", TF_IDF)),
+        Run("defaults", "atec", "SBA", scratch, "--init none"),
         Run("defaults", "quora", TRANSFORMER),
         *(
             Run("defaults", d, m)
@@ -55,14 +56,14 @@ def every_run(english_vectors: Path | None) -> list[Run]:
             "defaults",
             "semeval",
             "Att-BiLSTM",
-            semeval,
-            "word vectors" if english_vectors else "with a teacher",
+            replace(classify, vectors=english_vectors),
+            "word vectors" if english_vectors else "",
         ),
     ]
     for data, epochs in COMPARISON_EPOCHS.items():
         runs += [Run("comparison", data, TF_IDF), Run("comparison", data, TRANSFORMER)]
         for seed in range(SEEDS[data]):
-            settings = Settings(seed=seed, epochs=epochs)
+            settings = replace(scratch, seed=seed, epochs=epochs)
             runs += [Run("comparison", data, model, settings) for model in NETWORKS]
             paper = Settings(seed=seed, recipe="paper", epochs=epochs)
             runs.append(Run("comparison", data, "SBA", paper, "paper's recipe"))

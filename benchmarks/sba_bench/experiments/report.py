@@ -13,7 +13,15 @@ from sba_bench.experiments.speeds import NATIVE
 Rows = dict[tuple[str, str], list[Result]]  # by data set and model, a result for each seed
 
 _QUALITY = {"Accuracy": "accuracy", "F1": "f1", "Pearson r": "pearson", "AUC": "auc"}
+_KINDS = ("negation", "opposite", "number", "swap")
 _COLUMNS = {
+    "untrained": {
+        "STS-B English": "stsb-en",
+        "STS-B Chinese": "stsb-zh",
+        "LCQMC": "lcqmc",
+        "Translation": "translation",
+    },
+    "faq": {"Top-1": "top_1", "STS-B after it": "spearman", "Minutes": "minutes"},
     "comparison": {**_QUALITY, "Top 10": "recall_at_10", "Training accuracy": "training_accuracy"},
     "defaults": {
         **_QUALITY,
@@ -44,8 +52,11 @@ def tables(results: dict[Run, Result]) -> str:
         or key == ("atec", "MiniLM")
     }
     parts = [(table, grouped(results, table), columns) for table, columns in _COLUMNS.items()]
+    for probes in ("contrasts", "probes"):
+        columns = {f"{k}, {lang}": f"{probes} {lang} {k}" for lang in ("en", "zh") for k in _KINDS}
+        parts.append((f"{probes} ranked right", grouped(results, "untrained"), columns))
     parts.append(("share of probes called a match", dict(sorted(probed.items())), _PROBES))
-    return "\n".join(f"## {title.capitalize()}\n\n{_table(r, c)}" for title, r, c in parts)
+    return "\n".join(f"## {title.capitalize()}\n\n{_table(r, c)}" for title, r, c in parts if r)
 
 
 def _table(rows: Rows, columns: dict[str, str]) -> str:
@@ -59,7 +70,7 @@ def _cell(results: list[Result], key: str) -> str:
     values = [result[key] for result in results if result.get(key) is not None]
     if not values:
         return ""
-    mean = f"{fmean(values):.{1 if key in ('tokens', 'cpu_minutes') else 3}f}"
+    mean = f"{fmean(values):.{1 if key in ('tokens', 'minutes', 'cpu_minutes') else 3}f}"
     return f"{mean} ± {stdev(values):.3f}" if len(values) > 1 else mean
 
 

@@ -13,7 +13,7 @@ from scipy import sparse
 from sba_infer.metrics import Metrics, Numbers, classification_figures, measure
 from sba_infer.tables import Pair
 from sba_train.calibration import best_threshold
-from sba_train.pairs import MATCH, is_match
+from sba_train.dataset.given import MATCH, is_match
 
 Encoder = Callable[[Sequence[str]], Any]  # to rows of unit length, dense or sparse
 
@@ -51,6 +51,34 @@ def recall_at_10(encode: Encoder, pairs: list[Pair]) -> float:
     return float(((scores >= partners[:, None]).sum(axis=1) <= 10).mean())  # a tie counts against
 
 
+def top_1(encode: Encoder, entries: list[Pair], queries: list[Pair]) -> float:
+    """How often a query's nearest entry is of its group."""
+    scores = encode([row.a for row in queries]) @ encode([row.a for row in entries]).T
+    nearest = np.asarray(scores.argmax(axis=1)).ravel()
+    return fmean(entries[i].b == row.b for i, row in zip(nearest, queries, strict=True))
+
+
+def spearman(encode: Encoder, pairs: list[Pair]) -> float | None:
+    scores = _scores(encode, pairs)
+    return measure(scores, scores > 0, np.array([pair.label for pair in pairs]))["spearman"]
+
+
+def contrast_figures(encode: Encoder, language: str) -> dict[str, float]:
+    """By kind, how often a text's paraphrase scores above its near copy with another meaning."""
+    wins = defaultdict(list)
+    for kind, *texts in _rows("contrasts.tsv", language):
+        text, paraphrase, near_copy = encode(texts)
+        wins[kind].append(text @ paraphrase > text @ near_copy)
+    return {kind: fmean(found) for kind, found in wins.items()}
+
+
+def probe_figures(encode: Encoder, language: str) -> dict[str, float]:
+    """By kind, how often any pair of paraphrases scores above any pair of near copies."""
+    scores = {kind: _scores(encode, pairs) for kind, pairs in _probes(language).items()}
+    same = scores.pop("paraphrase")
+    return {kind: float((same[:, None] > found).mean()) for kind, found in scores.items()}
+
+
 def class_figures(predicted: Sequence[str], actual: Sequence[str]) -> Metrics:
     found = classification_figures(predicted, actual)
     return {"accuracy": found["accuracy"], "macro_f1": found["macro_f1"]}
@@ -79,9 +107,13 @@ def _truth(pairs: list[Pair]) -> Numbers:
 
 def _probes(language: str) -> dict[str, list[Pair]]:
     """Model-labelled pairs that differ in a negation, a number or an order, and true matches."""
-    lines = files(__package__).joinpath("probes.tsv").read_text(encoding="utf-8").splitlines()
     probes = defaultdict(list)
-    for spoken, kind, a, b in csv.reader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE):
-        if spoken == language:
-            probes[kind].append(Pair(a, b, None))
+    for kind, a, b in _rows("probes.tsv", language):
+        probes[kind].append(Pair(a, b, None))
     return probes
+
+
+def _rows(name: str, language: str) -> list[list[str]]:
+    lines = files(__package__).joinpath(name).read_text(encoding="utf-8").splitlines()
+    rows = csv.reader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE)
+    return [cells for spoken, *cells in rows if spoken == language]

@@ -11,8 +11,8 @@ from sba_bench.experiments import plan, runs
 from sba_bench.experiments.baselines import NETWORKS
 from sba_bench.experiments.datasets import SETS
 from sba_export import export
+from sba_train.dataset.given import texts_of
 from sba_train.network import Sizes
-from sba_train.pairs import texts_of
 
 NATIVE = "SBA, native"
 BATCH, TEXTS = 256, 1536  # few, since the transformer takes milliseconds for each

@@ -34,7 +34,7 @@ class Runtimes:
         torch = require("torch", "train")
         require("onnx", "train")
         from sba_export.graph import for_export
-        from sba_export.writing import read_network
+        from sba_train.checkpoint import Checkpoint
 
         def started(module: Any) -> Network:
             def network(ids: Ints, lengths: Ints) -> Floats:
@@ -44,7 +44,7 @@ class Runtimes:
 
             return network
 
-        trained = read_network(self._bundle)
+        trained = Checkpoint.of_bundle(self._bundle).network()
         forms = [
             Form("the trained module", started(trained)),
             Form(CHANNEL, started(for_export(trained, torch.float32))),

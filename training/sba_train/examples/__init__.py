@@ -26,6 +26,22 @@ class Phrasing(NamedTuple):
     text: str
 
 
+class Contrast(NamedTuple):
+    language: str
+    kind: str  # how the near copy differs: negation, opposite, number, swap or detail
+    text: str
+    paraphrase: str
+    near_copy: str  # of the text, with another meaning
+
+
+def everyday() -> list[tuple[Contrast, Contrast]]:
+    """Questions and requests on many topics, each in English and in Chinese."""
+    return [
+        (Contrast("en", kind, *texts[:3]), Contrast("zh", kind, *texts[3:]))
+        for kind, *texts in _rows("everyday.tsv")
+    ]
+
+
 def faq() -> list[Phrasing]:
     return [Phrasing(*row) for row in _rows("faq.tsv")]
 
@@ -65,4 +81,4 @@ def varied_texts(count: int, languages: tuple[str, ...]) -> list[str]:
 
 def _rows(name: str) -> list[list[str]]:
     lines = files(__name__).joinpath(name).read_text(encoding="utf-8").splitlines()
-    return list(csv.reader(lines[1:], delimiter="\t"))
+    return list(csv.reader(lines[1:], delimiter="\t", quoting=csv.QUOTE_NONE))

@@ -1,0 +1,45 @@
+"""Texts that a model cannot read, such as English for one that knows only Chinese.
+
+It spells their words letter by letter, and gives them all much the same vector.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sba_infer.model import Bools, Model
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+LEAST_KNOWN = 0.5  # of a text's letters and Chinese characters
+SAMPLE = 1000  # the first rows of a file, by which it is judged
+
+
+def readable(model: Model, texts: tuple[str, ...]) -> Bools:
+    return model._open()[0].known_shares(texts) >= LEAST_KNOWN
+
+
+def checking_coverage(model: Model, rows: Iterable[T], texts_in_row: int = 1) -> Iterator[T]:
+    """Passes the rows on, and warns if the model cannot read a third of their texts.
+
+    A row is a text, or starts with so many.
+    """
+    seen: list[Any] = []
+    remaining = iter(rows)
+    for row in remaining:
+        yield row
+        seen += row[:texts_in_row] if isinstance(row, tuple | list) else [row]
+        if len(seen) >= SAMPLE:
+            break
+    unread = np.count_nonzero(~readable(model, tuple(seen)))
+    if 3 * unread > len(seen):
+        among = f"the first {len(seen):,}" if len(seen) >= SAMPLE else len(seen)
+        log.warning(
+            f"The model knows few of the words in {unread:,} of {among} texts, so its answers "
+            "for those mean little. Train it on texts like them."
+        )
+    yield from remaining

@@ -1,0 +1,116 @@
+"""The ready-made model: its name, its frozen answers, and text as people type it."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sba_infer
+from sba_infer import SbaError
+from sba_infer.bundle import READY_MADE
+
+PINNED = Path(__file__).parent / "promises" / "base-1.json"
+LINK = "https://shop.example.org/faq/view?item=77120&src=mail"
+
+
+@pytest.fixture(scope="module")
+def base():
+    return sba_infer.load("base-1")
+
+
+@pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3)])
+def test_its_tokens_vectors_and_fingerprint_never_change(precision, bound):
+    pinned, model = json.loads(PINNED.read_bytes()), sba_infer.load("base-1", precision=precision)
+    assert (model.fingerprint, model.threshold) == (pinned["fingerprint"], pinned["threshold"])
+    assert [model.tokenize(text) for text in pinned["texts"]] == pinned["tokens"]
+    np.testing.assert_allclose(model.encode(pinned["texts"]), pinned["vectors"], rtol=0, atol=bound)
+
+
+def test_it_is_small_and_holds_nothing_of_pkuseg(base):
+    assert sum(path.stat().st_size for path in READY_MADE.rglob("*")) < 13e6
+    assert base.segmenter is None
+
+
+def test_an_faq_is_searched_in_either_language_with_no_training(sba):
+    Path("faq.csv").write_text(
+        "question,answer\nHow do I get a refund?,Write to us.\nWhere is my parcel?,See Orders.\n"
+        "怎么修改密码,在设置里\n",
+        encoding="utf-8",
+    )
+    sba("index", "base-1", "--data", "faq.csv", "--out", "faq.index")
+
+    def answers(query):
+        hits = json.loads(sba("search", "base-1", "faq.index", query, "--json").stdout)["hits"]
+        return [hit["metadata"]["answer"] for hit in hits]
+
+    assert answers("how do I get my money back") == ["Write to us."]
+    assert answers("how can I change my password") == ["在设置里"]
+    assert answers("what's the weather") == []
+    assert json.loads(sba("score", "base-1", "怎么退款", "如何申请退款", "--json").stdout)["match"]
+
+
+def test_a_folder_of_that_name_comes_first(base, own_bundle, model, tmp_path, monkeypatch):
+    pickled = pickle.dumps(base)
+    assert str(READY_MADE).encode() not in pickled  # so it opens in another environment too
+    assert pickle.loads(pickled).fingerprint == base.fingerprint
+    monkeypatch.chdir(tmp_path)
+    own_bundle.rename("base-1")
+    assert sba_infer.load("base-1").fingerprint == model.fingerprint
+    with pytest.raises(SbaError, match="fingerprint has changed"):
+        pickle.loads(pickled)
+
+
+def test_the_other_back_ends_get_the_same_model_by_export(sba, base, texts):
+    for command in (("score", "base-1", "a", "b", "--backend", "onnx-cpu"), ("build", "base-1")):
+        assert "sba-export base-1 --out" in sba(*command, status=1).stderr
+    sba("export", "base-1", "--out", "full")
+    full = sba_infer.load("full", "onnx-cpu")
+    assert (full.fingerprint, full.threshold) == (base.fingerprint, base.threshold)
+    expected = sba_infer.load("base-1", precision="fp32").encode(texts)
+    np.testing.assert_allclose(full.encode(texts), expected, atol=1e-5)
+    assert "a bundle already" in sba("export", "full", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("plain", "typed"),
+    [
+        ("快递还没送到", "快递还没送到！！！！！！！！！！！！"),
+        ("my screen is frozen", "my screen is frozen???????? 😭😭😭😭😭"),
+        ("发票怎么开", f"发票怎么开 {LINK}"),
+        ("how do I renew my visa", f"{LINK} how do I renew my visa"),
+        ("会员怎么续费", '<div class="q">会员怎么续费&nbsp;</div>'),
+        ("押金要交两千元", "押金要交2000元"),
+        ("book a table for twelve", "book a table for 12"),
+        ("the printer is broken", "the pirnter is borken"),
+        ("密码怎么修改", "mima怎么修改"),
+    ],
+)
+def test_a_text_matches_itself_as_people_type_it(base, plain, typed):
+    assert base.match(plain, typed)
+
+
+@pytest.mark.parametrize(
+    ("text", "paraphrase", "near_copy"),
+    [
+        ("How can I ask for a refund?", "How do I request a refund?", "How can I cancel a refund?"),
+        ("试用期是30天吗", "试用期有三十天吗", "试用期是3天吗"),
+        ("押金三千元", "押金3000元", "押金30000元"),
+        ("I did get the email", "The email reached me", "I did not get the email"),
+        ("buses from Leeds to York", "Leeds to York by bus", "buses from York to Leeds"),
+    ],
+)
+def test_a_paraphrase_scores_above_a_near_copy(base, text, paraphrase, near_copy):
+    assert base.score(text, paraphrase) > base.score(text, near_copy)
+
+
+def test_a_shared_link_makes_no_duplicates(base):
+    questions = [
+        "发票怎么开",
+        "会员怎么续费",
+        "快递到哪了",
+        "Is parking free?",
+        "Can I bring a dog?",
+    ]
+    assert not sba_infer.deduplicate(base, [f"{text} {LINK}" for text in questions]).dropped

@@ -1,0 +1,88 @@
+"""From texts to batches: segmenting once, noise, little padding, and the sparse optimizer."""
+
+from functools import partial
+from random import Random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sba_infer.tokenizer import Tokenizer, Vocabulary
+from sba_train import loop, pkuseg
+from sba_train.dataset import noise
+from sba_train.embedding import BETA2, RowwiseAdam
+from sba_train.normalization import normalization_tables
+from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabulary
+
+CUT = Tokenizer(Vocabulary(), normalization_tables(), None).words
+
+
+@pytest.mark.parametrize("with_pkuseg", [True, False])
+@pytest.mark.parametrize("build", [new_vocabulary, extended_vocabulary])
+def test_texts_that_were_segmented_once_get_the_tokenizers_ids(
+    texts, pkuseg_folder, with_pkuseg, build
+):
+    tables = (
+        pkuseg.tables(pkuseg.compiled(pkuseg.find(str(pkuseg_folder)))) if with_pkuseg else None
+    )
+    make = partial(Tokenizer, normalization=normalization_tables(), segmenter=tables)
+    known = ("订单", "取消订", "order") * (build is extended_vocabulary)
+    blank = Vocabulary(known, max_tokens=12, stop_words=("the",), user_words=("退款",), rules=2)
+    given = (*texts, "", "odrer " * 6, "a " * 12, "a " * 13)
+    segmented = SegmentedTexts(given, blank, make)
+    tokenizer = make(build(segmented.counts, blank, None, make))
+    (ids, cut), expected = segmented.ids(tokenizer), tokenizer.ids(given)
+    assert ids.values.tolist() == expected.ids.tolist()
+    assert (ids.lengths.tolist(), cut) == (expected.lengths.tolist(), len(expected.truncated))
+
+
+@pytest.mark.parametrize(
+    ("number", "chinese", "english"),
+    [
+        (7, "七", "seven"),
+        (12, "十二", "twelve"),
+        (110, "一百一十", "one hundred ten"),
+        (305, "三百零五", "three hundred five"),
+        (3000, "三千", "three thousand"),
+        (120_045, "十二万零四十五", "one hundred twenty thousand forty-five"),
+    ],
+)
+def test_numerals(number, chinese, english):
+    assert (noise.chinese_numeral(number), noise.english_numeral(number)) == (chinese, english)
+
+
+def test_only_whole_numbers_are_written_out():
+    text = "v2 costs 1.5 at 10:30 for 3 of us"
+    assert noise.numbers_in_words(text, Random(0)) == "v2 costs 1.5 at 10:30 for three of us"
+
+
+@given(st.text(), st.integers())
+def test_noise_takes_any_text(text, seed):
+    assert noise.add_noise(f"{text} 退款 refund", CUT, Random(seed)).strip()
+
+
+@given(st.lists(st.integers(0, 128), min_size=1, max_size=300))
+def test_length_buckets_hold_every_text_once(lengths):
+    assert sorted(np.concatenate(loop.length_buckets(np.array(lengths)))) == [*range(len(lengths))]
+
+
+def test_a_few_long_texts_do_not_pad_the_rest():
+    lengths = np.array([90, *[6] * 120, *[80] * 7])
+    assert [lengths[rows].max() for rows in loop.length_buckets(lengths)] == [6, 90]
+
+
+def test_sparse_updates_are_those_of_dense_adam_without_momentum():
+    torch.manual_seed(0)
+    sparse, dense = (torch.nn.Embedding(20, 1, sparse=flag) for flag in (True, False))
+    dense.load_state_dict(sparse.state_dict())
+    ours = RowwiseAdam(sparse.parameters())
+    ours.param_groups[0]["lr"] = 0.01
+    theirs = torch.optim.Adam(dense.parameters(), lr=0.01, betas=(0.0, BETA2))
+    for ids in torch.randint(20, (200, 3)):
+        for table, optimizer in ((sparse, ours), (dense, theirs)):
+            optimizer.zero_grad()
+            (table(ids) - 3).square().sum().backward()
+            optimizer.step()
+    torch.testing.assert_close(sparse.weight, dense.weight, atol=1e-4, rtol=0)

@@ -1,0 +1,136 @@
+"""Training from the ready-made model, which is the default."""
+
+import logging
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import sba_infer
+from sba_infer.bundle import Bundle
+from sba_infer.tables import Pair
+from sba_train import loop, recipe, train
+from sba_train.checkpoint import Checkpoint
+from sba_train.examples import everyday, faq, faq_pairs
+from sba_train.settings import Settings
+from sba_train.starts.trained import choose_start
+from tests import made_up
+
+ROWS = [(p.text, p.intent) for p in faq() if p.language == "en"]
+
+
+@pytest.fixture(scope="module")
+def base():
+    return sba_infer.load("base-1")
+
+
+@pytest.fixture
+def tuned(tmp_path, monkeypatch, caplog):
+    """Gives the result of training and the loaded model."""
+    monkeypatch.setattr("sba_export.writing.trace", lambda *_: b"")  # slow, and native needs none
+    caplog.set_level(logging.INFO, "sba_train")
+
+    def run(data, **options):
+        trained = train(data, tmp_path / "model.pt", **options)
+        bundle = made_up.unchecked_bundle(tmp_path / "model", Checkpoint.load(trained.path))
+        return trained, sba_infer.load(bundle)
+
+    return run
+
+
+def top_1(model, entries, queries):
+    u, v = (model.encode([text for text, _ in rows]) for rows in (queries, entries))
+    return np.mean(
+        [entries[i][1] == y for i, (_, y) in zip((u @ v.T).argmax(1), queries, strict=True)]
+    )
+
+
+def test_a_small_faq_is_learned_and_general_language_is_kept(tuned, base, caplog):
+    seen, unseen = ROWS[::3], [row for n, row in enumerate(ROWS) if n % 3]
+    _, model = tuned(seen)
+    assert "Starting from base-1" in caplog.text
+    assert "on the held-out texts too" in caplog.text
+    assert top_1(model, seen, unseen) > top_1(base, seen, unseen) + 0.03
+
+    texts, paraphrases = zip(*(e[2:4] for pair in everyday()[::10] for e in pair), strict=True)
+    entries, queries = ([(t, n) for n, t in enumerate(each)] for each in (texts, paraphrases))
+    assert top_1(model, entries, queries) > top_1(base, entries, queries) - 0.05
+    assert model.match(
+        "cancel my order", ["cancle my odrer!!!!!!!!", "is it raining"]
+    ).tolist() == [1, 0]
+
+
+def test_one_phrasing_an_answer_is_enough(tuned, base, tmp_path, caplog):
+    seen = ROWS[::14]
+    lines = "".join(f"{text}\t{answer}\n" for text, answer in seen)
+    (path := tmp_path / "faq.tsv").write_text("question\tanswer\n" + lines)
+    trained, model = tuned(path)
+    assert "nothing was validated" in caplog.text
+    assert (trained.metrics, trained.threshold) == ({}, base.threshold)
+    assert top_1(model, seen, ROWS) > top_1(base, seen, ROWS)
+
+
+def test_the_start_is_kept_where_training_makes_it_worse(tuned, base, english, caplog):
+    pairs = faq_pairs(english)[::15]
+    wrong = [Pair(a, b, 1 - label) for a, b, label in pairs]
+    _, model = tuned(wrong, valid=pairs, epochs=1)
+    assert "so the start is kept" in caplog.text
+    assert "chance" not in caplog.text
+    texts = ["Where is my order?", "怎么退款"]
+    np.testing.assert_allclose(model.encode(texts), base.encode(texts), atol=2e-3)
+
+
+def test_a_result_near_chance_is_warned_of(tuned, english, caplog):
+    rng = random.Random(0)
+    pairs = [Pair(a, b, rng.randrange(2)) for a, b, _ in faq_pairs(english)[::3]]
+    tuned(pairs[:200], valid=pairs[200:], epochs=1)
+    assert "and chance is 0.500" in caplog.text
+
+
+def test_a_classifier_needs_few_texts(tuned):
+    rows = [(p.text, p.topic) for p in faq() if p.language == "en"]
+    _, model = tuned(rows[::7], task="classify")
+    found = model.classify([text for text, _ in rows[3::7]])
+    assert np.mean([a[0] == b[1] for a, b in zip(found, rows[3::7], strict=True)]) > 0.7  # of 12
+
+
+def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "MOST_REPEATS", 2)
+    unbroken = train(ROWS[:112], tmp_path / "unbroken.pt", epochs=2)
+    train_epoch, epochs = loop.Trainer._train_epoch, iter(range(3))
+
+    def three_epochs(*arguments):
+        if next(epochs, None) is None:
+            raise KeyboardInterrupt
+        return train_epoch(*arguments)
+
+    monkeypatch.setattr(loop.Trainer, "_train_epoch", three_epochs)
+    with pytest.raises(KeyboardInterrupt):
+        train(ROWS[:112], tmp_path / "model.pt", epochs=2)
+    epochs = iter(range(1))
+    resumed = train(ROWS[:112], tmp_path / "model.pt", epochs=2, resume=True)
+    a, b = (Checkpoint.load(each.path).weights for each in (unbroken, resumed))
+    torch.testing.assert_close(a, b, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ({}, "Starting from base-1"),
+        ({"hidden": 128, "task": "classify"}, "Starting from base-1"),
+        ({"init": Path("none")}, "Starting from nothing."),
+        ({"init": Path("none"), "vectors": Path("any")}, "Starting from nothing."),
+        ({"recipe": "paper"}, "nothing, since --recipe paper"),
+        ({"vectors": Path("any")}, "nothing, since --vectors"),
+        ({"hidden": 64}, "nothing, since --hidden 64"),
+    ],
+)
+def test_one_line_says_which_start_was_taken(options, line, caplog):
+    with caplog.at_level(logging.INFO, "sba_train"):
+        start = choose_start(Settings(**options))
+    (message,) = caplog.messages
+    assert line in message
+    tokens = start and start.checkpoint.vocabulary.tokens
+    assert tokens == (None if "nothing" in line else Bundle("base-1").vocabulary().tokens)

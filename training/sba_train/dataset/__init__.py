@@ -1,0 +1,1 @@
+"""From the user's rows to batches: given, splits, pairs, corpus, batches, in that order."""

@@ -1,0 +1,185 @@
+"""From a folder of texts to a checkpoint."""
+
+import hashlib
+import logging
+import re
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from sba_infer.errors import require
+from sba_infer.tables import Pair
+from sba_infer.tables.supervision import Supervision
+from sba_infer.tokenizer import CONTINUES, NEWEST_RULES, Tokenizer, Vocabulary
+from sba_train import pkuseg
+from sba_train.calibration import Validation, validate_pairs
+from sba_train.checkpoint import Checkpoint
+from sba_train.dataset.batches import WordSplitter
+from sba_train.dataset.corpus import tokenized_rows
+from sba_train.dataset.pairs import validation_pairs
+from sba_train.dataset.ragged import Ragged
+from sba_train.embedding import ComposedEmbedding
+from sba_train.examples import Contrast, everyday
+from sba_train.loop import Hyperparameters, Trainer, encode
+from sba_train.network import SBA, Network, Sizes
+from sba_train.normalization import has_chinese, normalization_tables
+from sba_train.pretrain.corpus import ENGLISH, Corpus, sample
+from sba_train.pretrain.near_copies import NearCopies
+from sba_train.pretrain.objective import Batches, Distillation, Material, Stage
+from sba_train.pretrain.quantized import QuantizedTeacher
+from sba_train.pretrain.targets import Teachers, targets
+from sba_train.starts import weights
+from sba_train.vocabulary import MakeTokenizer, characters, pieces, with_tokens
+
+log = logging.getLogger(__name__)
+
+TAUGHT = 111  # of the output's 127 degrees of freedom
+HELD_OUT = 10  # one example in so many sets the threshold and the calibration
+LONGEST_CHINESE_WORD = 4
+# An LSTM does not learn to count zeros, so these are tokens.
+ROUND_NUMBERS = (
+    *(str(digit * 10**zeros) for digit in range(1, 10) for zeros in range(2, 6)),
+    *(digit + unit for digit in "一二两三四五六七八九" for unit in "百千万"),
+)
+_NUMERAL = re.compile("[0-9]{3,}|[一{0}].*[{0}].*".replace("{0}", "零二两三四五六七八九十百千万"))
+
+
+def pretrain(
+    folder: Path, plan: dict[str, Any], stages: list[Stage], segmenter: str, run: Path
+) -> Checkpoint:
+    """`run` gets the curves and each stage's state. What is found there is not done again."""
+    source = pkuseg.find(segmenter)
+    tables = pkuseg.tables(pkuseg.compiled(source))
+    examples = everyday()
+    training = [pair for number, pair in enumerate(examples) if number % HELD_OUT]
+    held_out = [example for pair in examples[::HELD_OUT] for example in pair]
+
+    def make(vocabulary: Vocabulary) -> Tokenizer:
+        return Tokenizer(vocabulary, normalization_tables(), tables)
+
+    vocabulary, material = prepare(sample(folder, plan), training, plan, make)
+    log.info(f"{len(material.texts):,} texts, and {len(vocabulary.tokens):,} tokens.")
+    network = initial_network(vocabulary, material)
+    digest = hashlib.sha256(repr((material.texts, vocabulary)).encode()).hexdigest()
+    for number, stage in enumerate(stages, 1):
+        log.info("Stage %d of %d.", number, len(stages))
+        rates = Hyperparameters(stage.learning_rate, stage.embedding_learning_rate)
+        identity = {"texts": digest, "teachers": plan["teachers"]}
+        identity["stages"] = [asdict(each) for each in stages[:number]]
+        loss = Distillation(stage, TAUGHT, network.sizes.dimension)
+        trainer = Trainer(network, loss, rates, run / f"stage-{number}", identity)
+        trainer.resume()
+        trainer.fit(Batches(material, stage), None, stage.epochs, seed=number)
+
+    assert isinstance(network.embedding, ComposedEmbedding)
+    network.embedding = nn.Embedding.from_pretrained(network.embedding.table())
+    result = validate(network, held_out, material.tokenizers[0])
+    return Checkpoint(
+        sizes=network.sizes,
+        weights=dict(network.cpu().state_dict()),
+        vocabulary=vocabulary,
+        normalization=normalization_tables(),
+        segmenter=None,
+        threshold=result.threshold,
+        calibration=result.calibration,
+        validation=result.figures,
+        settings=plan,
+    )
+
+
+def prepare(
+    corpus: Corpus,
+    examples: list[tuple[Contrast, Contrast]],
+    plan: dict[str, Any],
+    make: MakeTokenizer,
+) -> tuple[Vocabulary, Material]:
+    """Adds the examples to the corpus, and then each token as a text of its own."""
+    written: dict[int, tuple[str, str]] = {}
+    for english, chinese in examples:
+        numbers = [[corpus.add(text, e.language) for text in e[2:]] for e in (english, chinese)]
+        corpus.translations += zip(*numbers, strict=True)
+        written |= {numbers[0][0]: english[3:], numbers[1][0]: chinese[3:]}
+    cut = make(Vocabulary(rules=NEWEST_RULES)).words
+    english_words: Counter[str] = Counter()
+    other_words: Counter[str] = Counter()
+    for text, language in zip(corpus.numbers, corpus.languages, strict=True):
+        (english_words if language == ENGLISH else other_words).update(cut(text))
+    vocabulary = _vocabulary(english_words + other_words, plan["words"], make)
+    for token in vocabulary.tokens:
+        foreign = not token.isascii() or (token in other_words and token not in english_words)
+        is_word = token.isalpha() and (len(token) > 1 or foreign)
+        corpus.add(_bare(token), "" if foreign else ENGLISH, repeats=int(is_word))
+
+    names = plan["teachers"]
+    teachers = Teachers(
+        QuantizedTeacher(names["english"]),
+        QuantizedTeacher(names["careful"], smooth=True),
+        QuantizedTeacher(names["multilingual"]),
+    )
+    found, texts = targets(corpus, teachers, TAUGHT), list(corpus.numbers)
+    words = {token: found[corpus.numbers[token]] for token in vocabulary.tokens if token.isalpha()}
+    by_vocabulary, by_pkuseg = Tokenizer(vocabulary, normalization_tables(), None), make(vocabulary)
+    return vocabulary, Material(
+        texts=texts,
+        repeats=np.array(corpus.repeats),
+        careful=np.isin(np.arange(len(texts)), [*corpus.careful]),
+        targets=found,
+        written=written,
+        tokenizers=(by_vocabulary, by_pkuseg),
+        splitter=WordSplitter(vocabulary, by_vocabulary, Ragged.tokenized(texts, by_vocabulary)),
+        near_copies=NearCopies((e for pair in examples for e in pair), words, by_pkuseg.words),
+    )
+
+
+def initial_network(vocabulary: Vocabulary, material: Material) -> Network:
+    """Close to the average of its word vectors, which are the teachers' vectors of the words."""
+    torch.manual_seed(0)
+    network = SBA(Sizes(vocabulary.size))
+    network.embedding = ComposedEmbedding(vocabulary, network.sizes.embedding, composed=True)
+    numbers = {text: number for number, text in enumerate(material.texts)}
+    vectors = material.targets[[numbers[_bare(token)] for token in vocabulary.tokens]]
+    vectors = vectors @ weights.centred_basis(network.sizes.embedding)[:TAUGHT]
+    ids = list(range(vocabulary.first_id, vocabulary.size))
+    network.embedding.initialize(ids, weights.scaled(vectors), alone=True)
+    weights.pass_words_through(network)
+    return network
+
+
+def validate(network: Network, examples: list[Contrast], tokenizer: Tokenizer) -> Validation:
+    """On paraphrases, against near copies, texts with similar words, and random ones.
+
+    The paraphrases share few words on purpose, so the threshold for the best F1 on them would be
+    too low for real pairs. It is where a match becomes more likely than not.
+    """
+    matches = Supervision("matching pairs", [Pair(e.text, e.paraphrase, None) for e in examples])
+    pairs = validation_pairs(matches, Supervision(matches.kind, []), 0, None)
+    pairs += [Pair(e.text, e.near_copy, 0.0) for e in examples[::3]]
+    rows = tokenized_rows([((a, b), label or 0.0) for a, b, label in pairs], tokenizer)
+    return validate_pairs(encode(network, rows.texts), rows, "probability")
+
+
+def _vocabulary(words: Counter[str], size: int, make: MakeTokenizer) -> Vocabulary:
+    def earns_a_row(word: str, count: int) -> bool:
+        if _NUMERAL.fullmatch(word):  # a number is told from another by its digits
+            return False
+        if has_chinese(word):
+            return count > 2 and 1 < len(word) <= LONGEST_CHINESE_WORD
+        return count > 1
+
+    tokens = [word for word, count in words.most_common() if earns_a_row(word, count)][:size]
+    spelling = characters(words) | pieces(words)
+    chinese = [char for char in spelling if has_chinese(char)]
+    syllables = set(filter(str.isascii, require("pypinyin", "train").lazy_pinyin(chinese)))
+    spelling |= syllables | {CONTINUES + syllable for syllable in syllables}
+    return with_tokens(
+        Vocabulary(rules=NEWEST_RULES), {*tokens, *spelling, *ROUND_NUMBERS}, words, make
+    )
+
+
+def _bare(token: str) -> str:
+    return token.removeprefix(CONTINUES) or token
