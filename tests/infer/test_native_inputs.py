@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file, save
 
 import sba_infer
-from sba_export import writing
 from sba_infer import SbaError, _native
 from sba_infer import bundle as files
 from sba_infer.backends import PRECISIONS
@@ -141,7 +140,7 @@ def test_odd_sizes_and_wild_weights_on_threads_harm_no_other_text(
     instruction_set, precision, classes
 ):
     sizes = {"embedding": 5, "hidden": 17, "attention": 3, "dimension": 3}
-    weights = writing._weights(made_up.untrained(classes=classes, **sizes))
+    weights = made_up.untrained(classes=classes, **sizes).bundle_weights()
     weights["embedding"][[1, 2, 30, 31]] = np.float32([[np.nan], [3e38], [np.inf], [-3e38]])
     encoder = _native.Encoder(weights, instruction_set, precision, 9000)  # holds only some ids
     rng = np.random.default_rng(0)

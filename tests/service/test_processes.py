@@ -47,6 +47,13 @@ def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers
         assert server.log == f"Serving model.sba at {server.url}\n"
 
 
+def test_workers_serve_the_ready_made_model_by_its_name():
+    with serving("base-1", "--workers", 2) as server:
+        reply = server.ask("POST", "/score", {"pairs": [["退款", "refund"]]})
+        assert reply.body["results"][0]["score"] == sba_infer.load("base-1").score("退款", "refund")
+        assert server.log == f"Serving base-1 at {server.url}\n"
+
+
 def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
     with serving(bundle, "--workers", 2, "--threads", 5, "--api-key", KEY) as server:
         assert server.ask("GET", "/info").status == 401

@@ -55,7 +55,7 @@ def test_a_class_file_sorted_by_label_gives_both_classes():
 def test_every_saved_form_gives_the_clean_files_pairs_or_its_bad_line():
     clean = list(read_pairs(SHARED / "cases/clean.csv", labels="binary"))
     assert len(clean) == 4
-    for path in (SHARED / "cases").iterdir():
+    for path in filter(Path.is_file, (SHARED / "cases").iterdir()):
         if "_line_3" in path.name:
             with pytest.raises(InputError, match="line 3: "):
                 list(read_pairs(path, labels="binary"))

@@ -86,3 +86,9 @@ def test_sparse_updates_are_those_of_dense_adam_without_momentum():
             (table(ids) - 3).square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(sparse.weight, dense.weight, atol=1e-4, rtol=0)
+
+
+def test_noise_types_words_in_pinyin():
+    rng = Random(0)
+    found = {noise.add_noise("密码 修改", str.split, rng) for _ in range(200)}
+    assert {"mima 修改", "密码 xiugai", "mima xiugai"} < found

@@ -11,8 +11,10 @@ import torch
 import sba_infer
 from sba_infer.bundle import Bundle
 from sba_infer.tables import Pair
+from sba_infer.tables.supervision import Supervision
 from sba_train import loop, recipe, train
 from sba_train.checkpoint import Checkpoint
+from sba_train.dataset.corpus import prepare
 from sba_train.examples import everyday, faq, faq_pairs
 from sba_train.settings import Settings
 from sba_train.starts.trained import choose_start
@@ -70,6 +72,15 @@ def test_one_phrasing_an_answer_is_enough(tuned, base, tmp_path, caplog):
     assert "nothing was validated" in caplog.text
     assert (trained.metrics, trained.threshold) == ({}, base.threshold)
     assert top_1(model, seen, ROWS) > top_1(base, seen, ROWS)
+
+
+def test_a_groups_name_is_a_phrasing_unless_it_is_a_code_or_a_long_answer():
+    groups = ["lost_card", "怎么退款", "A17", "B", "Open the app and " + "wait, " * 9]
+    data = Supervision("groups", [Pair(f"text {n}", name, None) for n, name in enumerate(groups)])
+    settings = Settings(segmenter="chars")
+    start = choose_start(settings)
+    rows = prepare(data, None, start.checkpoint.vocabulary, settings, start).training
+    assert (rows.strings[5:], rows.labels[5:].tolist()) == (("lost card", "怎么退款"), [0, 1])
 
 
 def test_the_start_is_kept_where_training_makes_it_worse(tuned, base, english, caplog):

@@ -157,7 +157,7 @@ def _names(groups: list[str]) -> list[Example]:
     return [
         ((name,), float(number))
         for number, name in enumerate(spaced)
-        if 3 <= len(name.encode()) <= LONGEST_NAME and not re.search(r"\d", name)
+        if 3 <= len(name.encode(errors="replace")) <= LONGEST_NAME and not re.search(r"\d", name)
     ]
 
 
