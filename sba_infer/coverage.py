@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-LEAST_KNOWN = 0.5  # of a text's letters and Chinese characters
+LEAST_KNOWN = 0.25  # of a text's letters and Chinese characters
 SAMPLE = 1000  # the first rows of a file, by which it is judged
 
 

@@ -25,7 +25,7 @@ def one_at_a_time(model, texts, threshold):
 @pytest.mark.parametrize("threshold", [-1, 0.5, 0.8, 1])
 def test_blocks_give_what_comparing_one_at_a_time_gives(model, texts, threshold, monkeypatch):
     monkeypatch.setattr(duplicates, "_STEP", 16)
-    given = random.Random(0).choices([*texts[:60], "", "VIP 123", "ＶＩＰ １２３"], k=100)
+    given = random.Random(0).choices([*texts[:60], "", "ORDER 123", "ＯＲＤＥＲ １２３"], k=100)
     result = deduplicate(model, iter(given), threshold)
     assert (result.kept, result.dropped) == one_at_a_time(model, given, threshold)
     assert result.dropped
