@@ -44,15 +44,6 @@ def test_the_wheel_has_four_packages(folder):
     assert {"sba_train/examples/faq.tsv", "sba_infer/service/page.html"} <= set(names)
 
 
-def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
-    scored = installed(folder, "sba", "score", bundle, "取消订单", "撤销订单", "--json")
-    assert json.loads(scored.stdout)["score"] == sba_infer.load(bundle).score(
-        "取消订单", "撤销订单"
-    )
-    assert not list((folder / "home").iterdir())
-    assert "torch" not in installed(folder, "pip", "list").stdout
-
-
 def test_the_ready_made_model_needs_nothing_more(folder):
     (folder / "faq.csv").write_text("question,answer\nHow do I get a refund?,Write to us.\n")
     installed(folder, "sba", "index", "base-1", "--data", "faq.csv", "--out", "faq.index")
@@ -60,6 +51,15 @@ def test_the_ready_made_model_needs_nothing_more(folder):
     assert "Write to us." in found.stdout
     assert "Only the native back end" in installed(folder, "sba", "demo").stderr
     assert not list((folder / "home").iterdir())
+
+
+def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
+    scored = installed(folder, "sba", "score", bundle, "取消订单", "撤销订单", "--json")
+    assert json.loads(scored.stdout)["score"] == sba_infer.load(bundle).score(
+        "取消订单", "撤销订单"
+    )
+    assert not list((folder / "home").iterdir())
+    assert "torch" not in installed(folder, "pip", "list").stdout
 
 
 def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):

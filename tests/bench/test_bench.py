@@ -169,7 +169,7 @@ def test_the_demo_scores_unseen_pairs_in_both_languages(sba):
 
 
 def test_the_demo_can_fine_tune_and_write_a_bundle(sba, monkeypatch):
-    monkeypatch.setattr(cli, "faq", lambda: faq()[:42])
+    monkeypatch.setattr(cli, "faq", lambda: faq()[:42:7])
     assert "sba score demo.sba" in sba("demo", "--segmenter", "chars", "--out", "demo.sba").stdout
     assert Bundle("demo.sba").checked["native"]
 

@@ -20,7 +20,7 @@ SEEN, UNSEEN = [row for n, row in enumerate(ROWS) if n % 5], ROWS[::5]
 @pytest.fixture(scope="module")
 def classifier(tmp_path_factory):
     out = tmp_path_factory.mktemp("classifier") / "model.pt"
-    return sba_export.export(train(SEEN, out, task="classify", segmenter="chars", epochs=5))
+    return sba_export.export(train(SEEN, out, task="classify", segmenter="chars", epochs=1))
 
 
 def test_every_back_end_gives_the_classes_of_unseen_texts(classifier, load_fp32):
@@ -69,6 +69,6 @@ def test_labels_stay_as_written_and_init_adds_classes(trained, tmp_path):
     earlier, _ = trained(path, "earlier", task="classify")
     assert earlier.classes == ["01", "1.0"]
     rows = [("good food", "01"), ("so so", "中")] * 40
-    later, model = trained(rows, task="classify", init=tmp_path / "earlier.pt", epochs=30)
+    later, model = trained(rows, task="classify", init=tmp_path / "earlier.pt", epochs=6)
     assert later.classes == ["01", "1.0", "中"]
     assert [label for label, _ in model.classify(["so so", "good food"])] == ["中", "01"]

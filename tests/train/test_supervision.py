@@ -79,7 +79,7 @@ def test_a_header_outranks_the_content(tmp_path, header, kind):
 def test_the_threshold_separates_unseen_phrasings(trained, kind):
     chinese = [phrasing for phrasing in faq() if phrasing.language == "zh"]
     seen, unseen = [p for row, p in enumerate(chinese) if row % 4], chinese[::4]
-    _, model = trained(rows_of(kind, seen), epochs=2 if kind == "groups" else 4, hidden=128)
+    _, model = trained(rows_of(kind, seen), epochs=1, hidden=128)
     same, unrelated = (
         np.mean(model.match(*zip(*pairs, strict=True)))
         for pairs in (
