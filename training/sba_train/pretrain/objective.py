@@ -197,5 +197,6 @@ class Distillation(nn.Module):
             SCALE * variants[same] @ texts.T, anchors[same], reduction="sum"
         )
         paraphrases = (above_near_copy + above_batch) / SCALE + (1 - scores[same]).sum()
-        loss: Tensor = noisy.sum() + stage.contrast * near_copies + stage.ranking * paraphrases
-        return loss + stage.number_contrast * numbers
+        apart = stage.contrast * near_copies + stage.number_contrast * numbers
+        loss: Tensor = noisy.sum() + apart + stage.ranking * paraphrases
+        return loss
