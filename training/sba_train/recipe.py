@@ -33,8 +33,8 @@ EPOCHS = (3, 12)  # between these, 120 over the square root of an epoch's steps
 LEARNING_RATES = {"similarity": 3e-3, "classify": 6e-3}  # at the largest batch size
 EMBEDDING_LEARNING_RATES = {
     "learned": 9e-3,
-    "from a file": 5e-4,
-}  # small, to keep what it knows
+    "from a file": 5e-4,  # large steps would erase what a file knows
+}
 EPSILON = 0.05  # of adversarial training
 LEAST_FOR_SKIP_GRAM = 100_000  # tokens; from fewer, it does worse than random vectors
 TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without

@@ -67,17 +67,16 @@ def extended_vocabulary(
     words: Counter[str], trained: Vocabulary, min_count: int | None, make: MakeTokenizer
 ) -> Vocabulary:
     """A trained model's tokens, and the new characters and frequent words."""
-    spell = make(trained).spell
-    tokens = {
-        word
-        for word, count in words.items()
-        if count >= (min_count or MIN_COUNT)
-        # A number keeps its digits, which is how the model tells it from its neighbours.
-        and (min_count or (count * (len(spell(word)) - 1) >= LEAST_SAVED and not word.isdigit()))
-    }
-    if trained.drop_unknown:
-        tokens |= {word for word, count in words.items() if count >= (min_count or MIN_COUNT)}
-    else:
+    tokens = {word for word, count in words.items() if count >= (min_count or MIN_COUNT)}
+    if not trained.drop_unknown:
+        if min_count is None:
+            spell = make(trained).spell
+            # A number keeps its digits, which is how the model tells it from its neighbours.
+            tokens = {
+                word
+                for word in tokens
+                if words[word] * (len(spell(word)) - 1) >= LEAST_SAVED and not word.isdigit()
+            }
         tokens |= characters(words)
     return with_tokens(trained, tokens, words, make)
 
