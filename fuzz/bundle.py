@@ -19,7 +19,7 @@ with atheris.instrument_imports(include=["sba_infer.bundle", "sba_infer.arrays"]
     import sba_infer
 
 from fuzz.choices import SEED, damaged, text
-from sba_infer import _native
+from sba_infer import _native, storage
 from sba_infer import bundle as files
 from sba_infer.backends import PRECISIONS
 
@@ -66,11 +66,11 @@ def run(data: bytes) -> None:
     content = WHOLE | {name: damaged_file(choices, name)}
     if name == files.CONFIG:
         with suppress(AttributeError, TypeError, ValueError):
-            content[name] = files.with_checksum(json.loads(content[name]))
+            content[name] = storage.with_checksum(json.loads(content[name]))
     else:
         entry = {"bytes": len(content[name]), "sha256": hashlib.sha256(content[name]).hexdigest()}
         config = SEED.config | {"files": SEED.config["files"] | {name: entry}}
-        content[files.CONFIG] = files.with_checksum(config)
+        content[files.CONFIG] = storage.with_checksum(config)
     for each in NAMES:
         (FOLDER / each).write_bytes(content[each])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from safetensors.numpy import save_file
 
 from sba_export.writing import write_config, write_files
-from sba_infer.publish import new_folder
+from sba_infer.storage import new_folder
 from sba_train.pkuseg import Source
 from sba_train.pkuseg.compiler import compile_model
 from tests import made_up

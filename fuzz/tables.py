@@ -20,11 +20,11 @@ import atheris
 import openpyxl
 
 from sba_infer import tables
+from sba_infer.data.supervision import read_supervision
 from sba_infer.errors import InputError
-from sba_infer.tables.supervision import read_supervision
 from sba_train.starts.word_vectors import read_vectors
 
-MODULES = ("sba_infer.tables.", "sba_train.pretrained", "sba_train.fasttext")
+MODULES = ("sba_infer.data.", "sba_train.pretrained", "sba_train.fasttext")
 NAMES = ["text1", "text2", "label"]
 ROWS = [["退款", 'say "hi", Li', 1], ["a\nb", "'=1", 0]]
 SHEET = "xl/worksheets/sheet1.xml"

@@ -1,22 +1,23 @@
 """Scoring and encoding streams of rows into files, in bounded memory."""
 
+import csv
 import io
-import re
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
+from sba_infer.data import write_table
 from sba_infer.errors import InputError
 from sba_infer.jobs.runners import Chunks, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks
-from sba_infer.model import Model
-from sba_infer.publish import check_target, new_file
-from sba_infer.tables import write_table
+from sba_infer.model import Model, pipeline_of
+from sba_infer.storage import Output, begins_with, descriptor_of, new_file
 from sba_infer.texts import BLOCK, MAX_TEXT_BYTES
 
 Layout = Literal["csv", "tsv", "jsonl"]
@@ -28,11 +29,6 @@ _LAYOUTS: dict[str, Layout] = {
     ".jsonl": "jsonl",
     ".json": "jsonl",
 }
-# The first lines of our own outputs, which alone may be replaced.
-_SCORES = re.compile(
-    rb'\xef\xbb\xbftext1.text2.score.match.probability\s*$|\{"text1": .*"probability": [^,]*\}$'
-)
-_VECTORS = re.compile(rb"\x93NUMPY.{4}\{'descr': '<f4', .*'shape': \(\d+, \d+\)", re.DOTALL)
 
 
 class ScoredPair(NamedTuple):
@@ -45,32 +41,37 @@ class ScoredPair(NamedTuple):
 
 def score_pairs(model: Model, pairs: Iterable[Sequence[Any]]) -> Iterator[ScoredPair]:
     """Each pair starts with its two texts. What follows them, such as a label, is not read."""
-    remaining = iter(pairs)
+    remaining, pipeline = iter(pairs), pipeline_of(model)
     while block := list(islice(remaining, BLOCK)):
         a, b, *_ = zip(*block, strict=True)
-        scores, scored = model._compare(a, b)
-        matches, chances = model._matches(scores, scored), model._chances(scores, scored)
-        yield from map(ScoredPair, a, b, scores.tolist(), matches.tolist(), chances.tolist())
+        scores = pipeline.score(a, b)
+        columns = (
+            scores.values,
+            scores.matches(model.threshold),
+            scores.probabilities(pipeline.bundle),
+        )
+        yield from map(ScoredPair, a, b, *(column.tolist() for column in columns))
 
 
 def score_to_file(runner: Runner, pairs: Iterable[Row], out: Path, as_json: bool) -> int:
     """Writes CSV, or what the suffix of `out` asks for, and returns the number of rows."""
-    layout = _layout_of(out, as_json)
-    with new_file(out) as file:
+    with new_file(out, Output("a file of scores", _holds_scores)) as file:
+        layout = _layout_of(out, as_json)
         file.write(_table(layout, ()))
         return _write(runner.run(partial(_score_lines, layout), in_blocks(pairs)), file)
 
 
 def encode_to_file(runner: Runner, texts: Iterable[Row], out: Path) -> int:
     """Writes a .npy file, and returns its number of rows."""
-    check_target(out, "a file of vectors", lambda path: _VECTORS.match(_head(path)) is not None)
+    header = rb"\x93NUMPY.{4}\{'descr': '<f4', [^\n]*'shape': \(\d+, %d\)" % runner.dimension
+    kind = Output(f"a file of vectors of {runner.dimension} numbers", begins_with(header))
 
     def write_header(rows: int) -> None:
         # NumPy pads the header so that the number of rows can grow in place.
         header = {"descr": "<f4", "fortran_order": False, "shape": (rows, runner.dimension)}
         np.lib.format.write_array_header_1_0(file, header)
 
-    with new_file(out) as file:
+    with new_file(out, kind) as file:
         write_header(0)
         rows = _write(runner.run(_vectors, in_blocks(texts)), file)
         file.seek(0)
@@ -101,15 +102,25 @@ def _write(chunks: Chunks, file: BinaryIO) -> int:
 
 
 def _layout_of(out: Path, as_json: bool) -> Layout:
-    check_target(out, "a file of scores", lambda path: _SCORES.match(_head(path)) is not None)
-    layout = "jsonl" if as_json else _LAYOUTS.get(out.suffix.lower())
+    suffix = out.suffix.lower() if descriptor_of(out) is None else ".csv"
+    layout = "jsonl" if as_json else _LAYOUTS.get(suffix)
     if layout is None:
         raise InputError(f"{out}: scores are written as {', '.join(_LAYOUTS)}. Use one of these.")
     return layout
 
 
-def _head(path: Path) -> bytes:
-    if not path.is_file():
-        return b""
-    with path.open("rb") as file:
-        return file.readline(16 * MAX_TEXT_BYTES)
+def _holds_scores(path: Path) -> bool:
+    """Whether every row has just our columns. A person's labels, added to any, are not lost."""
+    names = list(ScoredPair._fields)
+    with (
+        path.open(encoding="utf-8", newline="") as file,
+        suppress(ValueError, TypeError, csv.Error),
+    ):
+        first = file.readline(16 * MAX_TEXT_BYTES)
+        if first.startswith("{"):
+            return all(list(json.loads(line)) == names for line in chain([first], file))
+        for separator in ",\t":
+            if first.rstrip() == "\ufeff" + separator.join(names):
+                csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_TEXT_BYTES))
+                return all(len(row) == len(names) for row in csv.reader(file, delimiter=separator))
+    return False

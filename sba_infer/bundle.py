@@ -4,19 +4,12 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
-from typing import Any
 
 from sba_infer.arrays import Tensors, map_tensors
-from sba_infer.errors import FormatError, InputTypeError, one_line
-from sba_infer.publish import set_aside
+from sba_infer.errors import FormatError
+from sba_infer.storage import FolderFormat, StoredFolder, StrPath, as_path
 from sba_infer.tokenizer import LARGEST_MAX_TOKENS, Tokenizer, Vocabulary
-
-FORMAT = "sba-bundle"
-VERSION = 2
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
@@ -33,13 +26,15 @@ SCALE = "embedding.scale"  # of each row, if the embedding is stored in int8
 
 _SIZES = ("vocabulary", "embedding", "hidden", "attention", "dimension")
 
-StrPath = str | os.PathLike[str]
-
-
-def as_path(path: StrPath, name: str = "path") -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise InputTypeError(f"`{name}` must be a str or a path, not {type(path).__name__}.")
-    return Path(path).expanduser()
+FORMAT = FolderFormat(
+    "sba-bundle",
+    version=2,
+    manifest=CONFIG,
+    called="a bundle",
+    source=f"sba-export makes a bundle, and {BASE} is ready-made.",
+    remedy="Copy or export the bundle again.",
+    if_edited=" For another threshold, run sba-export --threshold, or set model.threshold.",
+)
 
 
 def find_model(path: StrPath) -> Path:
@@ -48,59 +43,20 @@ def find_model(path: StrPath) -> Path:
     return READY_MADE / BASE if given == Path(BASE) and not os.path.lexists(given) else given
 
 
-def sha256(file: BufferedReader) -> str:
-    return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return sha256(file)
-
-
-def described(path: Path) -> dict[str, object]:
-    """A file's entry in the list that a bundle or an index keeps of its files."""
-    return {"bytes": path.stat().st_size, "sha256": file_hash(path)}
-
-
-def check_version(path: Path, found: object, newest: int) -> None:
-    if type(found) is not int or found < 1:
-        raise FormatError(f"{path} is damaged: {found!r} is not a format version.")
-    if found > newest:
-        raise FormatError(
-            f"{path} has format version {found}, which is newer than this sba-infer reads "
-            f"({newest}). Upgrade sba-infer."
-        )
-
-
-def with_checksum(content: dict[str, Any]) -> bytes:
-    """The JSON file of `content`, with a checksum of its values, whatever their layout."""
-    return json.dumps(content | {"checksum": _checksum(content)}, indent=2).encode() + b"\n"
-
-
-def is_unaltered(content: dict[str, Any]) -> bool:
-    return content.get("checksum") == _checksum(content)
-
-
-def _checksum(content: dict[str, Any]) -> str:
-    values = {key: value for key, value in content.items() if key != "checksum"}
-    canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(canonical.encode()).hexdigest()
-
-
-class Bundle:
-    """A bundle's settings. Its other files are opened on demand, and checked when they are."""
+class Bundle(StoredFolder):
+    """A bundle's settings, and the parts of a model that its files hold."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = find_model(path)
+        if (found := find_model(path)).is_file():
+            raise FormatError(
+                f"{found} is a file, and a bundle is a folder. If it is a checkpoint, "
+                f"run: sba-export {found}"
+            )
+        super().__init__(found, FORMAT)
         self.ready_made = self.path.parent == READY_MADE
         self.name = Path(self.path.name) if self.ready_made else self.path  # as a user gives it
-        self.config = self._read_config()
+        self.config = config = self.manifest
         with self.blaming(CONFIG):
-            config = self.config
-            self.files = {
-                name: (int(entry["bytes"]), str(entry["sha256"]))
-                for name, entry in config["files"].items()
-            }
             self.compact = not self.files.keys() & GRAPHS.values()  # only for the native back end
             sizes = config["network"]
             if not all(type(sizes[name]) is int and sizes[name] > 0 for name in _SIZES):
@@ -122,81 +78,8 @@ class Bundle:
             parts.append(self.segmenter["sha256"] if self.segmenter else "")
             self.fingerprint = hashlib.sha256(json.dumps([parts, self.labels]).encode()).hexdigest()
 
-    def _read_config(self) -> dict[str, Any]:
-        if not self.path.exists():
-            if previous := set_aside(self.path):
-                raise FormatError(
-                    f"{self.path} does not exist: an export was killed as it replaced it. "
-                    f"Export again, or rename {previous}, which is the earlier bundle."
-                )
-            raise FormatError(
-                f"{self.path} does not exist. sba-export makes a bundle, and {BASE} is ready-made."
-            )
-        if not self.path.is_dir():
-            raise FormatError(
-                f"{self.path} is a file, and a bundle is a folder. If it is a checkpoint, "
-                f"run: sba-export {self.path}"
-            )
-        if not (self.path / CONFIG).is_file():
-            raise FormatError(f"{self.path} is not a bundle: it has no {CONFIG}.")
-        with self.blaming(CONFIG):
-            config = json.loads((self.path / CONFIG).read_bytes())
-        if not isinstance(config, dict) or config.get("format") != FORMAT:
-            raise FormatError(
-                f"{self.path} is not a bundle: its {CONFIG} is another program's, or is damaged."
-            )
-        check_version(self.path / CONFIG, config.get("format_version"), VERSION)
-        with self.blaming(CONFIG):
-            if not is_unaltered(config):
-                raise FormatError(
-                    f"{self.path / CONFIG} is damaged or was edited: its values do not match its "
-                    "checksum. Copy or export the bundle again. For another threshold, run "
-                    "sba-export --threshold, or set model.threshold."
-                )
-        return config
-
-    @contextmanager
-    def blaming(self, name: str = "") -> Iterator[None]:
-        """Reports whatever goes wrong in reading a file as that file's fault."""
-        path = self.path / name
-        try:
-            yield
-        except FormatError:
-            raise
-        except OSError as error:
-            raise FormatError(f"{path} cannot be read: {error.strerror}.") from error
-        except (
-            AttributeError,
-            LookupError,
-            OverflowError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ) as error:
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)
-            raise FormatError(
-                f"{path} is damaged: {cause}. Copy or export the bundle again."
-            ) from error
-
-    def _entry(self, name: str) -> tuple[int, str]:
-        if name not in self.files:
-            raise FormatError(f"{self.path} has no {name}. Export it again.")
-        return self.files[name]
-
     def graph_hash(self, precision: str) -> str:
-        return self._entry(GRAPHS[precision])[1]
-
-    @contextmanager
-    def open(self, name: str) -> Iterator[BufferedReader]:
-        size, digest = self._entry(name)
-        with self.blaming(name), (self.path / name).open("rb") as file:
-            found = os.fstat(file.fileno()).st_size
-            if found != size:
-                raise ValueError(f"it has {found} bytes, and should have {size}")
-            if sha256(file) != digest:
-                raise ValueError(f"its hash is not the one in {CONFIG}")
-            file.seek(0)
-            yield file
+        return self.entry(GRAPHS[precision])[1]
 
     def read(self, name: str) -> bytes:
         with self.open(name) as file:

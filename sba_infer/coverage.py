@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sba_infer.model import Bools, Model
+from sba_infer.model import Bools, Model, pipeline_of
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ SAMPLE = 1000  # the first rows of a file, by which it is judged
 
 
 def readable(model: Model, texts: tuple[str, ...]) -> Bools:
-    return model._open()[0].known_shares(texts) >= LEAST_KNOWN
+    return pipeline_of(model).tokenizer.known_shares(texts) >= LEAST_KNOWN
 
 
 def checking_coverage(model: Model, rows: Iterable[T], texts_in_row: int = 1) -> Iterator[T]:

@@ -6,21 +6,157 @@ import warnings
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sba_infer import _native, backends, pipeline
-from sba_infer.arrays import Floats
-from sba_infer.bundle import Bundle, StrPath, as_path
+from sba_infer import _native, backends
+from sba_infer.arrays import Floats, Ints
+from sba_infer.backends.native import NativeBackend
+from sba_infer.bundle import Bundle
 from sba_infer.cpus import usable_cpus
-from sba_infer.errors import FormatError, InputError, InputTypeError, TruncationWarning
+from sba_infer.errors import FormatError, InputError, InputTypeError, TruncationWarning, kind_of
+from sba_infer.storage import StrPath, as_path, read_consistently
 from sba_infer.texts import BLOCK, blocks, check_block, check_text
-from sba_infer.tokenizer import Segmenter, TokenIds, Tokenizer
+from sba_infer.tokenizer import Segmenter, TokenIds
 
 Texts = Iterable[str]
 Bools = NDArray[np.bool_]
+
+
+class Encoded(NamedTuple):
+    """What the layers above a model get for some texts."""
+
+    vectors: Floats
+    lengths: Ints  # each text's count of tokens
+    truncated: list[int]  # the positions of the texts that were cut at max_tokens
+
+
+class Scores(NamedTuple):
+    """Pearson's r of some pairs."""
+
+    values: Floats
+    valid: Bools  # whether both texts have tokens
+
+    @classmethod
+    def of(cls, u: Floats, v: Floats) -> "Scores":
+        values = _native.pearson(u, v)
+        if np.count_nonzero(values) == len(values):  # a zero vector scores exactly 0
+            return cls(values, values.astype(np.bool_))
+        return cls(values, np.logical_and(u.any(axis=1), v.any(axis=1)))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def matches(self, threshold: float) -> Bools:
+        # In 64 bits, as a caller would compare a float score.
+        return (self.values.astype(np.float64) >= threshold) & self.valid
+
+    def probabilities(self, bundle: Bundle) -> Floats:
+        logits = bundle.slope * self.values + bundle.intercept
+        probabilities: Floats = np.exp(-np.logaddexp(0, -logits)) * self.valid
+        return probabilities
+
+
+class Pipeline:
+    """A tokenizer joined to a back end. It takes checked texts, and is not public."""
+
+    def __init__(self, bundle: Bundle, backend: str, settings: backends.Settings) -> None:
+        self.bundle, self.settings = bundle, settings
+        self.labels, self.threads = bundle.labels, settings.threads
+        # By its name, a ready-made model is also found where the package is installed elsewhere.
+        self.path = bundle.name if bundle.ready_made else bundle.path.absolute()
+        self.tokenizer = bundle.tokenizer()
+        self.backend = backends.start(backend, bundle, settings)
+
+    def encode(self, texts: tuple[str, ...]) -> Encoded:
+        backend = self.backend
+        if type(backend) is NativeBackend:
+            # One call, so that the GIL changes hands once and the ids never become Python objects.
+            encoded = Encoded(*backend.core.encode_texts(self.tokenizer.core, self.threads, texts))
+        elif 0 < (batch := getattr(backend, "batch", 0)) < len(texts):
+            encoded = self._encode_overlapped(texts, batch)
+        else:
+            encoded = self._run(self.tokenizer.ids(texts, self.threads))
+        if encoded.truncated:
+            self._warn_of_truncation()
+        return encoded
+
+    def ids(self, texts: tuple[str, ...]) -> TokenIds:
+        tokens = self.tokenizer.ids(texts, self.threads)
+        if tokens.truncated:
+            self._warn_of_truncation()
+        return tokens
+
+    def score(self, a: Texts, b: Texts) -> Scores:
+        """Of two lists row by row, or of one text with each of many. It checks the texts."""
+        if self.labels:
+            raise InputError("This model is a classifier and cannot score pairs. Use classify.")
+        left, right = _side(a, "a"), _side(b, "b")
+        if not (isinstance(a, str) or isinstance(b, str) or len(left) == len(right)):
+            raise InputError(
+                f"`a` has {len(left)} texts and `b` has {len(right)}: pairs need lists of the same "
+                "length. To compare each with each, use similarity(encode(a), encode(b))."
+            )
+        pairs = len(right) if isinstance(a, str) else len(left)
+        if pairs <= BLOCK:
+            return self._score_block(left, right)
+        return Scores.joined(
+            self._score_block(
+                left if isinstance(a, str) else left[first : first + BLOCK],
+                right if isinstance(b, str) else right[first : first + BLOCK],
+            )
+            for first in range(0, pairs, BLOCK)
+        )
+
+    def _score_block(self, left: tuple[str, ...], right: tuple[str, ...]) -> Scores:
+        vectors = self.encode(left + right).vectors
+        return Scores.of(vectors[: len(left)], vectors[len(left) :])
+
+    def _run(self, tokens: TokenIds) -> Encoded:
+        vectors, _ = self.backend.encode(tokens.ids, tokens.lengths, False)
+        return Encoded(vectors, tokens.lengths, tokens.truncated)
+
+    def _encode_overlapped(self, texts: tuple[str, ...], batch: int) -> Encoded:
+        """Tokenizes the next batch while a GPU runs this one. Both release the GIL."""
+        from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+        # Batches are chosen before their tokens are known. Bytes stand in for them: a token takes
+        # about four in Chinese and in English alike.
+        order = np.argsort([len(text.encode(errors="replace")) for text in texts], kind="stable")
+        ordered = tuple(texts[row] for row in order.tolist())
+        vectors = np.empty((len(texts), self.bundle.dimension), np.float32)
+        lengths, truncated = np.empty(len(texts), np.int32), []
+        with ThreadPoolExecutor(1, "sba-tokenizer") as pool:
+            ahead = pool.submit(self.tokenizer.ids, ordered[:batch], self.threads)
+            for first in range(0, len(texts), batch):
+                tokens, rows = ahead.result(), order[first : first + batch]
+                if following := ordered[first + batch : first + 2 * batch]:
+                    ahead = pool.submit(self.tokenizer.ids, following, self.threads)
+                vectors[rows], lengths[rows], cut = self._run(tokens)
+                truncated += rows[cut].tolist()
+        return Encoded(vectors, lengths, sorted(truncated))
+
+    def _warn_of_truncation(self) -> None:
+        level, most = 1, self.tokenizer.max_tokens
+        while sys._getframe(level).f_globals is globals():  # blame the caller's line, not ours
+            level += 1
+        # Python remembers each distinct warning, so the words stay the same from call to call.
+        warnings.warn(
+            f"A text has more than {most} tokens, and only its first {most} are read. "
+            "To read more, train with a larger --max-tokens.",
+            TruncationWarning,
+            stacklevel=level + 1,
+        )
+
+
+def pipeline_of(model: "Model") -> Pipeline:
+    """A function, because each member of Model without an underscore is a promise to users."""
+    if model._pipeline is None:
+        raise InputError("This model is closed. Load it again.")
+    return model._pipeline
 
 
 def load(
@@ -40,15 +176,10 @@ def load(
     threads = None if threads is None else whole_number(threads, "threads", 1)
     device = whole_number(device, "device", 0)
     engines = None if engine_dir is None else as_path(engine_dir, "engine_dir").absolute()
-    bundle = Bundle(path)
-    while True:
-        try:
-            return Model(bundle, backend, precision, threads, device, engines)
-        except FormatError:
-            # An export may have swapped a new bundle in between two of our reads.
-            stale, bundle = bundle, Bundle(path)
-            if bundle.config == stale.config:
-                raise
+    return read_consistently(
+        lambda: Bundle(path),
+        lambda bundle: Model(bundle, backend, precision, threads, device, engines),
+    )
 
 
 class Model:
@@ -64,34 +195,43 @@ class Model:
         engine_dir: Path | None,
     ) -> None:
         self.backend, self.precision = backends.choose(bundle, backend, precision)
-        self.threshold = bundle.threshold
+        self._threshold = bundle.threshold
         self.dimension = bundle.dimension
         self.fingerprint = bundle.fingerprint
-        self._bundle = bundle
-        self._labels = bundle.labels
-        # By its name, a ready-made model is also found where the package is installed elsewhere.
-        self._path = bundle.name if bundle.ready_made else bundle.path.absolute()
-        self._options = (self.backend, self.precision, threads, device, engine_dir)
-        self._threads = threads or usable_cpus()
-        settings = backends.Settings(self.precision, self._threads, device, engine_dir)
-        parts = (bundle.tokenizer(), backends.start(self.backend, bundle, settings))
-        self._parts: tuple[Tokenizer, backends.Backend] | None = parts
-        self._pipeline = pipeline.join(*parts, self._threads)
-        self._max_tokens = parts[0].max_tokens
+        settings = backends.Settings(self.precision, threads or usable_cpus(), device, engine_dir)
+        pipeline = Pipeline(bundle, self.backend, settings)
+        self._pipeline: Pipeline | None = pipeline
+        self._name = bundle.name
+        self._source = (pipeline.path, (self.backend, self.precision, threads, device, engine_dir))
+
+    @property
+    def threshold(self) -> float:
+        """The score from which a pair is a match. It may be assigned."""
+        return self._threshold
+
+    @threshold.setter
+    def threshold(self, value: float) -> None:
+        if not hasattr(value, "__float__") or isinstance(value, str | bytes):
+            raise InputTypeError(f"`threshold` must be a number, as in 0.8, not {kind_of(value)}.")
+        self._threshold = float(value)
+        if not -1 <= self._threshold <= 1:
+            matching = "every" if self._threshold < 0 else "no"
+            message = f"Scores are from -1 to 1, so {matching} pair matches at threshold {value}."
+            warnings.warn(message, stacklevel=2)
 
     def encode(self, texts: str | Texts) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
 
         A text with no tokens has the zero vector. A classifier's vectors are its probabilities.
         """
+        encode = pipeline_of(self).encode
         if isinstance(texts, str):
-            vector: Floats = self._encode((check_text(texts),))[0]
+            vector: Floats = encode((check_text(texts),)).vectors[0]
             return vector
         if type(texts) is list and len(texts) <= BLOCK:
-            return self._encode(check_block(tuple(texts)))
-        self._open()
+            return encode(check_block(tuple(texts))).vectors
         vectors, done = np.empty((0, self.dimension), np.float32), 0
-        for block in map(self._encode, blocks(texts)):
+        for block, _, _ in map(encode, blocks(texts)):
             if not done:  # the output is made once, if its size is known
                 rows = max(len(block), operator.length_hint(texts))
                 vectors = np.empty((rows, self.dimension), np.float32)
@@ -108,7 +248,7 @@ class Model:
     def score(self, a: Texts, b: Texts) -> Floats: ...
     def score(self, a: Texts, b: Texts) -> float | Floats:
         """Pearson's r: of two texts, of two lists row by row, or of one text with each of many."""
-        scores, _ = self._compare(a, b)
+        scores = pipeline_of(self).score(a, b).values
         return float(scores[0]) if _one_pair(a, b) else scores
 
     @overload
@@ -117,7 +257,7 @@ class Model:
     def match(self, a: Texts, b: Texts) -> Bools: ...
     def match(self, a: Texts, b: Texts) -> bool | Bools:
         """Whether the score reaches `threshold`. A text with no tokens matches nothing."""
-        matches = self._matches(*self._compare(a, b))
+        matches = pipeline_of(self).score(a, b).matches(self._threshold)
         return bool(matches[0]) if _one_pair(a, b) else matches
 
     @overload
@@ -126,7 +266,8 @@ class Model:
     def probability(self, a: Texts, b: Texts) -> Floats: ...
     def probability(self, a: Texts, b: Texts) -> float | Floats:
         """The chance of a match among pairs like the validation data's."""
-        chances = self._chances(*self._compare(a, b))
+        pipeline = pipeline_of(self)
+        chances = pipeline.score(a, b).probabilities(pipeline.bundle)
         return float(chances[0]) if _one_pair(a, b) else chances
 
     def similarity(self, u: ArrayLike, v: ArrayLike) -> Floats:
@@ -143,39 +284,39 @@ class Model:
 
         A text with no tokens gets the first label, the most frequent one, with probability 0.
         """
-        if not self._labels:
+        if not (labels := pipeline_of(self).labels):
             raise InputError(
                 "This model scores pairs and has no classes. Train one with --task classify."
             )
         chances = np.atleast_2d(self.encode(texts))
         best = zip(chances.argmax(axis=1).tolist(), chances.max(axis=1).tolist(), strict=True)
-        found = [(self._labels[number], chance) for number, chance in best]
+        found = [(labels[number], chance) for number, chance in best]
         return found[0] if isinstance(texts, str) else found
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the network sees. One that starts with ## continues a word."""
-        tokenizer, _ = self._open()
-        self._ids(tokenizer, (check_text(text),))  # for its warning
-        return tokenizer.tokens(text)
+        pipeline = pipeline_of(self)
+        pipeline.ids((check_text(text),))  # for its warning
+        return pipeline.tokenizer.tokens(text)
 
     def explain(self, text: str) -> list[tuple[str, float]]:
         """Each token with its attention weight. The weights add up to 1."""
-        tokenizer, backend = self._open()
-        ids, lengths, _ = self._ids(tokenizer, (check_text(text),))
-        _, weights = backend.encode(ids, lengths, True)
+        pipeline = pipeline_of(self)
+        ids, lengths, _ = pipeline.ids((check_text(text),))
+        _, weights = pipeline.backend.encode(ids, lengths, True)
         assert weights is not None
-        return list(zip(tokenizer.tokens(text), weights.tolist(), strict=True))
+        return list(zip(pipeline.tokenizer.tokens(text), weights.tolist(), strict=True))
 
     @property
     def segmenter(self) -> Segmenter | None:
         """The model's pkuseg decoder, or None if it was trained without one."""
-        return self._open()[0].segmenter
+        return pipeline_of(self).tokenizer.segmenter
 
     def close(self) -> None:
         """Frees the model's memory. It cannot be used afterwards."""
-        parts, self._parts, self._pipeline = self._parts, None, _closed
-        if parts:
-            parts[1].close()
+        pipeline, self._pipeline = self._pipeline, None
+        if pipeline:
+            pipeline.backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -184,64 +325,13 @@ class Model:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Model {self._bundle.name}, {self.backend} {self.precision}>"
+        return f"<Model {self._name}, {self.backend} {self.precision}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = (self._path, self._options, self.fingerprint)
-        return load_again, arguments, {"threshold": self.threshold}
+        return load_again, (*self._source, self.fingerprint), {"threshold": self._threshold}
 
-    def _open(self) -> tuple[Tokenizer, backends.Backend]:
-        return self._parts or _closed()
-
-    def _ids(self, tokenizer: Tokenizer, texts: tuple[str, ...]) -> TokenIds:
-        tokens = tokenizer.ids(texts, self._threads)
-        if tokens.truncated:
-            _warn_of_cut(self._max_tokens)
-        return tokens
-
-    def _encode(self, texts: tuple[str, ...]) -> Floats:
-        vectors, cut = self._pipeline(texts)
-        if cut:
-            _warn_of_cut(self._max_tokens)
-        return vectors
-
-    def _compare(self, a: Texts, b: Texts) -> tuple[Floats, Bools]:
-        """Each pair's score, and whether both of its texts have tokens."""
-        if self._labels:
-            raise InputError("This model is a classifier and cannot score pairs. Use classify.")
-        left, right = _side(a, "a"), _side(b, "b")
-        if not (isinstance(a, str) or isinstance(b, str) or len(left) == len(right)):
-            raise InputError(
-                f"`a` has {len(left)} texts and `b` has {len(right)}: pairs need lists of the same "
-                "length. To compare each with each, use similarity(encode(a), encode(b))."
-            )
-        pairs = len(right) if isinstance(a, str) else len(left)
-        if pairs <= BLOCK:
-            return self._compare_block(left, right)
-        scores, scored = np.empty(pairs, np.float32), np.empty(pairs, np.bool_)
-        for first in range(0, pairs, BLOCK):
-            rows = slice(first, first + BLOCK)
-            these = left if isinstance(a, str) else left[rows]
-            those = right if isinstance(b, str) else right[rows]
-            scores[rows], scored[rows] = self._compare_block(these, those)
-        return scores, scored
-
-    def _compare_block(self, left: tuple[str, ...], right: tuple[str, ...]) -> tuple[Floats, Bools]:
-        vectors = self._encode(left + right)
-        u, v = vectors[: len(left)], vectors[len(left) :]
-        scores = _native.pearson(u, v)
-        if np.count_nonzero(scores) == len(scores):  # a zero vector scores exactly 0
-            return scores, scores.astype(np.bool_)
-        return scores, np.logical_and(u.any(axis=1), v.any(axis=1))
-
-    def _matches(self, scores: Floats, scored: Bools) -> Bools:
-        # In 64 bits, as a caller would compare a float score.
-        return (scores.astype(np.float64) >= self.threshold) & scored
-
-    def _chances(self, scores: Floats, scored: Bools) -> Floats:
-        logits = self._bundle.slope * scores + self._bundle.intercept
-        chances: Floats = np.exp(-np.logaddexp(0, -logits)) * scored
-        return chances
+    def __setstate__(self, state: dict[str, float]) -> None:
+        self._threshold = state["threshold"]
 
     def _standardized(self, vectors: ArrayLike, name: str) -> Floats:
         try:
@@ -265,10 +355,6 @@ def load_again(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:
     return model
 
 
-def _closed(*_: object) -> NoReturn:
-    raise InputError("This model is closed. Load it again.")
-
-
 def _one_pair(a: Texts, b: Texts) -> bool:
     return isinstance(a, str) and isinstance(b, str)
 
@@ -287,16 +373,3 @@ def whole_number(value: int, name: str, least: int) -> int:
     if not least <= number <= 4096:
         raise InputError(f"`{name}` must be from {least} to 4096, not {number}.")
     return number
-
-
-def _warn_of_cut(max_tokens: int) -> None:
-    level = 1
-    while sys._getframe(level).f_globals is globals():  # blame the caller's line, not ours
-        level += 1
-    # Python remembers each distinct warning, so the words stay the same from call to call.
-    warnings.warn(
-        f"A text has more than {max_tokens} tokens, and only its first {max_tokens} are read. "
-        "To read more, train with a larger --max-tokens.",
-        TruncationWarning,
-        stacklevel=level + 1,
-    )

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import click
 
 from sba_bench.ray_nodes import Nodes, two_nodes
-from sba_infer.bundle import file_hash
 from sba_infer.cli.command import PATH, Command
-from sba_infer.cli.display import print_table
+from sba_infer.cli.output import print_table
+from sba_infer.data import read_pairs, write_table
 from sba_infer.errors import SbaError, require
-from sba_infer.tables import read_pairs, write_table
+from sba_infer.storage import file_hash
 
 _SAMPLE_SECONDS = 0.25
 

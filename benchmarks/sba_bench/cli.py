@@ -15,9 +15,9 @@ from sba_infer import load
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import BASE, Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
-from sba_infer.cli.display import print_json, print_table, printable
+from sba_infer.cli.output import print_json, print_table, printable
+from sba_infer.data import ReadOptions, read_every_text
 from sba_infer.errors import UnavailableError
-from sba_infer.tables import ReadOptions, read_every_text
 from sba_train import train
 from sba_train.examples import faq, unseen_pairs
 

@@ -16,6 +16,7 @@ from sba_infer.backends.gpu import GpuBackend
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import ISA_VARIABLE
 from sba_infer.errors import require
+from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import TokenIds, Tokenizer
 from sba_train.pkuseg.sources import find_again
 
@@ -58,7 +59,7 @@ def as_users_call(encode: Callable[[Any], object]) -> Stage:
 
 def ours(bundle: Bundle, name: str, settings: Settings) -> Contender:
     model = load(bundle.path, name, **vars(settings))
-    tokenizer, backend = model._open()
+    tokenizer, backend = pipeline_of(model).tokenizer, pipeline_of(model).backend
     contender = _of_parts(name, settings, tokenizer, backend)
     whole, job = as_users_call(model.encode), loading_job(name, settings)
     return replace(contender, whole=whole, footprint_job=job, close=model.close)

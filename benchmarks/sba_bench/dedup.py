@@ -14,10 +14,10 @@ import click
 
 from sba_infer import Model, deduplicate
 from sba_infer.cli.command import PATH, Command, model_options
-from sba_infer.cli.display import print_rows
+from sba_infer.cli.output import print_rows
+from sba_infer.data import read_pairs
 from sba_infer.errors import require
 from sba_infer.search.duplicates import default_threshold
-from sba_infer.tables import read_pairs
 
 Drops = list[tuple[str, str]]  # each dropped text, and the kept one that it repeats
 

@@ -8,7 +8,7 @@ from sba_bench import sweep
 from sba_bench.contenders import NATIVE
 from sba_bench.results import Report, Speed
 from sba_export.parity import not_run
-from sba_infer.cli.display import print_table, printable
+from sba_infer.cli.output import print_table, printable
 
 Columns = dict[str, tuple[str, str]]  # by heading: a field and its format
 

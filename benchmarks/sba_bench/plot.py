@@ -6,7 +6,7 @@ from typing import Any
 from sba_bench import sweep
 from sba_bench.sweep import Point, Sweep
 from sba_infer.errors import InputError, require
-from sba_infer.publish import check_target, new_file
+from sba_infer.storage import Output, new_file
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -15,7 +15,7 @@ def check(path: Path) -> None:
     """Before the sweep, so that a mistake does not cost its minute."""
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"--plot takes a file that ends in {', '.join(FORMATS)}, not {path}.")
-    check_target(path, "a figure", Path.is_file, "--plot")
+    Output("a figure", Path.is_file, "--plot").check(path)
     require("matplotlib", "peers")
 
 

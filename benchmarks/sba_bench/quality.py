@@ -13,9 +13,9 @@ from sba_bench.timing import Batch
 from sba_infer import load
 from sba_infer.arrays import Floats
 from sba_infer.bundle import Bundle
+from sba_infer.data import Pair, ReadOptions, read_pairs
 from sba_infer.errors import InputError
-from sba_infer.metrics import auc
-from sba_infer.tables import Pair, ReadOptions, read_pairs
+from sba_infer.evaluation.metrics import auc
 
 BATCH = 256
 MOST_PAIRS = 20_000

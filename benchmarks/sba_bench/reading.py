@@ -14,9 +14,9 @@ from typing import Literal
 import click
 
 from sba_infer.cli.command import Command
-from sba_infer.cli.display import print_table
+from sba_infer.cli.output import print_table
+from sba_infer.data import read_pairs, read_texts, write_table
 from sba_infer.errors import require
-from sba_infer.tables import read_pairs, read_texts, write_table
 
 Rows = list[tuple[str, str, int]]
 

@@ -12,10 +12,11 @@ import numpy as np
 
 from sba_infer import Index, Model
 from sba_infer.cli.command import PATH, Command, model_options
-from sba_infer.cli.display import print_figures, print_table
+from sba_infer.cli.output import print_figures, print_table
+from sba_infer.data import read_every_text
 from sba_infer.errors import InputError, require
+from sba_infer.model import pipeline_of
 from sba_infer.search.entries import Entry, State
-from sba_infer.tables import read_every_text
 
 _TOP_K = 5
 _FAQ = 1000
@@ -112,9 +113,9 @@ def main(model: Model, data: tuple[Path, ...], sizes: tuple[int, ...]) -> None:
     random.Random(0).shuffle(texts)
     queries, texts = texts[:_QUERIES], texts[_QUERIES:]
     require("faiss", "peers")  # so that its thread pools are limited too
-    with require("threadpoolctl", "peers").threadpool_limits(model._threads):
+    with require("threadpoolctl", "peers").threadpool_limits(pipeline_of(model).threads):
         figures = faq(model, texts, queries) | one_by_one(model, texts, min(sizes))
-        print_figures({"threads": model._threads, **figures}, False)
+        print_figures({"threads": pipeline_of(model).threads, **figures}, False)
         rows = [r for n in sizes for r in beside_faiss(model, filled(model, texts, n), queries)]
     print_table(["entries", "queries a call", "index ms", "FAISS ms", "ratio"], rows)
 

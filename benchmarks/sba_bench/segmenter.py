@@ -10,9 +10,9 @@ import click
 
 from sba_bench.stock import reference_name, stock_pkuseg
 from sba_infer.cli.command import PATH, Command
-from sba_infer.cli.display import print_figures, progress
+from sba_infer.cli.output import print_figures, progress
+from sba_infer.data import read_every_text
 from sba_infer.errors import InputError
-from sba_infer.tables import read_every_text
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.normalization import has_chinese, normalization_tables

@@ -23,10 +23,11 @@ from sba_bench import wrk
 from sba_bench.contenders import NATIVE, STOCK, stock_stack
 from sba_infer import load
 from sba_infer.cli.command import PATH, Command, json_option
-from sba_infer.cli.display import print_figures, print_json, print_table
+from sba_infer.cli.output import print_figures, print_json, print_table
+from sba_infer.data import read_pairs
 from sba_infer.errors import InputError, UnavailableError, require
+from sba_infer.model import pipeline_of
 from sba_infer.service.settings import Settings
-from sba_infer.tables import read_pairs
 
 Pairs = list[tuple[str, str]]
 Figures = dict[str, Any]
@@ -69,7 +70,7 @@ def _serve(name: str, path: Path, texts: list[str], listener: socket.socket) -> 
     model, encode = load(path, threads=1), None
     if name == STOCK:
         with tempfile.TemporaryDirectory() as scratch:
-            stock = stock_stack(model._bundle, 1, [texts], Path(scratch)).whole.run
+            stock = stock_stack(pipeline_of(model).bundle, 1, [texts], Path(scratch)).whole.run
 
         def encode(batch: tuple[str, ...]) -> tuple[Any, ...]:
             return stock(list(batch)), np.ones(len(batch), np.int32), [False] * len(batch)

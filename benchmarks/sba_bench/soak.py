@@ -13,9 +13,9 @@ import numpy as np
 from sba_infer import Model
 from sba_infer.arrays import Floats
 from sba_infer.cli.command import PATH, Command, model_options
-from sba_infer.cli.display import print_table
+from sba_infer.cli.output import print_table
+from sba_infer.data import read_every_text
 from sba_infer.errors import SbaError, require
-from sba_infer.tables import read_every_text
 
 CALLERS, STAGES = 8, 10
 BATCHES = (1, 2, 7, 32, 256, 1000)

@@ -25,8 +25,8 @@ from sba_export.parity import Skipped, every_backend
 from sba_infer import _native
 from sba_infer.backends import ON_GPU, Settings
 from sba_infer.bundle import Bundle
+from sba_infer.data import Pair
 from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, how_to_install
-from sba_infer.tables import Pair
 from sba_train.examples import varied_texts
 from sba_train.normalization import has_chinese
 

@@ -26,8 +26,9 @@ from sba_infer import Model, load
 from sba_infer.backends import PRECISIONS, Settings
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import usable_cpus
+from sba_infer.data import Pair
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError
-from sba_infer.tables import Pair
+from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -192,7 +193,7 @@ def sweep(
             for model in lines
             if model.backend == name
         ]
-        detail = main._open()[1].detail
+        detail = pipeline_of(main).backend.detail
     return Sweep(cpu_name(), detail, threads, len(texts), ROUNDS, points, agreement, skipped)
 
 
@@ -235,7 +236,7 @@ def _settings(
         for model in lines
         for size in BATCHES
     ]
-    tokenizer = main._open()[0]
+    tokenizer = pipeline_of(main).tokenizer
     most = max(1, tokenizer.max_tokens // max(JOINED))
     short = cycle(short_texts(texts, tokenizer, most))
     for parts in JOINED:
@@ -262,7 +263,7 @@ def _point(setting: _Setting, settings: list[_Setting], job: dict[str, Any]) -> 
     seconds = median(setting.seconds)
     slowdown = seconds / median(first.seconds)
     ratio = {LENGTH: slowdown, COUNT: slowdown * setting.value / first.value}
-    tokens = model._open()[0].ids(tuple(setting.draw(4 * TURN_TEXTS))).lengths
+    tokens = pipeline_of(model).tokenizer.ids(tuple(setting.draw(4 * TURN_TEXTS))).lengths
     p50, p99 = (np.percentile(setting.calls, (50, 99)) * 1e3).tolist()
     extra = None
     if axis == COUNT:

@@ -14,11 +14,11 @@ from sba_export import parity, samples
 from sba_infer import backends
 from sba_infer.backends import engines
 from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
-from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, WEIGHTS, Bundle, StrPath, as_path, find_model
+from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, WEIGHTS, Bundle, find_model
 from sba_infer.cpus import usable_cpus
+from sba_infer.data import ReadOptions, read_every_text
 from sba_infer.errors import FormatError, InputError, SbaError, UnavailableError, require
-from sba_infer.publish import check_target, new_folder
-from sba_infer.tables import ReadOptions, read_every_text
+from sba_infer.storage import StrPath, as_path, new_folder
 from sba_train import pkuseg
 
 if TYPE_CHECKING:
@@ -75,16 +75,16 @@ def write_bundle(
     """`weights` is the file to store them as, if not the usual one."""
     from sba_export import half
     from sba_export.reference import TorchBackend
-    from sba_export.writing import is_bundle, write_config, write_files
+    from sba_export.writing import OUTPUT, write_config, write_files
 
-    check_target(path, "a bundle with nothing else in it", is_bundle)
+    OUTPUT.check(path)
     if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
         raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
     network = trained.network()
     half.check_range(network, source)
     compiled = pkuseg.compiled_again(trained.segmenter, segmenter) if trained.segmenter else None
 
-    with new_folder(path) as draft:
+    with new_folder(path, OUTPUT) as draft:
         config = write_files(draft, trained, compiled, weights)
         write_config(draft, config)
         config["checked"] = _check_export(

@@ -12,11 +12,11 @@ from sba_export.tensorrt_compiler import compile_engine
 from sba_infer import backends
 from sba_infer.backends import cuda, engines, nvidia
 from sba_infer.backends.gpu import BATCH
-from sba_infer.bundle import GRAPHS, Bundle, StrPath, as_path
+from sba_infer.bundle import GRAPHS, Bundle
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import InputError, SbaError, UnavailableError, how_to_install
 from sba_infer.model import whole_number
-from sba_infer.publish import unwritable_folder
+from sba_infer.storage import StrPath, as_path, unwritable_folder
 
 log = logging.getLogger(__name__)
 

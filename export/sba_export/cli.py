@@ -14,8 +14,8 @@ from sba_infer.backends import PRECISIONS
 from sba_infer.backends.gpu import BATCH
 from sba_infer.bundle import Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
-from sba_infer.cli.display import print_json, print_table, printable
-from sba_infer.tables import ReadOptions
+from sba_infer.cli.output import print_json, print_table, printable
+from sba_infer.data import ReadOptions
 
 
 @click.command(cls=Command)

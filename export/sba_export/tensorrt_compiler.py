@@ -11,7 +11,7 @@ from sba_infer.backends.cuda import Gpu
 from sba_infer.backends.nvidia import RTX, TensorRt
 from sba_infer.backends.tensorrt import profile_batches
 from sba_infer.errors import SbaError
-from sba_infer.publish import new_file
+from sba_infer.storage import new_file
 
 TYPICAL_TOKENS = 16  # the length that kernels are chosen for
 

@@ -9,24 +9,23 @@ from typing import Any
 from safetensors.numpy import save
 
 from sba_export.graph import trace
-from sba_infer import bundle
+from sba_infer import bundle, storage
 from sba_infer.backends import engines
 from sba_train.checkpoint import Checkpoint
 
-_NAMES = {
-    *(bundle.CONFIG, bundle.WEIGHTS, bundle.VOCABULARY, bundle.NORMALIZATION, bundle.SEGMENTER),
-    *(*bundle.GRAPHS.values(), ".DS_Store"),
-}
+_NAMES = (bundle.CONFIG, bundle.WEIGHTS, bundle.VOCABULARY, bundle.NORMALIZATION, bundle.SEGMENTER)
 
 
-def is_bundle(path: Path) -> bool:
+def _is_bundle(path: Path) -> bool:
     """Whether a folder has a bundle's files and no others. A damaged bundle may be replaced."""
-    if not (path / bundle.NORMALIZATION).is_file():  # other programs use the other names too
-        return False
-    return all(
-        entry.name in _NAMES or (entry.name == bundle.ENGINES and engines.only_ours(entry))
-        for entry in path.iterdir()
+    return (
+        (path / bundle.NORMALIZATION).is_file()  # other programs use the other names too
+        and storage.holds_only(path, *_NAMES, *bundle.GRAPHS.values(), bundle.ENGINES)
+        and (not (path / bundle.ENGINES).exists() or engines.only_ours(path / bundle.ENGINES))
     )
+
+
+OUTPUT = storage.Output("a bundle with nothing else in it", _is_bundle, folder=True)
 
 
 def write_files(
@@ -41,17 +40,17 @@ def write_files(
     if segmenter:
         shutil.copyfile(segmenter, folder / bundle.SEGMENTER)
     return {
-        "format": bundle.FORMAT,
-        "format_version": bundle.VERSION,
+        "format": bundle.FORMAT.name,
+        "format_version": bundle.FORMAT.version,
         "network": asdict(checkpoint.sizes),
         "segmenter": checkpoint.segmenter,
         "threshold": checkpoint.threshold,
         "calibration": checkpoint.calibration,
         "labels": checkpoint.classes,
         "checked": {},
-        "files": {path.name: bundle.described(path) for path in sorted(folder.iterdir())},
+        "files": {path.name: storage.described(path) for path in sorted(folder.iterdir())},
     }
 
 
 def write_config(folder: Path, config: dict[str, Any]) -> None:
-    (folder / bundle.CONFIG).write_bytes(bundle.with_checksum(config))
+    (folder / bundle.CONFIG).write_bytes(storage.with_checksum(config))

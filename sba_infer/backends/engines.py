@@ -11,9 +11,9 @@ from pathlib import Path
 from sba_infer.backends import Settings
 from sba_infer.backends.cuda import Gpu
 from sba_infer.backends.gpu import BATCH
-from sba_infer.bundle import ENGINES, Bundle, check_version, is_unaltered, with_checksum
+from sba_infer.bundle import ENGINES, Bundle
 from sba_infer.errors import FormatError, UnavailableError
-from sba_infer.publish import new_file
+from sba_infer.storage import check_version, is_unaltered, new_file, with_checksum
 
 VERSION = 1
 _HEADER = {"format": "sba-engine", "format_version": VERSION}

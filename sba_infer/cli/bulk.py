@@ -16,12 +16,12 @@ from sba_infer.cli.command import (
     model_options,
     reading_options,
 )
-from sba_infer.cli.display import print_figures, progress
+from sba_infer.cli.output import print_figures, progress
 from sba_infer.coverage import checking_coverage
+from sba_infer.data import ReadOptions
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import list_shards, texts_of
 from sba_infer.model import Model
-from sba_infer.tables import ReadOptions
 
 _FOR_THE_MODEL = ("bundle", "backend", "precision", "threads", "device", "engine_dir")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import print_rows, progress
+from sba_infer.cli.output import print_rows, progress
 from sba_infer.coverage import checking_coverage
+from sba_infer.data import ReadOptions, read_texts
 from sba_infer.model import Model
-from sba_infer.tables import ReadOptions, read_texts
 from sba_infer.texts import blocks
 
 

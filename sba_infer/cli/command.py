@@ -11,10 +11,10 @@ from typing import Any
 import click
 
 from sba_infer.backends import PRECISIONS
-from sba_infer.cli.display import escape_unencodable, printable
+from sba_infer.cli.output import escape_unencodable, printable
+from sba_infer.data import ReadOptions
 from sba_infer.errors import SbaError
 from sba_infer.model import load
-from sba_infer.tables import ReadOptions
 
 Callback = Callable[..., None]
 

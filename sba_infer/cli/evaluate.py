@@ -4,17 +4,22 @@ from pathlib import Path
 
 import click
 
-from sba_infer.cli import findings
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import print_figures, print_json, print_table, printable, progress
-from sba_infer.cli.findings import shortened
-from sba_infer.cli.report import check_report, save_report
+from sba_infer.cli.output import print_figures, print_json, print_table, printable, progress
 from sba_infer.coverage import checking_coverage
+from sba_infer.data import ReadOptions, read_classes
+from sba_infer.data.supervision import read_labelled_pairs
 from sba_infer.errors import InputError
-from sba_infer.evaluation import ClassEvaluation, PairEvaluation, evaluate_classes, evaluate_pairs
-from sba_infer.model import Model
-from sba_infer.tables import ReadOptions, read_classes
-from sba_infer.tables.supervision import read_labelled_pairs
+from sba_infer.evaluation import (
+    ClassEvaluation,
+    PairEvaluation,
+    evaluate_classes,
+    evaluate_pairs,
+    findings,
+)
+from sba_infer.evaluation.findings import shortened
+from sba_infer.evaluation.report import REPORT, save_report
+from sba_infer.model import Model, pipeline_of
 
 
 @click.command(cls=Command)
@@ -50,9 +55,9 @@ def evaluate(
     labelled texts, and gives accuracy, macro-F1 and each class's figures.
     """
     if report:
-        check_report(report)
+        REPORT.check(report, [data])
     found: PairEvaluation | ClassEvaluation
-    if model._labels:
+    if pipeline_of(model).labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
         texts = progress(checking_coverage(model, read_classes(data, reading)), "texts")

@@ -12,7 +12,7 @@ import click
 from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
 from sba_infer.cli.bulk import data_paths, runner_options, shards_option
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import (
+from sba_infer.cli.output import (
     print_figures,
     print_json,
     print_table,
@@ -21,10 +21,10 @@ from sba_infer.cli.display import (
     row_format,
 )
 from sba_infer.coverage import checking_coverage
+from sba_infer.data import ReadOptions
 from sba_infer.jobs.runners import LocalRunner, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
-from sba_infer.model import Model
-from sba_infer.tables import ReadOptions
+from sba_infer.model import Model, pipeline_of
 
 _PRINTED = ("score", "match", "probability", "text1", "text2")
 
@@ -84,7 +84,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     verdict: dict[str, object] = {}
     if other is not None:
         verdict = _verdict(next(score_pairs(model, [(text, other)])))
-    elif model._labels:
+    elif pipeline_of(model).labels:
         verdict = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
         explained = [

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.display import (
+from sba_infer.cli.output import (
     print_figures,
     print_json,
     print_rows,
@@ -14,10 +14,10 @@ from sba_infer.cli.display import (
     printable,
     progress,
 )
+from sba_infer.data import ReadOptions
 from sba_infer.model import Model
 from sba_infer.search.duplicates import default_threshold
 from sba_infer.search.index import Hit, Index
-from sba_infer.tables import ReadOptions
 
 _SCORE = click.FloatRange(-1, 1)
 _progress = partial(progress, unit="texts")

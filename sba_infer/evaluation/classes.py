@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from sba_infer.data.messages import counted, quoted
 from sba_infer.errors import InputError
-from sba_infer.metrics import ClassFigures, Metrics, classification_figures
-from sba_infer.model import Model
-from sba_infer.tables.messages import counted, quoted
+from sba_infer.evaluation.metrics import ClassFigures, Metrics, classification_figures
+from sba_infer.model import Model, pipeline_of
 from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def evaluate_classes(
         worst = heapq.nlargest(mistakes, worst, key=lambda row: row.probability)
     if not actual:
         raise InputError("There are no texts to evaluate.")
-    _warn_of_unseen(actual, set(model._labels))
+    _warn_of_unseen(actual, set(pipeline_of(model).labels))
 
     found = classification_figures(predicted, actual)
     return ClassEvaluation(

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sba_infer.data import Pair
 from sba_infer.errors import InputError
+from sba_infer.evaluation.metrics import Metrics, Numbers, measure
 from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
-from sba_infer.metrics import Metrics, Numbers, measure
-from sba_infer.model import Model
-from sba_infer.tables import Pair
+from sba_infer.model import Model, Scores, pipeline_of
 from sba_infer.texts import BLOCK
 
 
@@ -51,7 +51,8 @@ def evaluate_pairs(
     """The figures, and up to `mistakes` of each kind, are those of the model's own threshold."""
     if min_precision is not None and not 0 < min_precision <= 1:
         raise InputError(f"--min-precision is above 0 and at most 1, as 0.95, not {min_precision}.")
-    scores, scored, labels, suspects = _score(model, pairs, mistakes)
+    found, labels, suspects = _score(model, pairs, mistakes)
+    scores, scored = found
     graded = not np.isin(labels, (0, 1)).all()
     if graded and min_precision is not None:
         raise InputError(
@@ -69,7 +70,7 @@ def evaluate_pairs(
     ]
     judged.sort(key=lambda row: (row.predicted - row.label, row.score))
 
-    figures = measure(scores, model._matches(scores, scored), labels)
+    figures = measure(scores, found.matches(model.threshold), labels)
     return PairEvaluation(
         figures={"pairs": len(labels), "threshold": model.threshold, **figures},
         threshold=model.threshold,
@@ -85,28 +86,29 @@ def evaluate_pairs(
 
 def _score(
     model: Model, pairs: Iterable[Pair], keep: int
-) -> tuple[Numbers, Numbers, Numbers, dict[float, list[_Suspect]]]:
-    """Each pair's score, whether it has tokens, and its label; and the texts worth keeping.
+) -> tuple[Scores, Numbers, dict[float, list[_Suspect]]]:
+    """Each pair's score and label, and the texts worth keeping.
 
     The worst mistakes are among each label's highest and lowest scores, so other texts are let go.
     A pair without tokens is no suspect, as the network never judged it.
     """
-    columns = []
+    parts: list[Scores] = []
+    all_labels: list[float] = []
     suspects: dict[float, list[_Suspect]] = defaultdict(list)
     remaining = iter(pairs)
     while block := list(islice(remaining, BLOCK)):
         a, b, labels = zip(*block, strict=True)
-        scores, scored = model._compare(a, b)
-        columns.append((scores, scored, np.array(labels)))
+        parts.append(pipeline_of(model).score(a, b))
+        scores, scored = parts[-1]
+        all_labels += labels
         for row in np.flatnonzero(scored).tolist():
             suspects[labels[row]].append(_Suspect(float(scores[row]), a[row], b[row]))
         for kept in (suspects[label] for label in set(labels)):
             kept.sort()
             del kept[keep : max(keep, len(kept) - keep)]
-    if not columns:
+    if not parts:
         raise InputError("There are no pairs to evaluate.")
-    all_scores, all_scored, all_labels = map(np.concatenate, zip(*columns, strict=True))
-    return all_scores, all_scored, all_labels, suspects
+    return Scores.joined(parts), np.array(all_labels), suspects
 
 
 def _earned_grades(at: Numbers, scores: Numbers, labels: Numbers) -> Numbers:

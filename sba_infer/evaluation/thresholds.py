@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sba_infer.errors import InputError
-from sba_infer.metrics import Numbers
+from sba_infer.evaluation.metrics import Numbers
 
 
 class Curve(NamedTuple):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from sba_infer.data import ReadOptions, read_pairs, read_texts
 from sba_infer.errors import InputError
-from sba_infer.tables import ReadOptions, read_pairs, read_texts
 from sba_infer.texts import BLOCK
 
 Row = tuple[str, ...]  # a text, or the two of a pair

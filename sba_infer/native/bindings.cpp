@@ -193,14 +193,14 @@ nb::tuple encode_texts(const Encoder& self, const Tokenizer& tokenizer, int thre
                        const nb::tuple& texts) {
   const std::vector<Text> views = texts_of(texts);
   std::vector<float> vectors;
-  bool cut = false;
+  TokenIds tokens;
   without_gil([&] {
-    const TokenIds tokens = tokenizer.ids(views, threads);
+    tokens = tokenizer.ids(views, threads);
     vectors.resize(views.size() * self.dimension());
     self.encode(tokens.ids, tokens.lengths, threads, vectors.data(), nullptr);
-    cut = !tokens.truncated.empty();
   });
-  return nb::make_tuple(to_numpy(std::move(vectors), {views.size(), self.dimension()}), cut);
+  return nb::make_tuple(to_numpy(std::move(vectors), {views.size(), self.dimension()}),
+                        to_numpy(std::move(tokens.lengths), {views.size()}), tokens.truncated);
 }
 
 // Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.

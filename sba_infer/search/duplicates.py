@@ -10,7 +10,7 @@ from sba_infer import _native
 from sba_infer.arrays import Floats
 from sba_infer.coverage import checking_coverage, readable
 from sba_infer.errors import InputTypeError
-from sba_infer.model import Model
+from sba_infer.model import Model, pipeline_of
 from sba_infer.search import arguments
 from sba_infer.search.entries import extended
 from sba_infer.search.nearest import SLACK, nearest
@@ -110,11 +110,9 @@ class _Sieve:
 
         A text that is cut or unreadable gets the zero vector, which matches nothing.
         """
-        tokenizer, backend = self._model._open()
-        ids, lengths, truncated = self._model._ids(tokenizer, texts)
-        vectors, _ = backend.encode(ids, lengths, False)
-        rows = set(np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist())
-        ends = lengths.cumsum()
-        unreadable = {r: ids[ends[r] - lengths[r] : ends[r]].tobytes() for r in rows - {*truncated}}
+        pipeline = pipeline_of(self._model)
+        vectors, lengths, truncated = pipeline.encode(texts)
+        rows = {*np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist()}
+        unreadable = {r: pipeline.ids(texts[r : r + 1]).ids.tobytes() for r in rows - {*truncated}}
         vectors[[*truncated, *unreadable]] = 0
         return vectors, (lengths > 0).tolist(), unreadable

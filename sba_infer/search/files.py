@@ -1,29 +1,24 @@
 """From a data file to an index, or to a file without its duplicates."""
 
-import hashlib
-import io
 import logging
-import os
 import re
-import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
+from sba_infer.data import ReadOptions
+from sba_infer.data.header import name_key, role_of
+from sba_infer.data.messages import quoted
+from sba_infer.data.record_writing import as_json_value, writer_for
+from sba_infer.data.records import ABSENT, Records, read_records
 from sba_infer.errors import InputError
 from sba_infer.model import Model
-from sba_infer.publish import check_target, new_file
-from sba_infer.search import arguments, marks, storage
+from sba_infer.search import arguments, folder
 from sba_infer.search.duplicates import Deduplicated, deduplicate
 from sba_infer.search.entries import Id
 from sba_infer.search.index import Index
-from sba_infer.tables import ReadOptions
-from sba_infer.tables.header import name_key, role_of
-from sba_infer.tables.messages import quoted
-from sba_infer.tables.record_writing import as_json_value, writer_for
-from sba_infer.tables.records import ABSENT, Records, read_records
+from sba_infer.storage import Output, is_marked, new_file
 from sba_infer.texts import blocks
 
 Progress = Callable[[list[str]], Iterable[str]]
@@ -33,6 +28,7 @@ log = logging.getLogger(__name__)
 # Written as an int would be, and short enough for a JavaScript client to read exactly.
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,14}")
 _OWN_ID = re.compile("faq[ _]?id|问题编号|问题id")
+_KEPT_ROWS = Output("an unedited output of sba dedup", is_marked)
 
 
 def index_file(
@@ -40,7 +36,7 @@ def index_file(
 ) -> Index:
     """A row's other columns become its metadata, and its id is the file's if it has one."""
     index = Index(model)
-    storage.check_place(out, "--out")
+    folder.OUTPUT.check(out)
     records = read_records(data, options)
     text, *named = records.chosen
     keys = records.keys
@@ -68,28 +64,15 @@ def deduplicate_file(
     model: Model, data: Path, out: Path, options: ReadOptions, threshold: float, progress: Progress
 ) -> tuple[Records, Deduplicated]:
     arguments.check_model(model)
-    if _is_input(out, data):
-        raise InputError(f"{out} is the input, which is never overwritten. Choose another --out.")
+    _KEPT_ROWS.check(out, [data])
     write = writer_for(out)
-    kind = "an unedited output of sba dedup"
-    check_target(out, kind, marks.is_marked)
     records = read_records(data, options)
     if len(records.chosen) > 1:
         raise InputError("--columns must name one column, the text. The others are all kept.")
     result = deduplicate(model, progress(records.texts), threshold)
-    write(content := io.BytesIO(), records, result.kept)
-    check_target(out, kind, marks.is_marked)  # again, since minutes may have passed
-    with new_file(out) as file:
-        file.write(content.getvalue())
-        marks.mark(out, file.fileno(), hashlib.sha256(content.getvalue()).hexdigest())
+    with new_file(out, _KEPT_ROWS) as file:
+        write(file, records, result.kept)
     return records, result
-
-
-def _is_input(out: Path, data: Path) -> bool:
-    with suppress(OSError, ValueError):
-        source = os.fstat(sys.stdin.fileno()) if str(data) == "-" else data.stat()
-        return os.path.samestat(source, out.stat())
-    return False
 
 
 def _is_used(records: Records, position: int) -> bool:

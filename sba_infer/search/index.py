@@ -3,15 +3,16 @@
 import json
 import os
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self, overload
 
-from sba_infer.bundle import StrPath, as_path
+from sba_infer.arrays import Floats
 from sba_infer.errors import InputError
-from sba_infer.model import Model
-from sba_infer.search import arguments, storage
+from sba_infer.model import Model, pipeline_of
+from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Id, State
 from sba_infer.search.nearest import nearest
+from sba_infer.storage import StrPath, as_path
 from sba_infer.texts import check_text
 
 # Writers hold this briefly, and never while they encode. A fork waits for it, so that no child
@@ -90,34 +91,20 @@ class Index:
         least = -1.0 if min_score is None else arguments.checked_score(min_score, "min_score")
         if isinstance(query, str):
             texts = [check_text(query, "The query")]
-            queries = self._model._encode((query,))
-        else:
-            texts = arguments.checked_texts(query, "query")
-            queries = self._model.encode(texts)
-        vectors, entries, hidden, _, _ = self._state
-        found = nearest(queries, vectors, hidden, min(top_k, len(vectors) or 1), least)
-        results = []
-        for asked, pairs in zip(texts, found, strict=True):
-            hits: list[Hit] = []
-            for row, score in pairs:
-                id, text, metadata = entries[row]
-                if score < 1 and text == asked:  # its vector is from another precision
-                    hits.append(Hit(id, text, 1.0, _from_json(metadata)[0]))
-                    hits.sort(key=lambda hit: -hit.score)
-                elif score >= least:
-                    hits.append(Hit(id, text, score, _from_json(metadata)[0]))
-            results.append(hits)
-        return results[0] if isinstance(query, str) else results
+            queries = pipeline_of(self._model).encode((query,)).vectors
+            return hits_of(self, texts, queries, top_k, least)[0]
+        texts = arguments.checked_texts(query, "query")
+        return hits_of(self, texts, self._model.encode(texts), top_k, least)
 
     def save(self, path: StrPath) -> None:
         """Writes a folder, whole or not at all. It replaces only an earlier index."""
-        storage.write(as_path(path), self._model, *self._current())
+        folder.write(as_path(path), self._model, *self._current())
 
     @classmethod
     def load(cls, path: StrPath, model: Model) -> Self:
         """Opens what `save` wrote, with the model that made it."""
         index = cls(model)
-        index._start(storage.read(as_path(path), model))
+        index._start(folder.read(as_path(path), model))
         return index
 
     def __len__(self) -> int:
@@ -158,3 +145,23 @@ class Index:
         """The state, and the rows in it that are not removed."""
         with _WRITING:
             return self._state, sorted(self._rows.values())
+
+
+def hits_of(
+    index: Index, texts: Sequence[str], queries: Floats, top_k: int, min_score: float
+) -> list[list[Hit]]:
+    """`Index.search`, for texts that are already checked and encoded."""
+    vectors, entries, hidden, _, _ = index._state
+    found = nearest(queries, vectors, hidden, min(top_k, len(vectors) or 1), min_score)
+    results = []
+    for asked, pairs in zip(texts, found, strict=True):
+        hits: list[Hit] = []
+        for row, score in pairs:
+            id, text, metadata = entries[row]
+            if score < 1 and text == asked:  # its vector is from another precision
+                hits.append(Hit(id, text, 1.0, _from_json(metadata)[0]))
+                hits.sort(key=lambda hit: -hit.score)
+            elif score >= min_score:
+                hits.append(Hit(id, text, score, _from_json(metadata)[0]))
+        results.append(hits)
+    return results

@@ -8,9 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sba_infer import _native
-from sba_infer.model import Model
-from sba_infer.search.index import Index
+from sba_infer.model import Model, Scores, pipeline_of
+from sba_infer.search.index import Index, hits_of
 from sba_infer.service import schemas
 from sba_infer.service.batching import Columns, Plan, Work
 from sba_infer.service.responses import Refusal
@@ -32,7 +31,7 @@ class Operation:
 
 
 def operations(model: Model, encode: Work, index: Index | None, max_texts: int) -> list[Operation]:
-    if model._labels:
+    if pipeline_of(model).labels:
         return [
             Operation(
                 "/classify",
@@ -77,14 +76,13 @@ def operations(model: Model, encode: Work, index: Index | None, max_texts: int) 
 
 def name_of(model: Model) -> str:
     # A folder's name need not be Unicode.
-    return model._path.name.encode(errors="replace").decode()
+    return pipeline_of(model).path.name.encode(errors="replace").decode()
 
 
 def encode(model: Model, texts: tuple[str, ...]) -> Columns:
     """Each text's vector, its count of tokens, and whether it is cut."""
-    tokenizer, backend = model._open()
-    ids, lengths, cut = tokenizer.ids(texts, model._threads)
-    return backend.encode(ids, lengths, False)[0], lengths, _flags(cut, len(texts))
+    vectors, lengths, cut = pipeline_of(model).encode(texts)
+    return vectors, lengths, _flags(cut, len(texts))
 
 
 @dataclass(frozen=True)
@@ -97,8 +95,8 @@ class _Searching:
     min_score: float
 
     def __call__(self, texts: tuple[str, ...]) -> Columns:
-        cut = self.model._open()[0].ids(texts, self.model._threads).truncated
-        return self.index.search(texts, self.top_k, self.min_score), _flags(cut, len(texts))
+        vectors, _, cut = encode(self.model, texts)
+        return hits_of(self.index, texts, vectors, self.top_k, self.min_score), cut
 
 
 def _flags(positions: list[int], count: int) -> list[bool]:
@@ -109,10 +107,12 @@ def _flags(positions: list[int], count: int) -> list[bool]:
 
 
 def _score(model: Model, body: schemas.ScoreRequest, encoded: Columns) -> Json:
-    vectors, lengths, cut = encoded
-    scores = _native.pearson(vectors[0::2].copy(), vectors[1::2].copy())
-    scored = lengths[0::2] * lengths[1::2] > 0
-    columns = scores, model._matches(scores, scored), model._chances(scores, scored)
+    vectors, _, cut = encoded
+    scores, bundle = (
+        Scores.of(vectors[0::2].copy(), vectors[1::2].copy()),
+        pipeline_of(model).bundle,
+    )
+    columns = scores.values, scores.matches(model.threshold), scores.probabilities(bundle)
     results = [
         {"score": score, "match": match, "probability": chance, "truncated": a or b}
         for score, match, chance, a, b in zip(
@@ -184,7 +184,7 @@ def _classify(model: Model, body: schemas.ClassifyRequest, encoded: Columns) -> 
     best = chances.argmax(axis=1).tolist(), chances.max(axis=1).tolist()
     return {
         "results": [
-            {"label": model._labels[number], "probability": chance, "truncated": cut}
+            {"label": pipeline_of(model).labels[number], "probability": chance, "truncated": cut}
             for number, chance, cut in zip(*best, truncated, strict=True)
         ]
     }

@@ -10,7 +10,7 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sba_infer.model import Model
+from sba_infer.model import Model, pipeline_of
 from sba_infer.search.index import Index
 from sba_infer.service import answers, bodies, openapi, schemas
 from sba_infer.service.batching import Batcher, Columns, Work
@@ -118,17 +118,17 @@ def _info(model: Model, index: Index | None, settings: Settings) -> schemas.Info
     return schemas.Info(
         model=answers.name_of(model),
         version=metadata.version("sba-infer"),
-        task="classify" if model._labels else "similarity",
+        task="classify" if pipeline_of(model).labels else "similarity",
         fingerprint=model.fingerprint,
         backend=model.backend,
         precision=model.precision,
         dimension=model.dimension,
-        threshold=None if model._labels else model.threshold,
-        labels=list(model._labels),
+        threshold=None if pipeline_of(model).labels else model.threshold,
+        labels=list(pipeline_of(model).labels),
         index_size=None if index is None else len(index),
         workers=settings.workers,
-        threads=model._threads,
-        max_tokens=model._max_tokens,
+        threads=pipeline_of(model).threads,
+        max_tokens=pipeline_of(model).tokenizer.max_tokens,
         max_texts=settings.max_texts,
         max_bytes=settings.max_bytes,
     )

@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
-from sba_infer.model import Model, load_again
+from sba_infer.model import Model, load_again, pipeline_of
 from sba_infer.service.app import create_app
 from sba_infer.service.protocol import Http11
 from sba_infer.service.settings import KEY_VARIABLE, Settings
@@ -34,15 +34,19 @@ def serve(model: Model, settings: Settings) -> None:
         if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
             _log.warning(f"Anyone who can reach {host} may use the service. Set {KEY_VARIABLE}.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        ready = partial(_log.info, "Serving %s at %s", model._path.name, url)
+        ready = partial(_log.info, "Serving %s at %s", pipeline_of(model).path.name, url)
         if settings.workers == 1:
             run(create_app(model, settings), listener, ready)
             return
-        threads = max(model._threads // settings.workers, 1)
-        backend, precision, _, *gpu = model._options
+        threads = max(pipeline_of(model).threads // settings.workers, 1)
+        gpu = pipeline_of(model).settings.device, pipeline_of(model).settings.engine_dir
+        backend, precision = model.backend, model.precision
         # By fingerprint, so that a replaced worker never serves another model than the rest.
         load = partial(
-            load_again, model._path, (backend, precision, threads, *gpu), model.fingerprint
+            load_again,
+            pipeline_of(model).path,
+            (backend, precision, threads, *gpu),
+            model.fingerprint,
         )
         model.close()
         supervise(partial(_work, load, settings), listener, settings.workers, threads, ready)

@@ -11,7 +11,8 @@ from sba_bench import cli, contenders, cudnn, footprint, gpu, peak, quality, spe
 from sba_infer import SbaError, _native
 from sba_infer.backends import ON_GPU, PRECISIONS, Settings
 from sba_infer.bundle import Bundle
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
+from sba_infer.model import pipeline_of
 from sba_train.examples import everyday, faq, unseen_pairs
 
 
@@ -40,7 +41,7 @@ def test_bare_it_takes_the_ready_made_model_and_example_texts_and_says_so(sba):
 
 @pytest.mark.parametrize("sequence_lens", [False, True])
 def test_the_stock_stack_runs_the_same_network(bundle, model, texts, sequence_lens):
-    ids, lengths, _ = model._open()[0].ids(tuple(texts))
+    ids, lengths, _ = pipeline_of(model).tokenizer.ids(tuple(texts))
     rows = [row.tolist() for row in np.split(ids, lengths.cumsum()[:-1])]
     graph = stock.graph_for(Bundle(bundle), stock.Setting(sequence_lens, 16))
     encoder = stock.StockEncoder(graph, 128, threads=1, batch=16)
@@ -138,7 +139,9 @@ def test_the_share_of_peak_is_the_encoders_rate_over_that_of_all_its_threads(
     monkeypatch.setattr(_native, "peak", lambda path, precision: {"fp32": 1e9}.get(precision, 2e9))
     report = speed.benchmark(Bundle(bundle), texts[:16], 4, 2, "native", footprints=False)
     *native, baseline = report.results
-    needed = peak.multiply_adds(Bundle(bundle), model._open()[0].ids(tuple(texts[4:16])).lengths)
+    needed = peak.multiply_adds(
+        Bundle(bundle), pipeline_of(model).tokenizer.ids(tuple(texts[4:16])).lengths
+    )
     for row in native:
         assert row.peak == (1e9 if row.precision == "fp32" else 2e9)
         assert row.peak_share == pytest.approx(needed / 12 / row.encoder_us * 1e6 / 2 / row.peak)

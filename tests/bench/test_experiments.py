@@ -7,7 +7,7 @@ from sba_bench.experiments import __main__ as command
 from sba_bench.experiments import runs, scoring
 from sba_bench.experiments.baselines import NETWORKS
 from sba_bench.experiments.datasets import SETS
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
 from sba_train.examples import faq, faq_pairs
 from sba_train.network import Sizes
 

@@ -17,7 +17,7 @@ from sba_infer import _native
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import Bundle
 from sba_infer.errors import UnavailableError
-from sba_infer.metrics import auc
+from sba_infer.evaluation.metrics import auc
 
 PACKAGES = ("jieba", "model2vec", "openvino", "rjieba", "tokenizers")
 needs_peers = pytest.mark.skipif(

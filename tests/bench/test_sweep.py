@@ -13,6 +13,7 @@ import pytest
 
 from sba_bench import footprint, sweep
 from sba_infer.backends import PRECISIONS
+from sba_infer.model import pipeline_of
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset the peak")
 
@@ -91,7 +92,7 @@ def test_python_threads_each_encode_texts_of_their_own():
 
 
 def test_long_texts_are_cut_so_that_ten_joined_are_read_whole(model, texts):
-    tokenizer = model._open()[0]
+    tokenizer = pipeline_of(model).tokenizer
     given = [texts[0] * 40, texts[1] * 40, "退款"]
     short = sweep.short_texts(given, tokenizer, 12)
     assert all(0 < length <= 12 for length in tokenizer.ids(tuple(short)).lengths)

@@ -10,8 +10,8 @@ import pytest
 
 import sba_infer
 from sba_infer.bulk import ScoredPair, score_pairs
+from sba_infer.data import write_table
 from sba_infer.jobs.shards import in_blocks
-from sba_infer.tables import write_table
 from sba_infer.texts import BLOCK
 
 

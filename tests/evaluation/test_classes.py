@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from sba_infer.metrics import classification_figures
+from sba_infer.evaluation.metrics import classification_figures
 
 HEADER = ("text", "label")
 ROWS = [

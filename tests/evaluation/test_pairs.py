@@ -3,8 +3,8 @@ import json
 import numpy as np
 import pytest
 
+from sba_infer.data import Pair
 from sba_infer.evaluation import evaluate_pairs
-from sba_infer.tables import Pair
 
 
 def test_the_printed_command_reproduces_the_figures(sba, bundle, checkpoint, write, noisy):

@@ -10,7 +10,7 @@ import sba_infer
 from sba_export.writing import is_bundle
 from sba_infer import SbaError
 from sba_infer.backends import engines
-from sba_infer.bundle import with_checksum
+from sba_infer.storage import with_checksum
 from tests import made_up
 
 KILLED = -signal.SIGKILL

@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from sba_export import samples
-from sba_infer import publish
+from sba_infer import storage
 from sba_infer.cli import main
 from sba_train.normalization import normalization_tables
 from tests.gpu.installing import install_double
@@ -71,7 +71,7 @@ def in_fork(work):
 def _answer(request):
     names = {
         **{each.__name__: each for each in (at, kill, ctrl_c, disk_full_at, in_fork, Path)},
-        "publish": publish,
+        "storage": storage,
         "sba": lambda line: main(line.split()),
         "use_gpu_double": lambda: install_double(pytest.MonkeyPatch()),
     }

@@ -12,6 +12,7 @@ import sba_infer
 from sba_export.reference import TorchBackend
 from sba_infer import _native
 from sba_infer.bundle import WEIGHTS, Bundle
+from sba_infer.model import pipeline_of
 from sba_train.checkpoint import Checkpoint
 from tests import made_up
 
@@ -41,7 +42,7 @@ def exported(request, tmp_path_factory):
 
 def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
     checkpoint, bundle = exported
-    reference, backend = TorchBackend(checkpoint.network()), load_fp32(bundle)._open()[1]
+    reference, backend = TorchBackend(checkpoint.network()), pipeline_of(load_fp32(bundle)).backend
 
     @settings(max_examples=12)
     @given(LENGTHS)
@@ -97,7 +98,9 @@ def test_saturated_gates_stay_finite_and_right(tmp_path, load_fp32):
     model = load_fp32(made_up.unchecked_bundle(tmp_path, checkpoint))
     batch = random_ids([1, 5, 128], checkpoint.sizes.vocabulary)
     expected = TorchBackend(checkpoint.network()).encode(*batch, False)[0]
-    np.testing.assert_allclose(model._open()[1].encode(*batch, False)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        pipeline_of(model).backend.encode(*batch, False)[0], expected, atol=1e-4
+    )
 
 
 def test_the_network_is_a_packed_bidirectional_lstm():
@@ -117,13 +120,15 @@ def test_the_network_is_a_packed_bidirectional_lstm():
 )
 def test_the_native_encoder_refuses_bad_ids_and_lengths(model, ids, lengths):
     with pytest.raises(ValueError, match=r"length|id"):
-        model._open()[1].encode(np.array(ids, np.int32), np.array(lengths, np.int32), False)
+        pipeline_of(model).backend.encode(
+            np.array(ids, np.int32), np.array(lengths, np.int32), False
+        )
 
 
 @pytest.mark.parametrize("name", _native.instruction_sets())
 def test_the_environment_forces_a_path(bundle, monkeypatch, name):
     monkeypatch.setenv("SBA_ISA", name)
-    assert sba_infer.load(bundle)._open()[1].detail == name
+    assert pipeline_of(sba_infer.load(bundle)).backend.detail == name
 
 
 def test_a_path_that_the_cpu_lacks_is_refused(bundle, monkeypatch):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sba_infer
-from sba_infer import SbaError, publish
+from sba_infer import SbaError, storage
 from sba_infer import bundle as files
 
 OPENED = [files.WEIGHTS, files.VOCABULARY, files.NORMALIZATION, files.SEGMENTER, files.GRAPH]
@@ -12,7 +12,7 @@ OPENED = [files.WEIGHTS, files.VOCABULARY, files.NORMALIZATION, files.SEGMENTER,
 
 def edit_config(bundle, **changes):
     path = bundle / files.CONFIG
-    path.write_bytes(files.with_checksum(json.loads(path.read_text()) | changes))
+    path.write_bytes(storage.with_checksum(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.parametrize("name", OPENED)
@@ -47,7 +47,7 @@ def test_a_bad_config_is_refused(own_bundle, changes, message):
 
 def test_a_graph_that_onnxruntime_rejects_is_refused_by_name(own_bundle):
     (graph := own_bundle / files.GRAPH).write_bytes(b"junk")
-    entry = {files.GRAPH: {"bytes": 4, "sha256": files.file_hash(graph)}}
+    entry = {files.GRAPH: {"bytes": 4, "sha256": storage.file_hash(graph)}}
     edit_config(own_bundle, files=files.Bundle(own_bundle).config["files"] | entry)
     with pytest.raises(SbaError, match=files.GRAPH):
         sba_infer.load(own_bundle, "onnx-cpu")
@@ -86,7 +86,7 @@ def test_what_is_not_a_bundle_is_named_with_the_remedy(checkpoint, tmp_path):
 
 def test_loading_starts_again_if_the_bundle_is_swapped_meanwhile(own_bundle, monkeypatch):
     stale = files.Bundle(own_bundle)
-    stale.config = {}
+    stale.manifest = {}
     stale.files[files.WEIGHTS] = (0, "the hash of the weights that were here before")
     bundles = iter([stale, files.Bundle(own_bundle)])
     monkeypatch.setattr(sba_infer.model, "Bundle", lambda _: next(bundles))
@@ -98,10 +98,10 @@ def test_a_running_model_keeps_a_bundle_that_is_replaced(
     own_bundle, texts, monkeypatch, in_one_step
 ):
     if not in_one_step:
-        monkeypatch.setattr(publish, "_exchange", lambda *_: False)
+        monkeypatch.setattr(storage, "_exchange", lambda *_: False)
     model = sba_infer.load(own_bundle)
     before = model.encode(texts)
-    with publish.new_folder(own_bundle) as draft:
+    with storage.new_folder(own_bundle) as draft:
         (draft / "new").touch()
     assert [path.name for path in own_bundle.parent.rglob("*")] == ["model.sba", "new"]
     assert np.array_equal(model.encode(texts), before)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics
 
-from sba_infer.metrics import measure
+from sba_infer.evaluation.metrics import measure
 
 
 @given(st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), max_size=40))

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sba_bench.segmenter import generated_texts
-from sba_infer.tables import read_every_text
+from sba_infer.data import read_every_text
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.examples import faq

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from sba_infer.cli import command
+from sba_infer.data import ReadOptions
+from sba_infer.data.records import read_records
 from sba_infer.search import files
-from sba_infer.tables import ReadOptions
-from sba_infer.tables.records import read_records
 
 FAQ = """id,question,answer
 7,How do I get a refund?,"Ask us, by mail."

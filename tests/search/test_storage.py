@@ -7,9 +7,9 @@ import signal
 import numpy as np
 import pytest
 
-from sba_infer import Index, SbaError, load
-from sba_infer.bundle import with_checksum
-from sba_infer.search import storage
+from sba_infer import Index, SbaError, load, storage
+from sba_infer.search import folder
+from sba_infer.storage import with_checksum
 
 FILES = ("index.json", "vectors.npy", "entries.jsonl")
 
@@ -116,16 +116,16 @@ def test_only_an_earlier_index_is_replaced(index, saved, tmp_path):
 
 
 def test_a_load_that_a_save_overtakes_gives_the_new_index(index, saved, model, monkeypatch):
-    read_entry = storage._entry
+    read_entry = folder._entry
 
     def save_meanwhile(line):
-        monkeypatch.setattr(storage, "_entry", read_entry)
+        monkeypatch.setattr(folder, "_entry", read_entry)
         if len(index) == 40:
             index.add("new")
             index.save(saved)
         return read_entry(line)
 
-    monkeypatch.setattr(storage, "_entry", save_meanwhile)
+    monkeypatch.setattr(folder, "_entry", save_meanwhile)
     assert len(Index.load(saved, model)) == 41
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sba_infer.metrics import measure
+from sba_infer.evaluation.metrics import measure
 from sba_train.calibration import best_threshold, platt_scaling
 
 

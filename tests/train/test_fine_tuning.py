@@ -10,8 +10,8 @@ import torch
 
 import sba_infer
 from sba_infer.bundle import Bundle
-from sba_infer.tables import Pair
-from sba_infer.tables.supervision import Supervision
+from sba_infer.data import Pair
+from sba_infer.data.supervision import Supervision
 from sba_train import loop, recipe, train
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.corpus import prepare

@@ -10,8 +10,8 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from sba_infer import SbaError
-from sba_infer.tables import Pair, ReadOptions
-from sba_infer.tables.supervision import Supervision
+from sba_infer.data import Pair, ReadOptions
+from sba_infer.data.supervision import Supervision
 from sba_train.dataset.corpus import hold_out
 from sba_train.dataset.given import gather, is_match, texts_of
 from sba_train.dataset.pairs import training_pairs, validation_pairs

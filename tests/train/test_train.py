@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import sba_export
 import sba_infer
 from sba_infer import SbaError
-from sba_infer.metrics import measure
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
+from sba_infer.evaluation.metrics import measure
 from sba_train import loop, train
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.given import is_match

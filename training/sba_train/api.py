@@ -4,11 +4,10 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sba_infer.bundle import StrPath, as_path
+from sba_infer.data import ReadOptions
 from sba_infer.errors import InputError, require
-from sba_infer.metrics import Metrics
-from sba_infer.publish import check_target, unwritable_folder
-from sba_infer.tables import ReadOptions
+from sba_infer.evaluation.metrics import Metrics
+from sba_infer.storage import StrPath, as_path, unwritable_folder
 from sba_infer.tokenizer import NEWEST_RULES, Vocabulary
 from sba_train.dataset.given import Data, Words, gather, usual_stop_words, word_list
 from sba_train.settings import Settings
@@ -84,7 +83,7 @@ def train(
     from sba_train.recipe import checkpoint_of, fit
     from sba_train.starts.trained import choose_start
 
-    check_target(path, FORMAT.called, FORMAT.begins)
+    FORMAT.output.check(path)
     if folder := unwritable_folder(run_folder(path)):
         raise InputError(f"{folder} must be a writable folder, for the curves and for --resume.")
     start = choose_start(settings)

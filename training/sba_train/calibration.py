@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from sba_infer.arrays import Floats
-from sba_infer.metrics import Metrics, Numbers, classification_figures, measure
+from sba_infer.evaluation.metrics import Metrics, Numbers, classification_figures, measure
 from sba_train.dataset.batches import TokenizedRows
 from sba_train.dataset.given import MATCH
 

@@ -16,10 +16,10 @@ from torch import Tensor
 from torch.serialization import get_crc32_options, set_crc32_options
 
 from sba_infer.arrays import Tensors
-from sba_infer.bundle import NORMALIZATION, WEIGHTS, Bundle, check_version
+from sba_infer.bundle import NORMALIZATION, WEIGHTS, Bundle
 from sba_infer.errors import FormatError, one_line
-from sba_infer.metrics import Metrics
-from sba_infer.publish import new_file
+from sba_infer.evaluation.metrics import Metrics
+from sba_infer.storage import Output, begins_with, check_version, new_file
 from sba_infer.tokenizer import Vocabulary
 from sba_train.network import Network, Sizes, with_weights
 
@@ -48,7 +48,7 @@ class Format(NamedTuple):
             torch.save({"format": self.name, "format_version": self.version, **content}, archive)
         finally:
             set_crc32_options(chosen)
-        with new_file(path) as file:
+        with new_file(path, self.output) as file:
             file.write(archive.getbuffer())
 
     def read(self, path: Path) -> dict[str, Any]:
@@ -62,7 +62,7 @@ class Format(NamedTuple):
                 with warnings.catch_warnings(action="ignore"):  # about other programs' pickles
                     stored = torch.load(file, map_location="cpu", weights_only=True)
             except Exception as error:  # of a dozen kinds, with advice to turn safety off
-                if self.begins(path):
+                if self.output.is_ours(path):
                     raise self.damaged(path, "it is cut short or altered") from error
                 raise FormatError(f"{path} is not {self.called}, or is damaged.") from error
         if not isinstance(stored, dict) or stored.pop("format", None) != self.name:
@@ -70,13 +70,10 @@ class Format(NamedTuple):
         check_version(path, stored.pop("format_version", None), self.version)
         return stored
 
-    def begins(self, path: Path) -> bool:
-        """Whether the file starts as ours do, be the rest whole or not."""
-        if not path.is_file():
-            return False
-        with path.open("rb") as file:
-            start = file.read(512)
-        return bool(re.match(rb"(?s)PK.*format.{0,16}" + re.escape(self.name.encode()), start))
+    @property
+    def output(self) -> Output:
+        """A file that starts as ours do may be replaced, be the rest whole or not."""
+        return Output(self.called, begins_with(rb"PK.{0,480}format.{0,16}" + self.name.encode()))
 
     def damaged(self, path: Path, cause: str) -> FormatError:
         return FormatError(f"{path} is damaged: {cause}. {self.remedy}")

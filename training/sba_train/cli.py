@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from sba_infer.cli.command import PATH, Callback, Command, json_option, reading_options
-from sba_infer.cli.display import print_json, print_table, printable
-from sba_infer.tables import ReadOptions
+from sba_infer.cli.output import print_json, print_table, printable
+from sba_infer.data import ReadOptions
 from sba_train import api
 from sba_train.settings import CHOICES, Settings
 

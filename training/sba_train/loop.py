@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import InputError, SbaError
-from sba_infer.publish import new_file
+from sba_infer.storage import new_file
 from sba_train.calibration import Validation
 from sba_train.checkpoint import Format
 from sba_train.dataset.ragged import Integers, Ragged

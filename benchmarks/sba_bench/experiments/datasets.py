@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sba_infer.data import Pair, ReadOptions, read_classes
+from sba_infer.data.supervision import Supervision, read_supervision
 from sba_infer.errors import InputError
-from sba_infer.tables import Pair, ReadOptions, read_classes
-from sba_infer.tables.supervision import Supervision, read_supervision
 
 ENTITY_TAGS = ("<e1>", "</e1>", "<e2>", "</e2>")
 FAQS = [f"{name}-{n}" for name in ("banking77", "clinc150", "smp2017") for n in (10, 1)]

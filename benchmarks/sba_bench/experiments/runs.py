@@ -17,8 +17,8 @@ from sba_bench.experiments.datasets import ENTITY_TAGS, SETS, Splits
 from sba_infer import load
 from sba_infer.arrays import Floats
 from sba_infer.bundle import BASE
-from sba_infer.publish import new_file
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
+from sba_infer.storage import new_file
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import loop, pkuseg
 from sba_train.api import blank_vocabulary

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from sba_infer.metrics import Metrics, Numbers, classification_figures, measure
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
+from sba_infer.evaluation.metrics import Metrics, Numbers, classification_figures, measure
 from sba_train.calibration import best_threshold
 from sba_train.dataset.given import MATCH, is_match
 

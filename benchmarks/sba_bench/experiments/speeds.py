@@ -11,6 +11,7 @@ from sba_bench.experiments import plan, runs
 from sba_bench.experiments.baselines import NETWORKS
 from sba_bench.experiments.datasets import SETS
 from sba_export import export
+from sba_infer.model import pipeline_of
 from sba_train.dataset.given import texts_of
 from sba_train.network import Sizes
 
@@ -24,7 +25,7 @@ def measure_speeds(name: str, data: Path, checkpoint: Path) -> dict[str, float]:
     threads = torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
         model = sba_infer.load(export(checkpoint, Path(folder) / "model.sba"), threads=1)
-    tokenizer = model._open()[0]
+    tokenizer = pipeline_of(model).tokenizer
     encoders = {
         plan.TF_IDF: runs.tf_idf_encoder(splits),
         plan.TRANSFORMER: runs.transformer(splits).run,

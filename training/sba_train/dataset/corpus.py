@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from sba_infer.arrays import Floats, Tensors
+from sba_infer.data import Pair
+from sba_infer.data.supervision import Supervision
 from sba_infer.errors import InputError
-from sba_infer.tables import Pair
-from sba_infer.tables.supervision import Supervision
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.checkpoint import Checkpoint

@@ -8,15 +8,15 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from sba_infer.bundle import StrPath
-from sba_infer.errors import InputError, InputTypeError, require
-from sba_infer.tables import Pair, ReadOptions, parse_label, read_classes, read_words
-from sba_infer.tables.supervision import (
+from sba_infer.data import Pair, ReadOptions, parse_label, read_classes, read_words
+from sba_infer.data.supervision import (
     Supervision,
     are_grades,
     read_supervision,
     repeats_like_groups,
 )
+from sba_infer.errors import InputError, InputTypeError, require
+from sba_infer.storage import StrPath
 from sba_infer.texts import blocks, check_text
 
 log = logging.getLogger(__name__)

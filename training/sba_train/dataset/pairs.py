@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from sba_infer.tables import Pair
-from sba_infer.tables.supervision import Supervision
+from sba_infer.data import Pair
+from sba_infer.data.supervision import Supervision
 from sba_train.dataset.given import MATCH, texts_of
 from sba_train.dataset.ragged import Integers
 from sba_train.starts.teacher import Teacher

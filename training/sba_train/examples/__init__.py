@@ -7,7 +7,7 @@ from importlib.resources import files
 from itertools import combinations
 from typing import NamedTuple
 
-from sba_infer.tables import Pair
+from sba_infer.data import Pair
 
 _OPENINGS = {
     "zh": ("", "", "", "你好，", "请问", "客服在吗？", "麻烦问下，", "急！"),

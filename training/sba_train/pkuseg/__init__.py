@@ -7,8 +7,7 @@ from pathlib import Path
 from safetensors.numpy import save
 
 from sba_infer.arrays import Tensors, map_tensors
-from sba_infer.bundle import file_hash
-from sba_infer.publish import new_file
+from sba_infer.storage import file_hash, new_file
 from sba_train.cache import cache_folder
 from sba_train.pkuseg.compiler import compile_model
 from sba_train.pkuseg.sources import Source, find, find_again

@@ -9,9 +9,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from sba_infer.bundle import file_hash
 from sba_infer.errors import FormatError, UnavailableError, one_line, require
-from sba_infer.publish import new_file
+from sba_infer.storage import file_hash, new_file
 from sba_train.cache import cache_folder
 
 log = logging.getLogger(__name__)

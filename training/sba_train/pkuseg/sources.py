@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from sba_infer.bundle import file_hash
 from sba_infer.errors import FormatError, InputError, UnavailableError, require
+from sba_infer.storage import file_hash
 from sba_train.pkuseg.compiler import RawModel
 from sba_train.pkuseg.fetching import default_folder, domain_folder
 

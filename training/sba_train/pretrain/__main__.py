@@ -7,9 +7,8 @@ from pathlib import Path
 import click
 
 from sba_infer.cli.command import PATH, Command
-from sba_infer.cli.display import print_table, printable
+from sba_infer.cli.output import print_table, printable
 from sba_infer.errors import InputError, one_line, require
-from sba_infer.publish import check_target
 from sba_train.api import run_folder
 
 PLAN = Path(__file__).with_name("base-1.toml")
@@ -40,7 +39,7 @@ def main(corpus: Path, out: Path, plan_file: Path | None, segmenter: str) -> Non
         stages = [Stage(**stage) for stage in plan["stages"]]
     except (TypeError, ValueError) as error:
         raise InputError(f"{plan_file} is not a plan like {PLAN}: {one_line(error)}.") from error
-    check_target(out, FORMAT.called, FORMAT.begins)
+    FORMAT.output.check(out)
     checkpoint = pretrain(corpus, plan, stages, segmenter, run_folder(out))
     checkpoint.save(out)
     click.echo("On the held-out examples:")

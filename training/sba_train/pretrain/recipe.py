@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from sba_infer.data import Pair
+from sba_infer.data.supervision import Supervision
 from sba_infer.errors import require
-from sba_infer.tables import Pair
-from sba_infer.tables.supervision import Supervision
 from sba_infer.tokenizer import CONTINUES, NEWEST_RULES, Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.calibration import Validation, validate_pairs

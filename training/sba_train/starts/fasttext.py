@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sba_infer.arrays import Floats
-from sba_infer.tables.source import DataPath, Source, reporting_damage
+from sba_infer.data.source import DataPath, Source, reporting_damage
 
 MAGIC = (793712314).to_bytes(4, "little")
 # Width, buckets, longest n-gram; entries, words, labels; pruned n-grams.

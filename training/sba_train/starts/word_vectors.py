@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from sba_infer.arrays import Floats
+from sba_infer.data.encoding import UNDECODABLE
+from sba_infer.data.messages import counted
+from sba_infer.data.source import DataPath, Source, TextFile, open_source
 from sba_infer.errors import InputError
-from sba_infer.tables.encoding import UNDECODABLE
-from sba_infer.tables.messages import counted
-from sba_infer.tables.source import DataPath, Source, TextFile, open_source
 from sba_train.starts import fasttext
 
 log = logging.getLogger(__name__)

@@ -1,0 +1,108 @@
+"""Results as people and programs see them."""
+
+import io
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+import click
+
+from sba_infer.data.formulas import escape
+
+T = TypeVar("T")
+
+# Control characters, lone surrogates, and the marks that reorder or break a line.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text with what a terminal would act on escaped, in the way that JSON escapes it."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def escape_unencodable() -> None:
+    """On a terminal that is not UTF-8, what it cannot show is escaped, and ends no command."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.errors != "backslashreplace":
+            stream.reconfigure(errors="backslashreplace")
+
+
+def cell(value: object) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+
+
+def print_json(value: object) -> None:
+    click.echo(_json(_is_utf8(), value))
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    table = [[cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = zip(row, widths, strict=True)
+        click.echo("  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip())
+
+
+def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
+    """How a row becomes a line of this standard output. It can be sent to another process."""
+    return partial(_json, _is_utf8()) if as_json else partial(_tabbed, sys.stdout.isatty())
+
+
+def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
+    """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
+    line = row_format(as_json)
+    for number, row in enumerate(rows):
+        if not (number or as_json):
+            click.echo("\t".join(row))
+        click.echo(line(row))
+
+
+def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
+    if as_json:
+        print_json(figures)
+    else:
+        print_table(None, figures.items())
+
+
+def progress(rows: Iterable[T], unit: str, shown: bool = True) -> Iterable[T]:
+    """A bar on standard error, if that is a terminal and the work takes over a second."""
+    from tqdm import tqdm  # too slow to import for one pair
+
+    bar: Iterable[T] = tqdm(
+        rows, unit=f" {unit}", delay=1, leave=False, disable=None if shown else True
+    )
+    return bar
+
+
+def _is_utf8() -> bool:
+    return (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+
+
+def _json(is_utf8: bool, value: object) -> str:
+    # Programs read JSON as UTF-8, of which ASCII is a part and a local encoding is not.
+    return printable(json.dumps(value, ensure_ascii=not is_utf8))
+
+
+def _tabbed(is_terminal: bool, row: Mapping[str, object]) -> str:
+    # What goes to a file or a pipe may end up in a spreadsheet.
+    return "\t".join(
+        escape(cell(value)) if isinstance(value, str) and not is_terminal else cell(value)
+        for value in row.values()
+    )
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )

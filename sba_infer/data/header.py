@@ -1,0 +1,187 @@
+"""What column names mean, and which row, if any, holds them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import takewhile
+
+from sba_infer.data.limits import MAX_COLUMNS
+from sba_infer.data.rows import Row, column, share
+from sba_infer.data.values import is_value, parse_label
+
+_TEXT = (
+    "text|sentence|sent|question|query|string|utterance|review|comment|content|title|message"
+    "|句子|语句|问题|问句|文本|内容|评论|评价|标题|提问|句|(用户|客户)(问题?|提问)"
+    "|(句子|文本|评论|问题)内容|问题描述|語句|問題|問句|內容|評論|評價|標題"
+)
+_ROLES = {
+    "first": rf"({_TEXT}|q|s|t|问)(1|a|一|left)|(1|first|left)({_TEXT})|premise|anchor"
+    "|标准问题?|原句",
+    "second": rf"({_TEXT}|q|s|t|问)(2|b|二|right)|(2|second|right)({_TEXT})|hypothesis|candidate"
+    "|positive|(相似|扩展)问[题法句]?|改写句?",
+    "text": f"{_TEXT}|texts|sentences|questions|queries|reviews",
+    "answer": "answers?|reply|response|答案|回答|回复",
+    "label": "(gold)?labels?|(is)?(duplicate|similar|same|match|paraphrase)|quality|target|gold|y"
+    "|标签|标注|是否(相似|相同|匹配|重复|一致|同义)|相似|匹配|標籤|標註",
+    "score": "(similarity|relatedness)?score|similarity|sim|相似度|分数|得分|评分",
+    "class": "class|category|cat|intent|group|topic|sentiment|(label|class)(name|text)"
+    "|(group|class|intent|category)id|(所属|问题)?(类别|分类|意图|类型)|分组|情感|類別|分類|意圖",
+    "id": r"(q|u|uu|gu|pair|row|test|user|\d)?id\d?|index|idx|unnamed\d+|indexlevel\d"
+    f"|({_TEXT})[12]?id|序号|编号|行号|序號|編號",
+}
+_PATTERNS = {role: re.compile(pattern) for role, pattern in _ROLES.items()}
+# Alone, "target" is a label, "source" a note, and "Q" anything.
+_TOGETHER = (
+    {"source": "first", "target": "second"},
+    {"q": "text", "a": "answer"},
+    {"问": "text", "答": "answer"},
+)
+TEXT_ROLES = ("first", "second", "text", "answer")
+
+_NAME_WORD = rf"{_TEXT}|answer|label|class|category|intent|group|答案|标签|类别|分类|意图|类型"
+_LIKE_A_NAME = re.compile(rf"(\w{{1,12}}[ _-]?){{0,2}}({_NAME_WORD})s?[ _-]?(\d|a|b|name)?")
+_IDENTIFIER = re.compile(r"[A-Za-z]+(_[A-Za-z0-9]+)+|[A-Za-z][a-z]*([A-Z][a-z]+)+\d?")
+
+LONGEST_NAME = 20  # of those that are taken for one on little other evidence
+_MOST_TITLE_ROWS = 20
+
+
+def name_key(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def role_of(name: str) -> str | None:
+    key = re.sub(r"[\s_#:.()-]", "", name_key(name[:100]))
+    return next((role for role, pattern in _PATTERNS.items() if pattern.fullmatch(key)), None)
+
+
+def roles_of(names: Sequence[str]) -> list[str | None]:
+    keys = [name_key(name[:100]) for name in names]
+    joint = {
+        key: role for both in _TOGETHER if both.keys() <= {*keys} for key, role in both.items()
+    }
+    return [joint.get(key) or role_of(key) for key in keys]
+
+
+def known_names(row: Row) -> int:
+    # "duplicate" and 相似 are labels as well as names, so they prove nothing.
+    roles = zip(row.cells, roles_of(row.cells), strict=True)
+    return sum(role is not None and not is_value(cell) for cell, role in roles)
+
+
+def is_like_a_name(cell: str) -> bool:
+    """Such as "Customer question", which may as well be a text."""
+    return len(cell) <= 30 and bool(role_of(cell) or _LIKE_A_NAME.fullmatch(name_key(cell)))
+
+
+def has_names(row: Row, names: Sequence[str]) -> bool:
+    return bool(names) and set(map(name_key, names)) <= set(map(name_key, row.cells))
+
+
+def last_title_line(sample: Sequence[Row]) -> int:
+    """Where the titles of a table without a header end, or 0: single cells that stand apart."""
+    titles = list(takewhile(_may_be_title, sample[:_MOST_TITLE_ROWS]))
+    rows = sample[len(titles) :]
+    if not titles or len(rows) < 2 or len(_filled(rows[0])) < 2:
+        return 0
+    apart = titles[-1].line + 1 < rows[0].line and rows[0].line + 1 == rows[1].line
+    return rows[0].line - 1 if apart or all(map(_is_comment, titles)) else 0
+
+
+def _may_be_title(row: Row) -> bool:
+    cells = _filled(row)
+    return _is_comment(row) or (len(cells) == 1 and not is_value(cells[0]) and '"' not in cells[0])
+
+
+def _is_comment(row: Row) -> bool:
+    """A row that starts with "# " and does not have the table's cells."""
+    is_short = row.problem is not None or len(_filled(row)) == 1
+    return is_short and bool(row.cells) and row.cells[0].startswith("# ")
+
+
+def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
+    """The row of column names among the first rows; `names` are those given in --columns.
+
+    A header needs evidence of its own. Words above a column of labels are not enough: they may
+    as well be a first row with a bad label, which must not vanish.
+    """
+    top = [row for row in sample[: _MOST_TITLE_ROWS + 1] if _may_be_header(row)]
+    for row in top:
+        if has_names(row, names):
+            return row
+    headers = [
+        row
+        for position, row in enumerate(top)
+        if _are_titles(top[:position], row)
+        and _is_header(row, [below for below in sample if below.line > row.line], row is sample[0])
+    ]
+    return max(headers, key=known_names, default=None) or _lone_name_below_titles(top)
+
+
+def _lone_name_below_titles(top: Sequence[Row]) -> Row | None:
+    """The name of a single column, after comments or after one title and a gap."""
+    comments = len(list(takewhile(_is_comment, top)))
+    if len(top) < max(comments, 1) + 2 or any(len(row.cells) > 1 for row in top):
+        return None
+    above, name, below = top[max(comments, 1) - 1 :][:3]
+    apart = comments or (above.line + 1 < name.line and name.line + 1 == below.line)
+    return name if apart and role_of(name.cells[0]) in TEXT_ROLES else None
+
+
+def _may_be_header(row: Row) -> bool:
+    return row.problem is None and len(row.cells) <= MAX_COLUMNS
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row.cells if cell]
+
+
+def _are_titles(above: Sequence[Row], header: Row) -> bool:
+    """Titles have fewer cells than the table, or stand apart from it and hold no label."""
+    if all(len(_filled(row)) < len(_filled(header)) for row in above):
+        return True
+    apart = above[-1].line + 1 < header.line
+    return apart and all(parse_label(cell) is None for row in above for cell in row.cells)
+
+
+def _recurs_as_a_class(row: Row, below: Sequence[Row]) -> bool:
+    """Whether what looks like a name, such as "review", is in its column of other rows too."""
+    others = [other for other in below if other.cells != row.cells]
+    return any(role_of(cell) and cell in column(others, i) for i, cell in enumerate(row.cells))
+
+
+def _is_data(cell: str, below: Sequence[str]) -> bool:
+    if cell in ("n", "N") and below and not {"y", "n"} & {other.lower() for other in below}:
+        return False  # the name of a count, not the label "no"
+    return is_value(cell) and role_of(cell) is None
+
+
+def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
+    cells = _filled(row)
+    known = known_names(row)
+    if known >= 3:
+        return True
+    if len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]:
+        return is_first  # how pandas names columns that have no names
+    if any(_is_data(cell, column(below, index)) for index, cell in enumerate(row.cells)):
+        return False
+    if len(row.cells) == 1:
+        return is_first and role_of(cells[0]) in TEXT_ROLES
+    if known >= 2:
+        return True
+    if _recurs_as_a_class(row, below):
+        return False
+    if is_first and 2 * known >= len(cells):
+        return True
+    if is_first and known and max(map(len, cells)) <= LONGEST_NAME:
+        fitting = sum(len(other.cells) == len(row.cells) for other in below)
+        if fitting > 0.9 * len(below):
+            return True
+    if is_first and all(_IDENTIFIER.fullmatch(cell) and is_like_a_name(cell) for cell in cells):
+        return True
+    over_values = [
+        cell
+        for index, cell in enumerate(row.cells)
+        if cell and not is_value(cell) and share(column(below, index), is_value) > 0.9
+    ]
+    return len(over_values) >= 2 or any(map(role_of, over_values))

@@ -1,0 +1,137 @@
+"""Charts as inline SVG. Each draws a summary, whose size does not grow with the data."""
+
+import math
+
+import numpy as np
+
+from sba_infer.evaluation import PairEvaluation
+from sba_infer.evaluation.metrics import Numbers
+from sba_infer.evaluation.thresholds import Curve
+
+_WIDTH, _HEIGHT = 480, 320
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 464, 12, 276
+_BINS = 40
+_CURVE_POINTS = 400
+_GRADE_BANDS = 10
+
+Span = tuple[float, float]
+
+
+class _Chart:
+    """A pair of axes, on which shapes are placed in the data's units. `kind` is a CSS class."""
+
+    def __init__(self, x_name: str, x_span: Span, y_name: str, y_span: Span) -> None:
+        self._name = f"{y_name} by {x_name}"
+        self._x_span, self._y_span = x_span, y_span
+        self._legend: list[str] = []
+        self._shapes = [
+            f'<text x="{(_LEFT + _RIGHT) / 2}" y="{_HEIGHT - 6}">{x_name}</text>',
+            f'<text transform="translate(12 {(_TOP + _BOTTOM) / 2}) rotate(-90)">{y_name}</text>',
+        ]
+        for x in _ticks(*x_span):
+            self._shapes.append(f'<text x="{self._x(x)}" y="{_BOTTOM + 18}">{x:g}</text>')
+        for y in _ticks(*y_span):
+            self.line("grid", x_span, (y, y))
+            self._shapes.append(f'<text class="y" x="{_LEFT - 8}" y="{self._y(y)}">{y:g}</text>')
+
+    def line(self, kind: str, xs: Numbers | Span, ys: Numbers | Span) -> None:
+        points = " ".join(f"{self._x(x)},{self._y(y)}" for x, y in zip(xs, ys, strict=True))
+        self._shapes.append(f'<polyline class="{kind}" points="{points}"/>')
+
+    def dot(self, kind: str, x: float, y: float) -> None:
+        self._shapes.append(f'<circle class="{kind}" cx="{self._x(x)}" cy="{self._y(y)}" r="5"/>')
+
+    def key(self, kind: str, name: str) -> None:
+        self._legend.append(f'<span class="{kind}">{name}</span>')
+
+    def html(self) -> str:
+        return (
+            f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{self._name}">'
+            f'{"".join(self._shapes)}</svg><p class="legend">{"".join(self._legend)}</p>'
+        )
+
+    def _x(self, x: float) -> str:
+        return f"{np.interp(x, self._x_span, (_LEFT, _RIGHT)):.1f}"
+
+    def _y(self, y: float) -> str:
+        return f"{np.interp(y, self._y_span, (_BOTTOM, _TOP)):.1f}"
+
+
+def score_distributions(found: PairEvaluation) -> str:
+    """Each label's scores as shares of its own pairs, so that a rare label shows too."""
+    marks = {"stored": found.threshold}
+    if found.choice and found.choice.reached:
+        marks["chosen"] = found.choice.threshold
+    span = _score_span(min(float(found.scores.min()), *marks.values()))
+    edges = np.linspace(*span, _BINS + 1)
+    groups = {label: found.scores[found.labels == label] for label in (0, 1)}
+    shares = {
+        label: 100 * np.histogram(scores, edges)[0] / len(scores)
+        for label, scores in groups.items()
+        if len(scores)
+    }
+    top = 1.08 * max(share.max() for share in shares.values())
+
+    chart = _Chart("score", span, "% of the label's pairs", (0, top))
+    for label, share in shares.items():
+        kind, name = ("same", "match") if label else ("different", "no match")
+        chart.line(f"area {kind}", edges.repeat(2), np.pad(share.repeat(2), 1))
+        chart.key(kind, f"{name} ({len(groups[label]):,})")
+    for kind, threshold in marks.items():
+        chart.line(f"mark {kind}", (threshold, threshold), (0, top))
+        chart.key(kind, f"{kind} threshold")
+    return chart.html()
+
+
+def precision_recall_curve(found: PairEvaluation, curve: Curve) -> str:
+    chart = _Chart("recall", (0, 1), "precision", (0, 1))
+    steps = curve.recall.searchsorted(np.linspace(0, curve.recall[-1], _CURVE_POINTS))
+    points = np.unique([*steps, len(curve.recall) - 1])
+    # Steps, as no threshold gives the figures that lie on a slope between two points.
+    recalls = np.append(0, curve.recall[points].repeat(2)[:-1])
+    chart.line("curve same", recalls, curve.precision[points].repeat(2))
+    chance = float(found.labels.mean())
+    chart.line("mark chance", (0, 1), (chance, chance))
+    chart.key("chance", "guessing")
+    precision, recall = found.figures["precision"], found.figures["recall"]
+    if precision is not None and recall is not None:
+        chart.dot("stored", recall, precision)
+        chart.key("stored", "stored threshold")
+    if found.choice and found.choice.reached:
+        chart.dot("chosen", found.choice.recall, found.choice.precision)
+        chart.key("chosen", "chosen threshold")
+    return chart.html()
+
+
+def scores_by_grade(found: PairEvaluation) -> str:
+    """A box plot for each grade, or for each band of grades if there are many."""
+    grades, group = np.unique(found.labels, return_inverse=True)
+    low, high = float(grades[0]), float(grades[-1])
+    step = (high - low) / _GRADE_BANDS or 1
+    if len(grades) > _GRADE_BANDS + 1:
+        group = np.rint((found.labels - low) / step)
+        grades = low + step * np.arange(_GRADE_BANDS + 1)
+
+    span = _score_span(float(found.scores.min()))
+    chart = _Chart("label", (low - step, high + step), "score", span)
+    for number, grade in enumerate(grades):
+        if len(scores := found.scores[group == number]):
+            p5, p25, median, p75, p95 = np.percentile(scores, (5, 25, 50, 75, 95))
+            chart.line("curve same", (grade, grade), (p5, p95))
+            chart.line("box same", (grade, grade), (p25, p75))
+            chart.dot("stored", grade, median)
+    chart.key("stored", "median")
+    chart.key("same", "the middle 50% and 90% of the scores")
+    return chart.html()
+
+
+def _score_span(lowest: float) -> Span:
+    return min(math.floor(10 * lowest), 9) / 10, 1
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """At most eight round numbers."""
+    unit = 10.0 ** math.floor(math.log10((high - low) / 7))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= (high - low) / 7)
+    first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+    return [step * number for number in range(first, last + 1)]

@@ -1,0 +1,134 @@
+"""Each stated limit, met in a process that has little memory and CPU time."""
+
+import gzip
+import io
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from sba_infer.data import limits
+
+MEMORY, SECONDS = 1 << 30, 20
+CHILD = f"""if True:
+    import resource, sys
+    from sba_infer import SbaError
+    from sba_infer.data import read_pairs
+    resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY}, {MEMORY}))
+    resource.setrlimit(resource.RLIMIT_CPU, ({SECONDS}, {SECONDS}))
+    for path in sys.argv[2:]:
+        try:
+            if sys.argv[1] == "vectors":
+                from sba_train.starts.word_vectors import read_vectors
+                read_vectors(path, str.split)
+            else:
+                for pair in read_pairs(path, labels="binary"):
+                    pass
+        except SbaError as error:
+            print(error)
+"""
+ROW = "longer than the limit of 4,000,000 characters"
+UNPACKED = "unpacks to more than 64 MB"
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
+
+
+@pytest.fixture
+def refuse(python, tmp_path):
+    """Reads each case's file, and expects its message. One process has the caps for them all."""
+
+    def run(cases, reader="pairs"):
+        for name, (make, _) in cases.items():
+            content = make()
+            (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        # Each of NumPy's threads would claim a buffer that counts as memory.
+        said = python(CHILD, reader, *cases, OPENBLAS_NUM_THREADS="1").splitlines()
+        for (name, (_, message)), line in zip(cases.items(), said, strict=True):
+            assert line.startswith(name)
+            assert message in line
+            (tmp_path / name).unlink()
+
+    return run
+
+
+TEXT_FILES = {
+    "endless line": (lambda: "a,b,1\n" + "x" * 9_000_000, f"line 2: the row is {ROW}"),
+    "endless quote": (lambda: 'a,b,1\n"' + "c,d,0\n" * 2_000_000, "line 2: a quote is not closed"),
+    "blank lines": (lambda: "a,b,1" + "\n" * 5_000_000 + "c,d,0", "4,000,000 blank characters"),
+    "wide rows": (
+        lambda: "a,b,1\n" + ("c" + "," * 3_900_000 + "\n") * 4,
+        "has too many cells, not 3",
+    ),
+    "CSV columns": (lambda: "1," * 20_000, "limit of 16,384 columns"),
+    "JSON columns": (lambda: "[[" + "1," * 20_000 + "1]]", "limit of 16,384 columns"),
+    "deep array": (lambda: "[" * 3_000_000, "nested more than 64"),
+    "deep object": (lambda: '{"a":' * 500_000, "nested more than 64"),
+    "endless string": (lambda: '[["' + "x" * 20_000_000, ROW),
+    "large object": (lambda: '{"text":[' + f'"{"x" * 99_999}",' * 330, "32,000,000 characters"),
+    "gzip": (lambda: gzip.compress(b"a,b,1\n" * 200_000) * 250, UNPACKED),
+}
+
+
+def test_text_past_a_limit_is_refused(refuse):
+    refuse(TEXT_FILES)
+
+
+def test_a_line_that_never_ends_is_refused_from_a_pipe(monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
+    endless = "import sys\nwhile True: sys.stdout.write('x' * 65536)"
+    quiet = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", endless], **quiet) as source:
+        command = [sys.executable, "-c", CHILD, "pairs", "-"]
+        said = subprocess.check_output(command, stdin=source.stdout, text=True, timeout=120)
+    assert f"standard input, line 1: the row is {ROW}" in said
+
+
+def workbook_with(rows, before=""):
+    pytest.importorskip("openpyxl").Workbook().save(blank := io.BytesIO())
+    space = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    sheet = f'{before}<worksheet xmlns="{space}"><sheetData>{rows}</sheetData></worksheet>'
+    with zipfile.ZipFile(blank) as old, zipfile.ZipFile(data := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            content = sheet if "sheet1" in name else old.read(name)
+            new.writestr(name, content, zipfile.ZIP_DEFLATED, 1)
+    return data.getvalue()
+
+
+ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
+DOCTYPE = f'<!DOCTYPE w [<!ENTITY e0 "x">{ENTITIES}]>'
+WORKBOOKS = {
+    "expands": (lambda: workbook_with(" " * (limits.FREELY_UNPACKED_BYTES + 1)), UNPACKED),
+    "entities": (lambda: workbook_with("&e9;", DOCTYPE), "document type"),
+    "cells": (lambda: workbook_with("<row>" + "<c/>" * 3_000_000 + "</row>"), "16,384 columns"),
+    "long cell": (lambda: workbook_with("<row><c><v>" + "1" * 17_000_000), "16 MB of XML"),
+    "deep": (lambda: workbook_with("<a>" * 1_000_000), "64 levels of XML"),
+    "elements": (lambda: workbook_with("<a/>" * 2_000_000), "1,000,000 styles"),
+    "far row": (lambda: workbook_with('<row r="2000000000"/>'), "row 2000000000"),
+    "disorder": (lambda: workbook_with('<row r="2"/><row r="1"/>'), "row 1 follows row 2"),
+}
+
+
+def test_a_workbook_past_a_limit_is_refused(refuse):
+    refuse(WORKBOOKS)
+
+
+def parquet_repeating(text, count):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    texts = arrow.DictionaryArray.from_arrays([0] * count, [text])
+    table = arrow.table({"text1": texts, "text2": ["b"] * count, "label": [1] * count})
+    options = {"store_schema": False, "write_statistics": False, "write_batch_size": count}
+    parquet.write_table(table, data := io.BytesIO(), compression="zstd", **options)
+    return data.getvalue()
+
+
+def test_parquet_that_expands_is_refused(refuse):
+    long = (lambda: parquet_repeating("x" * 30_000_000, 200), ROW)
+    refuse({"long": long, "many": (lambda: parquet_repeating("x" * 900_000, 5000), UNPACKED)})
+
+
+def test_the_header_of_word_vectors_claims_no_memory(refuse):
+    entry = b"word " + bytes(40)
+    many = (lambda: b"999999999999 4096\n" + entry, "breaks off at vector 1 ")
+    wide = (lambda: b"5 999999999\n" + entry, "limit of 4,096")
+    refuse({"many": many, "wide": wide}, "vectors")
