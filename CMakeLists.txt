@@ -21,19 +21,20 @@ set(options -O3 -ffp-contract=off -Wall -Wextra)
 
 nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   ${native}/bindings.cpp
-  ${native}/dispatch.cpp
-  ${native}/encoder.cpp
-  ${native}/normalizer.cpp
-  ${native}/packing.cpp
   ${native}/pool.cpp
-  ${native}/segmenter.cpp
-  ${native}/tokenizer.cpp)
+  ${native}/encoder/dispatch.cpp
+  ${native}/encoder/encoder.cpp
+  ${native}/encoder/packing.cpp
+  ${native}/text/normalizer.cpp
+  ${native}/text/segmenter.cpp
+  ${native}/text/tokenizer.cpp)
+target_include_directories(_native PRIVATE ${native})
 target_compile_options(_native PRIVATE ${options})
 target_link_libraries(_native PRIVATE Threads::Threads)
 
 # The one kernel source is compiled once for each instruction set.
 function(add_kernel name)
-  add_library(kernel_${name} OBJECT ${native}/kernel.cpp)
+  add_library(kernel_${name} OBJECT ${native}/encoder/kernel.cpp)
   target_compile_definitions(kernel_${name} PRIVATE SBA_KERNELS=${name}_kernels)
   target_compile_options(kernel_${name} PRIVATE ${options} ${ARGN})
   target_link_libraries(_native PRIVATE kernel_${name})

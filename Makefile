@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 # The install is editable, so only a change to these files needs another.
-BUILT_FROM := pyproject.toml constraints.txt CMakeLists.txt $(wildcard sba_infer/native/*)
+BUILT_FROM := pyproject.toml constraints.txt CMakeLists.txt $(shell find sba_infer/native -type f)
 EXTRAS := train,cpu,tables,teacher,serve,ray,peers,dev
 # NVIDIA's builder runs without a GPU, and the tests check our calls against TensorRT's bindings.
 ifeq ($(shell uname -sm),Linux x86_64)

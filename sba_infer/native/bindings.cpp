@@ -9,9 +9,9 @@
 #include <cmath>
 #include <exception>
 
-#include "dispatch.h"
-#include "encoder.h"
-#include "tokenizer.h"
+#include "encoder/dispatch.h"
+#include "encoder/encoder.h"
+#include "text/tokenizer.h"
 
 namespace nb = nanobind;
 using namespace sba;

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "dispatch.h"
-#include "encoder.h"
+#include "encoder/dispatch.h"
+#include "encoder/encoder.h"
 
 template <class T = float>
 std::span<const T> read(const char* name) {

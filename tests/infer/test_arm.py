@@ -20,7 +20,7 @@ NATIVE = Path(__file__).parents[2] / "sba_infer" / "native"
     reason=f"needs {COMPILER} and {EMULATOR}",
 )
 def test_the_generic_kernel_on_aarch64(tmp_path):
-    sources = [path for path in NATIVE.glob("*.cpp") if path.name != "bindings.cpp"]
+    sources = [path for path in NATIVE.rglob("*.cpp") if path.name != "bindings.cpp"]
     options = ["-std=c++20", "-O1", "-ffp-contract=off", "-DSBA_KERNELS=generic_kernels", "-static"]
     driver = Path(__file__).with_name("arm_driver.cpp")
     subprocess.run([COMPILER, *options, "-I", NATIVE, *sources, driver], cwd=tmp_path, check=True)

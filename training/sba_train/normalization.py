@@ -1,4 +1,4 @@
-"""The tables of native/normalizer.cpp, made from this Python's Unicode data and from OpenCC."""
+"""The tables of native/text/normalizer.cpp, from this Python's Unicode data and from OpenCC."""
 
 import functools
 import sys

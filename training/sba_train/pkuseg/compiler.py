@@ -1,4 +1,4 @@
-"""From pkuseg's named features to the tables of native/segmenter.cpp (see docs/formats.md)."""
+"""From pkuseg's named features to the tables of native/text/segmenter.cpp (see docs/formats.md)."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "text.h"
+#include "check.h"
 
 namespace sba {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "check.h"
 #include "pool.h"
-#include "text.h"
 
 namespace sba {
 namespace {

@@ -11,6 +11,9 @@ namespace {
 
 constexpr int kPanel = 4 * kLanes;
 
+// The four vectors of one of the LSTM's panels, in PyTorch's order.
+enum Gate { kInputGate, kForgetGate, kCellGate, kOutputGate };
+
 template <class P>
 using Value = typename P::Value;
 template <class P>
@@ -120,19 +123,20 @@ void advance(const Projection& token, const Projection& next, int direction, siz
              const float* carried, float* cells, Value<P>* state) {
   const Value<P>* const own = static_cast<Value<P>*>(token.values) + direction * 4 * units;
   const Value<P>* const ahead = static_cast<Value<P>*>(next.values) + direction * 4 * units;
-  const auto gate = [=, scale = token.scale](size_t i, int g) {
-    i = 4 * i + g * kLanes;
+  const auto gate = [=, scale = token.scale](size_t i, Gate which) {
+    i = 4 * i + which * kLanes;
     return P::load(own + i, scale) + (carried ? at(carried + i) : Vec{});
   };
   // Two loops, whose short chains of dependent instructions the CPU can overlap.
   for (size_t i = 0; i < units; i += kLanes) {
     for (size_t line = 0; line < kPanel; line += 64 / sizeof(Value<P>))
       __builtin_prefetch(ahead + 4 * i + line);
-    const Vec written = (sigmoid<P>(gate(i, 0)) * tanh<P>(gate(i, 2))).value();
-    at(cells + i) = carried ? fma(sigmoid<P>(gate(i, 1)).value(), at(cells + i), written) : written;
+    const Vec written = (sigmoid<P>(gate(i, kInputGate)) * tanh<P>(gate(i, kCellGate))).value();
+    at(cells + i) =
+        carried ? fma(sigmoid<P>(gate(i, kForgetGate)).value(), at(cells + i), written) : written;
   }
   for (size_t i = 0; i < units; i += kLanes)
-    P::store((sigmoid<P>(gate(i, 3)) * tanh<P>(at(cells + i))).value(), state + i);
+    P::store((sigmoid<P>(gate(i, kOutputGate)) * tanh<P>(at(cells + i))).value(), state + i);
 }
 
 // The backward direction starts each text at its own last token, so no padding is ever read.

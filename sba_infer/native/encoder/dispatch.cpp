@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "text.h"
+#include "check.h"
 
 namespace sba {
 namespace {

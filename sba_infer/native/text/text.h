@@ -1,10 +1,11 @@
-// Views of text, and the check that guards every table that comes from a file.
+// Views of text.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <stdexcept>
 #include <string_view>
+
+#include "check.h"
 
 namespace sba {
 
@@ -26,9 +27,5 @@ struct Text {
     return c < kCodePoints ? c : U'\uFFFD';
   }
 };
-
-inline void check(bool holds, const char* otherwise) {
-  if (!holds) [[unlikely]] throw std::invalid_argument(otherwise);
-}
 
 }  // namespace sba
