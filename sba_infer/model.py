@@ -63,7 +63,7 @@ class Scores(NamedTuple):
 class Pipeline:
     """A tokenizer joined to a back end. It takes checked texts, and is not public."""
 
-    def __init__(self, bundle: Bundle, backend: str, settings: backends.Settings) -> None:
+    def __init__(self, bundle: Bundle, backend: str, settings: backends.BackendOptions) -> None:
         self.bundle, self.settings = bundle, settings
         self.labels, self.threads = bundle.labels, settings.threads
         # By its name, a ready-made model is also found where the package is installed elsewhere.
@@ -198,7 +198,9 @@ class Model:
         self._threshold = bundle.threshold
         self.dimension = bundle.dimension
         self.fingerprint = bundle.fingerprint
-        settings = backends.Settings(self.precision, threads or usable_cpus(), device, engine_dir)
+        settings = backends.BackendOptions(
+            self.precision, threads or usable_cpus(), device, engine_dir
+        )
         pipeline = Pipeline(bundle, self.backend, settings)
         self._pipeline: Pipeline | None = pipeline
         self._name = bundle.name

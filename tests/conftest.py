@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,8 @@ import sba_export
 import sba_infer
 import sba_train
 from sba_infer import _native
-from sba_infer.backends import ON_GPU, cuda, nvidia
+from sba_infer.backends import ON_GPU
+from sba_infer.backends.cuda import driver
 from sba_infer.cli import main
 from sba_train import pkuseg
 from sba_train.examples import faq, faq_pairs, varied_texts
@@ -112,15 +114,15 @@ def need_gpu():
 
     def need(backend):
         try:
-            cuda.find(0)
-        except cuda.NoGpuError as error:
+            driver.find(0)
+        except driver.NoGpuError as error:
             pytest.skip(str(error))
         if backend == "onnx-cuda":
             if not any(importlib.metadata.distributions(name="onnxruntime-gpu")):
                 pytest.skip("onnxruntime-gpu is not installed")
-        elif not any(map(nvidia.installed, (nvidia.TENSORRT, nvidia.RTX))):
+        elif not any(map(find_spec, ("tensorrt", "tensorrt_rtx"))):
             pytest.skip("tensorrt is not installed")
-        elif not nvidia.installed("pycuda"):
+        elif not find_spec("pycuda"):
             pytest.skip("pycuda is not installed")
 
     return need

@@ -11,8 +11,9 @@ from typing import Any
 from sba_bench import stock
 from sba_bench.timing import Batch, Stage, time_calls
 from sba_infer import load
-from sba_infer.backends import Backend, Settings, cuda
-from sba_infer.backends.gpu import GpuBackend
+from sba_infer.backends import Backend, BackendOptions
+from sba_infer.backends.cuda import driver
+from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import ISA_VARIABLE
 from sba_infer.errors import require
@@ -57,7 +58,7 @@ def as_users_call(encode: Callable[[Any], object]) -> Stage:
     return Stage(encode, prepare=lambda texts: texts[0] if len(texts) == 1 else list(texts))
 
 
-def ours(bundle: Bundle, name: str, settings: Settings) -> Contender:
+def ours(bundle: Bundle, name: str, settings: BackendOptions) -> Contender:
     model = load(bundle.path, name, **vars(settings))
     tokenizer, backend = pipeline_of(model).tokenizer, pipeline_of(model).backend
     contender = _of_parts(name, settings, tokenizer, backend)
@@ -65,21 +66,21 @@ def ours(bundle: Bundle, name: str, settings: Settings) -> Contender:
     return replace(contender, whole=whole, footprint_job=job, close=model.close)
 
 
-def loading_job(name: str, settings: Settings) -> dict[str, Any]:
+def loading_job(name: str, settings: BackendOptions) -> dict[str, Any]:
     """How `footprint` is to load a back end."""
     engine_dir = settings.engine_dir and str(settings.engine_dir)
     return {**vars(settings), "backend": name, "engine_dir": engine_dir}
 
 
-def on_path(bundle: Bundle, instruction_set: str, settings: Settings) -> Contender:
+def on_path(bundle: Bundle, instruction_set: str, settings: BackendOptions) -> Contender:
     """The native back end on a path other than the one that it would take."""
     with environment(**{ISA_VARIABLE: instruction_set}):
         return replace(ours(bundle, NATIVE, settings), footprint_job=None)
 
 
-def pytorch(bundle: Bundle, settings: Settings) -> Contender:
+def pytorch(bundle: Bundle, settings: BackendOptions) -> Contender:
     """Our tokenizer and batching, so that only the encoder differs."""
-    gpu = cuda.find(settings.device)
+    gpu = driver.find(settings.device)
     for package in ("torch", "onnx"):
         require(package, "train")
     from sba_bench.cudnn import TorchRunner
@@ -88,7 +89,9 @@ def pytorch(bundle: Bundle, settings: Settings) -> Contender:
     return _of_parts(PYTORCH, settings, bundle.tokenizer(), backend)
 
 
-def _of_parts(name: str, settings: Settings, tokenizer: Tokenizer, backend: Backend) -> Contender:
+def _of_parts(
+    name: str, settings: BackendOptions, tokenizer: Tokenizer, backend: Backend
+) -> Contender:
     def tokenize(texts: Batch) -> TokenIds:
         return tokenizer.ids(tuple(texts), settings.threads)
 

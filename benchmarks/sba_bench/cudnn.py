@@ -7,8 +7,8 @@ import torch
 
 from sba_export.graph import DTYPES, for_export
 from sba_infer.arrays import Floats
-from sba_infer.backends.cuda import Gpu
-from sba_infer.backends.gpu import BATCH
+from sba_infer.backends.cuda.backend import BATCH
+from sba_infer.backends.cuda.driver import Gpu
 from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import UnavailableError

@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from sba_bench.timing import Batch, Plan
-from sba_infer.backends.gpu import GpuBackend
+from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.backends.padding import padded_batches
 
 

@@ -23,7 +23,7 @@ from sba_bench.quality import Judge
 from sba_bench.results import Report, Run, SegmenterSpeed, ratio
 from sba_export.parity import Skipped, every_backend
 from sba_infer import _native
-from sba_infer.backends import ON_GPU, Settings
+from sba_infer.backends import ON_GPU, BackendOptions
 from sba_infer.bundle import Bundle
 from sba_infer.data import Pair
 from sba_infer.errors import SbaError, TruncationWarning, UnavailableError, how_to_install
@@ -82,7 +82,7 @@ def benchmark(
         stack.enter_context(warnings.catch_warnings(action="ignore", category=TruncationWarning))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         field, skipped = _back_ends(
-            bundle, backend, Settings("", threads, device, engine_dir), peers, stack
+            bundle, backend, BackendOptions("", threads, device, engine_dir), peers, stack
         )
         log.info("Loading and tuning the stock stack.")
         try:
@@ -131,7 +131,7 @@ def benchmark(
 
 
 def _back_ends(
-    bundle: Bundle, backend: str | None, shared: Settings, every_path: bool, stack: ExitStack
+    bundle: Bundle, backend: str | None, shared: BackendOptions, every_path: bool, stack: ExitStack
 ) -> tuple[list[Contender], list[Skipped]]:
     field: list[Contender] = []
     skipped = []

@@ -23,7 +23,7 @@ from sba_bench.quality import MOST_PAIRS, Judge
 from sba_bench.speed import cpu_name
 from sba_export.parity import Skipped
 from sba_infer import Model, load
-from sba_infer.backends import PRECISIONS, Settings
+from sba_infer.backends import PRECISIONS, BackendOptions
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import usable_cpus
 from sba_infer.data import Pair
@@ -177,7 +177,7 @@ def sweep(
                     setting.seconds.append(seconds)
                     setting.calls += calls
 
-        job = loading_job(name, Settings(precision, threads, device, engine_dir))
+        job = loading_job(name, BackendOptions(precision, threads, device, engine_dir))
         points = [_point(s, settings, job | {"bundle": str(bundle.path)}) for s in settings]
         judge = Judge(bundle, pairs or [], texts, MOST_PAIRS)
         agreement = [

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from sba_export import parity, samples
 from sba_infer import backends
-from sba_infer.backends import engines
+from sba_infer.backends.cuda import engines
 from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
 from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, WEIGHTS, Bundle, find_model
 from sba_infer.cpus import usable_cpus
@@ -131,7 +131,7 @@ def _check_export(
             log.warning(f"Against PyTorch, {result}. {result.backend} will use fp32 by default.")
 
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
-    graph = OnnxCpuBackend(bundle, backends.Settings("fp16", usable_cpus()), GRAPHS["fp16"])
+    graph = OnnxCpuBackend(bundle, backends.BackendOptions("fp16", usable_cpus()), GRAPHS["fp16"])
     halves = [
         parity.judge((name, "fp16", ""), sample, expected, sample.through(run), bundle)
         for name, run in (("the graph in", graph), ("emulated", emulation))
@@ -197,7 +197,9 @@ def check_parity(
         reference = TorchBackend(trained.network())
     else:
         candidates.remove(("onnx-cpu", "fp32"))
-        reference = backends.start("onnx-cpu", bundle, backends.Settings("fp32", usable_cpus()))
+        reference = backends.start(
+            "onnx-cpu", bundle, backends.BackendOptions("fp32", usable_cpus())
+        )
 
     if data:
         sample = samples.real_texts(tokenizer, read_every_text(data, reading))

@@ -5,13 +5,15 @@ import logging
 import tempfile
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from sba_export import parity, samples
 from sba_export.tensorrt_compiler import compile_engine
 from sba_infer import backends
-from sba_infer.backends import cuda, engines, nvidia
-from sba_infer.backends.gpu import BATCH
+from sba_infer.backends.cuda import driver, engines, tensorrt_library
+from sba_infer.backends.cuda.backend import BATCH
+from sba_infer.backends.cuda.tensorrt_library import RTX, TensorRt
 from sba_infer.bundle import GRAPHS, Bundle
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import InputError, SbaError, UnavailableError, how_to_install
@@ -51,72 +53,69 @@ def build(
     longest = source.vocabulary().max_tokens
     if max_tokens is not None:
         longest = min(longest, whole_number(max_tokens, "max_tokens", 1))
-    settings = backends.Settings(
+    options = backends.BackendOptions(
         precision,
         usable_cpus(),
         whole_number(device, "device", 0),
         None if engine_dir is None else as_path(engine_dir, "engine_dir"),
     )
-    folder = engines.folder_of(source, settings.engine_dir)
+    folder = engines.folder_of(source, options.engine_dir)
     if unfit := unwritable_folder(folder):
         raise InputError(
             f"{unfit} is not a writable folder. Name one for the engine with --engine-dir."
         )
     graph = source.read(GRAPHS[precision])
-    library, gpu = _tools(settings.device)
+    library, gpu = _tools(options.device)
     if precision == "fp16" and precision not in source.checked.get("tensorrt", ()):
         log.warning("In fp16 this model did not pass export's check.")
 
-    if gpu and library.name != nvidia.RTX:
-        architectures = [gpu.architecture]
-    else:
-        architectures = library.rtx_architectures()
+    architectures = library.architectures(gpu)
     log.info(f"Building an {precision} engine for {', '.join(architectures)}, with {library}.")
-    with nvidia.current(gpu) if gpu else nullcontext():
+    with driver.current(gpu) if gpu else nullcontext():
         engine = compile_engine(library, graph, max_batch, longest, gpu, folder)
     record = engines.Record(
         graph=source.graph_hash(precision),
         precision=precision,
         library=str(library),
-        system=engines.this_system(),
+        system=engines.SYSTEM,
         architectures=architectures,
         max_batch=max_batch,
         max_tokens=longest,
         sha256=hashlib.sha256(engine).hexdigest(),
     )
-    result = _check(source, settings, record, engine) if gpu else None
-    path = engines.save(folder, record, engine)
+    result = _check(source, options, record, engine) if gpu else None
     if not gpu:
-        log.warning("There is no GPU here, so the engine has not been run. On one, run sba-parity.")
-    return Built(path, precision, result)
+        log.warning(
+            "There is no GPU here, so the engine has not been run. It needs one of those GPUs, "
+            f"{library} and pycuda. Copy it to such a machine, and run sba-parity there."
+        )
+    return Built(engines.save(folder, record, engine), precision, result)
 
 
-def _tools(device: int) -> tuple[nvidia.TensorRt, cuda.Gpu | None]:
+def _tools(device: int) -> tuple[TensorRt, driver.Gpu | None]:
     try:
-        gpu = cuda.find(device)
-    except cuda.NoGpuError as error:
-        if nvidia.installed(nvidia.RTX):
-            return nvidia.load(nvidia.RTX), None
+        gpu = driver.find(device)
+    except driver.NoGpuError as error:
+        if find_spec(RTX):
+            return tensorrt_library.load(RTX), None
+        if engines.SYSTEM != "linux x86_64":  # for which alone NVIDIA publishes it
+            raise
         raise UnavailableError(
             f"{error} To build without a GPU takes tensorrt_rtx. {how_to_install('rtx')}"
         ) from error
-    return nvidia.tensorrt_for(gpu), gpu
+    return tensorrt_library.for_gpu(gpu), gpu
 
 
 def _check(
-    bundle: Bundle, settings: backends.Settings, record: engines.Record, engine: bytes
+    bundle: Bundle, options: backends.BackendOptions, record: engines.Record, engine: bytes
 ) -> parity.Result:
     """Loads the engine as a user would, from a folder that no user will look in."""
-    on_cpu = backends.Settings("fp32", settings.threads)
-    try:
-        reference = backends.start("onnx-cpu", bundle, on_cpu)
-    except UnavailableError:  # the rtx extra brings no onnxruntime
-        reference = backends.start("native", bundle, on_cpu)
+    reference = backends.start("native", bundle, replace(options, precision="fp32"))
     sample = samples.standard(bundle.tokenizer()).cut_at(record.max_tokens)
     with tempfile.TemporaryDirectory() as scratch:
         engines.save(Path(scratch), record, engine)
-        backend = backends.start("tensorrt", bundle, replace(settings, engine_dir=Path(scratch)))
-    with closing(backend), closing(reference):
+        backend = backends.start("tensorrt", bundle, replace(options, engine_dir=Path(scratch)))
+    with closing(backend):
         label = ("tensorrt", record.precision, backend.detail)
         expected, found = sample.through(reference), sample.through(backend)
     result = parity.judge(label, sample, expected, found, bundle)

@@ -11,7 +11,7 @@ import click
 from sba_export import api, building
 from sba_export.parity import not_run
 from sba_infer.backends import PRECISIONS
-from sba_infer.backends.gpu import BATCH
+from sba_infer.backends.cuda.backend import BATCH
 from sba_infer.bundle import Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
@@ -75,7 +75,8 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
     for name in ("device", "engine_dir"):
         if options[name]:
             words += [f"--{name.replace('_', '-')}", options[name]]
-    _say_written(built.path, _first_use(bundle, *words))
+    # With no GPU the engine cannot be used here, though the model can.
+    _say_written(built.path, _first_use(bundle, *words if built._parity else ()))
 
 
 @click.command(cls=Command)

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sba_infer.backends.cuda import Gpu
-from sba_infer.backends.nvidia import RTX, TensorRt
-from sba_infer.backends.tensorrt import profile_batches
+from tqdm import tqdm
+
+from sba_infer.backends.cuda.driver import Gpu
+from sba_infer.backends.cuda.tensorrt import LATENCY_BATCH
+from sba_infer.backends.cuda.tensorrt_library import RTX, TensorRt
 from sba_infer.errors import SbaError
 from sba_infer.storage import new_file
 
@@ -32,7 +34,7 @@ def compile_engine(
 
     config = check(builder.create_builder_config(), "make a configuration")
     config.clear_flag(api.BuilderFlag.TF32)  # it would round FP32 products as FP16 does
-    for usual, most in zip((1, max_batch), profile_batches(max_batch), strict=True):
+    for usual, most in ((1, min(LATENCY_BATCH, max_batch)), (max_batch, max_batch)):
         profile = builder.create_optimization_profile()
         tokens = min(TYPICAL_TOKENS, max_tokens)
         profile.set_shape("ids", (1, 1), (usual, tokens), (most, max_tokens))
@@ -67,8 +69,6 @@ def _attach_timing_cache(library: TensorRt, config: Any, path: Path) -> Any:
 @contextmanager
 def _progress(api: Any) -> Iterator[Any]:
     """A monitor that shows the steps of a build, and stops it on Ctrl-C."""
-    from tqdm import tqdm
-
     bar = tqdm(unit=" steps", delay=1, leave=False, disable=None)
     interrupted = threading.Event()
 

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from sba_export.graph import trace
 from sba_infer import bundle, storage
-from sba_infer.backends import engines
+from sba_infer.backends.cuda import engines
 from sba_train.checkpoint import Checkpoint
 
 _NAMES = (bundle.CONFIG, bundle.WEIGHTS, bundle.VOCABULARY, bundle.NORMALIZATION, bundle.SEGMENTER)

@@ -1,8 +1,8 @@
 """Back ends: ids in, vectors out."""
 
-import importlib
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Protocol
 
 from sba_infer.arrays import Floats, Ints
@@ -12,10 +12,10 @@ from sba_infer.errors import InputError, UnavailableError
 
 # What starts each back end, imported only when asked for, and its precisions, fastest first.
 _STARTERS = {
-    "native": "native.NativeBackend",
-    "onnx-cpu": "onnx.OnnxCpuBackend",
-    "onnx-cuda": "onnx_cuda.start",
-    "tensorrt": "tensorrt.start",
+    "native": "native:NativeBackend",
+    "onnx-cpu": "onnx:OnnxCpuBackend",
+    "onnx-cuda": "cuda.onnx:start",
+    "tensorrt": "cuda.tensorrt:start",
 }
 PRECISIONS = {
     "native": ("int16", "fp32"),
@@ -27,7 +27,7 @@ ON_GPU = ("onnx-cuda", "tensorrt")
 
 
 @dataclass(frozen=True)
-class Settings:
+class BackendOptions:
     precision: str
     threads: int
     device: int = 0
@@ -45,7 +45,9 @@ class Backend(Protocol):
         `ids` holds all the texts' tokens, one text after another, without padding.
         """
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Frees what the garbage collector cannot. A call in another thread may still finish."""
+        return None
 
 
 def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
@@ -70,9 +72,6 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
     return name, precision
 
 
-def start(name: str, bundle: Bundle, settings: Settings) -> Backend:
-    module, _, backend = _STARTERS[name].partition(".")
-    started: Backend = getattr(importlib.import_module(f"{__name__}.{module}"), backend)(
-        bundle, settings
-    )
+def start(name: str, bundle: Bundle, options: BackendOptions) -> Backend:
+    started: Backend = resolve_name(f"{__name__}.{_STARTERS[name]}")(bundle, options)
     return started

@@ -7,12 +7,13 @@ from importlib.util import find_spec
 from typing import Any
 
 from sba_infer.arrays import Floats, Ints
-from sba_infer.backends import Settings
-from sba_infer.backends.padding import Outputs, padded_batches
+from sba_infer.backends import Backend, BackendOptions
+from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import FormatError, UnavailableError, how_to_install, one_line
 
 BATCH = 16  # larger batches gain less in the products than they lose to padding
+OUTPUTS = ("vectors", "attention")
 
 
 def import_onnxruntime(on_gpu: bool = False) -> Any:
@@ -42,12 +43,12 @@ def cpu_session(graph: bytes, threads: int) -> Any:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
-class OnnxCpuBackend:
-    def __init__(self, bundle: Bundle, settings: Settings, graph: str = GRAPH) -> None:
+class OnnxCpuBackend(Backend):
+    def __init__(self, bundle: Bundle, options: BackendOptions, graph: str = GRAPH) -> None:
         self.detail = f"onnxruntime {import_onnxruntime().__version__}"
         stored = bundle.read(graph)
         try:
-            self._session = cpu_session(stored, settings.threads)
+            self._session = cpu_session(stored, options.threads)
         except Exception as error:  # onnxruntime's errors have no common base
             raise FormatError(
                 f"{self.detail} cannot load {bundle.path / graph}: {one_line(error)}."
@@ -55,11 +56,7 @@ class OnnxCpuBackend:
         self._dimension = bundle.dimension
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        outputs = Outputs(ids, lengths, self._dimension, attention)
-        for batch in padded_batches(ids, lengths, BATCH):
-            feed = {"ids": batch.ids, "lengths": batch.lengths}
-            outputs.put(batch, *self._session.run(["vectors", "attention"], feed))
-        return outputs.result()
+        return encode_padded(self._run, ids, lengths, attention, BATCH, self._dimension)
 
-    def close(self) -> None:
-        """The session goes with the last reference, so a call in another thread can finish."""
+    def _run(self, batch: PaddedBatch) -> Any:
+        return self._session.run(OUTPUTS, {"ids": batch.ids, "lengths": batch.lengths})

@@ -1,7 +1,7 @@
 """Padded batches, for the back ends that run the ONNX graph."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,19 +31,19 @@ def padded_batches(ids: Ints, lengths: Ints, size: int) -> Iterator[PaddedBatch]
         yield PaddedBatch(padded, batch_lengths, rows, tokens)
 
 
-class Outputs:
-    """Gathers the results of padded batches in the order of the texts."""
-
-    def __init__(self, ids: Ints, lengths: Ints, dimension: int, attention: bool) -> None:
-        self._vectors = np.empty((len(lengths), dimension), np.float32)
-        self._attention = np.empty(len(ids), np.float32) if attention else None
-
-    def put(self, batch: PaddedBatch, vectors: Floats, attention: Floats | None) -> None:
-        self._vectors[batch.rows] = vectors
-        if self._attention is not None:
-            assert attention is not None
-            real = np.arange(attention.shape[1]) < batch.lengths[:, None]
-            self._attention[batch.tokens] = attention[real]
-
-    def result(self) -> tuple[Floats, Floats | None]:
-        return self._vectors, self._attention
+def encode_padded(
+    run: Callable[[PaddedBatch], Sequence[Any]],
+    ids: Ints,
+    lengths: Ints,
+    attention: bool,
+    size: int,
+    dimension: int,
+) -> tuple[Floats, Floats | None]:
+    """`Backend.encode`, for a `run` that gives a batch's vectors and padded attention weights."""
+    vectors = np.empty((len(lengths), dimension), np.float32)
+    weights = np.empty(len(ids), np.float32) if attention else None
+    for batch in padded_batches(ids, lengths, size):
+        vectors[batch.rows], padded = run(batch)
+        if weights is not None:
+            weights[batch.tokens] = padded[np.arange(padded.shape[1]) < batch.lengths[:, None]]
+    return vectors, weights

@@ -9,7 +9,7 @@ import torch
 
 from sba_bench import cli, contenders, cudnn, footprint, gpu, peak, quality, speed, stock, timing
 from sba_infer import SbaError, _native
-from sba_infer.backends import ON_GPU, PRECISIONS, Settings
+from sba_infer.backends import ON_GPU, PRECISIONS, BackendOptions
 from sba_infer.bundle import Bundle
 from sba_infer.data import Pair
 from sba_infer.model import pipeline_of
@@ -57,7 +57,7 @@ def torch_on_cpu(monkeypatch):
 def test_the_pytorch_baseline_runs_the_same_network(
     double, torch_on_cpu, bundle, model, texts, precision, bound
 ):
-    baseline = contenders.pytorch(Bundle(bundle), Settings(precision, threads=1))
+    baseline = contenders.pytorch(Bundle(bundle), BackendOptions(precision, threads=1))
     np.testing.assert_allclose(baseline.whole.run(texts[:9]), model.encode(texts[:9]), atol=bound)
 
 

@@ -9,7 +9,7 @@ import pytest
 import sba_infer
 from sba_export.writing import is_bundle
 from sba_infer import SbaError
-from sba_infer.backends import engines
+from sba_infer.backends.cuda import engines
 from sba_infer.storage import with_checksum
 from tests import made_up
 
@@ -78,7 +78,7 @@ def test_building_leaves_the_earlier_engine_whatever_the_fault(child, earlier):
 def test_a_kill_at_any_step_of_saving_leaves_an_engine_that_matches_its_record(run_in, tmp_path):
     save = """
         from hashlib import sha256
-        from sba_infer.backends import engines
+        from sba_infer.backends.cuda import engines
         engine = {!r}
         record = engines.Record("g", "fp32", "tensorrt", "s", [], 1, 1, sha256(engine).hexdigest())
         at('', kill, {})

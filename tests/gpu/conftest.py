@@ -1,8 +1,9 @@
+from importlib.util import find_spec
+
 import pytest
 
 import sba_export
 import sba_infer
-from sba_infer.backends import nvidia
 from tests.gpu.installing import remove_driver
 
 
@@ -13,9 +14,9 @@ def no_gpu(monkeypatch):
 
 @pytest.fixture
 def rtx():
-    if not nvidia.installed(nvidia.RTX):
+    if not find_spec("tensorrt_rtx"):
         pytest.skip("tensorrt-rtx is not installed: it is the 'rtx' extra, for x86-64 Linux")
-    if nvidia.installed(nvidia.TENSORRT):
+    if find_spec("tensorrt"):
         pytest.skip("tensorrt is installed too, and one process should load only one of them")
 
 

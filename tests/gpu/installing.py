@@ -3,23 +3,23 @@
 import functools
 import sys
 
-from sba_infer.backends import cuda, nvidia
+from sba_infer.backends.cuda import driver, tensorrt_library
 from tests.gpu import double_cuda, double_tensorrt
 
 
 def install_double(patch):
     patch.setattr(double_cuda, "machine", machine := double_cuda.Machine())
-    patch.setattr(cuda, "_load_driver", lambda: machine)
-    patch.setattr(cuda, "_started_by", None)
+    patch.setattr(driver, "_load_driver", lambda: machine)
+    patch.setattr(driver, "_started_by", None)
     for name in ("pycuda", "pycuda.driver"):
         patch.setitem(sys.modules, name, double_cuda)
     patch.setitem(sys.modules, "tensorrt", double_tensorrt)
     # New caches, since a real TensorRT must keep the logger that it was first given.
-    real = nvidia.load
+    real, rtx = tensorrt_library.load, tensorrt_library.RTX
     double = functools.cache(real.__wrapped__)
-    patch.setattr(nvidia, "load", lambda name: (real if name == nvidia.RTX else double)(name))
+    patch.setattr(tensorrt_library, "load", lambda name: (real if name == rtx else double)(name))
     for name in ("pycuda", "_primary_context"):
-        patch.setattr(nvidia, name, functools.cache(getattr(nvidia, name).__wrapped__))
+        patch.setattr(driver, name, functools.cache(getattr(driver, name).__wrapped__))
     return machine
 
 
@@ -27,4 +27,4 @@ def remove_driver(patch):
     def load_driver():
         raise OSError("cannot open shared object file")
 
-    patch.setattr(cuda, "_load_driver", load_driver)
+    patch.setattr(driver, "_load_driver", load_driver)

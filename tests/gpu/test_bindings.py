@@ -71,6 +71,7 @@ def describe(request, python, tmp_path):
     return lambda names: json.loads(python(DESCRIBE, "tensorrt_bindings", *names, **paths))
 
 
+@pytest.mark.slow
 def test_each_name_and_argument_exists(describe):
     used = dict(surface(double_tensorrt))
     assert {"nptype", "ILogger.Severity.ERROR", "Runtime.__init__"} <= used.keys()

@@ -13,13 +13,15 @@ import sba_export
 import sba_infer
 from sba_export.tensorrt_compiler import compile_engine
 from sba_infer import SbaError
-from sba_infer.backends import engines, nvidia
-from sba_infer.backends.tensorrt import EngineRunner
+from sba_infer.backends.cuda import engines, tensorrt_library
+from sba_infer.backends.cuda.tensorrt import EngineRunner
 from sba_infer.bundle import GRAPHS
+from sba_infer.storage import with_checksum
 from tests import made_up
 from tests.gpu import double_tensorrt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 def test_rtx_builds_a_trained_model_with_no_gpu_and_no_torch(
     rtx, python, own_bundle, tmp_path, precision
@@ -40,13 +42,24 @@ def test_rtx_builds_a_trained_model_with_no_gpu_and_no_torch(
     assert {"sm86", "sm120"} <= set(record.architectures)
 
 
+@pytest.mark.slow
+def test_without_a_gpu_the_next_step_runs_here(rtx, no_gpu, sba, bundle, monkeypatch):
+    monkeypatch.setattr(sba_export.building, "compile_engine", lambda *_: b"an engine")
+    result = sba("build", bundle, "--engine-dir", "engines")
+    assert "Copy it to such a machine, and run sba-parity there" in result.stderr
+    _, *command = shlex.split(result.stdout.partition("Next: ")[2])
+    assert "1.0" in sba(*command).stdout
+
+
 def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle, tmp_path):
     graph = onnx.load(bundle / GRAPHS["fp16"])
     next(node for node in graph.graph.node if node.op_type == "LSTM").input[4] = "lengths"
+    library = tensorrt_library.load("tensorrt_rtx")
     with pytest.raises(SbaError, match=r"(?s)could not parse.*In node \d+ with name: \S+LSTM"):
-        compile_engine(nvidia.load(nvidia.RTX), graph.SerializeToString(), 8, 8, None, tmp_path)
+        compile_engine(library, graph.SerializeToString(), 8, 8, None, tmp_path)
 
 
+@pytest.mark.slow
 def test_rtx_builds_for_the_gpu_at_hand_or_says_that_it_cannot(rtx, double, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     monkeypatch.setattr(sba_export.building, "_check", lambda *_: None)  # it takes a real GPU
@@ -58,6 +71,7 @@ def test_rtx_builds_for_the_gpu_at_hand_or_says_that_it_cannot(rtx, double, tmp_
             sba_export.build(small)
 
 
+@pytest.mark.slow
 def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, model):
     options = ("--engine-dir", "my engines", "--device", 1)
     before = sorted(bundle.iterdir())
@@ -65,6 +79,10 @@ def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, mode
     assert (built["precision"], built["parity"]["passed"]) == ("fp16", True)
     assert built["parity"]["detail"] == "tensorrt 11.0.0 on Double 1"
     assert sorted(bundle.iterdir()) == before
+
+    advice = sba("build", bundle, "--max-tokens", 20, *options).stdout.partition("Next: ")[2]
+    assert "--backend tensorrt" in advice
+    sba(*shlex.split(advice)[1:])
 
     pair = (bundle, "refund", "my order", "--backend", "tensorrt", "--json", *options)
     score = json.loads(sba("score", *pair).stdout)["score"]
@@ -99,7 +117,7 @@ def test_timings_are_kept_between_builds_unless_they_are_damaged(on_double, tmp_
 def test_each_of_the_parsers_errors_is_shown(double, tmp_path):
     double.stack().append(0)
     with pytest.raises(SbaError, match="error 0\nerror 1"):
-        compile_engine(nvidia.load("tensorrt"), b"", 8, 8, None, tmp_path)
+        compile_engine(tensorrt_library.load("tensorrt"), b"", 8, 8, None, tmp_path)
     double.stack().pop()
 
 
@@ -136,7 +154,7 @@ def test_a_mismatch_is_refused_with_the_command_that_rebuilds(
 ):
     on_double(max_batch=64, max_tokens=50)
     (path,) = (tmp_path / "engines").glob("*.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    path.write_bytes(with_checksum(json.loads(path.read_text()) | change))
     options = {"backend": "tensorrt", "precision": "fp32", "engine_dir": path.parent}
     with pytest.raises(SbaError, match=cause) as caught:
         sba_infer.load(bundle, **options)
@@ -168,6 +186,7 @@ def test_an_empty_profile_is_refused(sba, bundle, option):
     assert "from 1 to 4096" in sba("build", bundle, option, 0, status=1).stderr
 
 
+@pytest.mark.slow
 def test_exporting_again_keeps_the_engines_that_still_fit(double, tmp_path, monkeypatch):
     monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
     made_up.untrained(hidden=8).save(checkpoint := tmp_path / "model.pt")

@@ -8,7 +8,7 @@ import pytest
 
 import sba_infer
 from sba_infer import SbaError
-from sba_infer.backends import onnx_cuda
+from sba_infer.backends.cuda import onnx as onnx_cuda
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from sba_infer import SbaError
-from sba_infer.backends import nvidia, tensorrt
-from sba_infer.backends.tensorrt import EngineRunner
+from sba_infer.backends.cuda import driver, tensorrt, tensorrt_library
+from sba_infer.backends.cuda.tensorrt import EngineRunner
 from sba_infer.errors import TruncationWarning
 from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer
@@ -61,7 +61,7 @@ def test_without_the_synchronisation_the_vectors_are_garbage(on_double, monkeypa
 def test_without_the_context_push_a_call_fails(on_double, monkeypatch):
     gpu = on_double()
     with monkeypatch.context() as patch:
-        patch.setattr(nvidia, "current", lambda gpu: nullcontext())
+        patch.setattr(driver, "current", lambda gpu: nullcontext())
         with pytest.raises(double_cuda.Error, match="context"):
             gpu.encode("hi")
     gc.collect()  # the double's frames, unlike pycuda's, hold the device's memory
@@ -160,7 +160,8 @@ def test_every_failure_is_reported_with_tensorrts_reason(
     on_double, monkeypatch, owner, name, failure
 ):
     def fail(*_):
-        nvidia.load("tensorrt").logger.log(double_tensorrt.ILogger.Severity.ERROR, "Out of\nluck.")
+        logger = tensorrt_library.load("tensorrt").logger
+        logger.log(double_tensorrt.ILogger.Severity.ERROR, "Out of\nluck.")
         return failure
 
     monkeypatch.setattr(getattr(double_tensorrt, owner), name, fail)
@@ -190,6 +191,7 @@ def test_an_interrupted_call_leaves_nothing_queued(on_double, double, model, mon
     np.testing.assert_allclose(gpu.encode("hi"), model.encode("hi"), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_fork_is_refused_and_only_the_parent_frees_at_exit(on_double, python, bundle, tmp_path):
     on_double()
     code = """if True:

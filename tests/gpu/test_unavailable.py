@@ -7,7 +7,8 @@ from types import ModuleType
 import onnxruntime
 import pytest
 
-from sba_infer.backends import ON_GPU, nvidia
+from sba_infer.backends import ON_GPU
+from sba_infer.backends.cuda import engines
 from tests.gpu import double_tensorrt
 
 
@@ -82,11 +83,16 @@ def test_an_onnxruntime_gpu_that_lost_its_files(refusal, monkeypatch):
     assert refusal("onnx-cpu").endswith("--force-reinstall --no-deps onnxruntime-gpu")
 
 
-def test_building_with_no_gpu_and_no_rtx(no_gpu, sba, own_bundle, monkeypatch):
-    monkeypatch.setitem(sys.modules, nvidia.RTX, None)
+@pytest.mark.parametrize(
+    ("system", "remedy"),
+    [("linux x86_64", 'pip install ".[rtx]"'), ("darwin arm64", "use the native back end.")],
+)
+def test_building_with_no_gpu_and_no_rtx(no_gpu, sba, own_bundle, monkeypatch, system, remedy):
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
+    monkeypatch.setattr(engines, "SYSTEM", system)
     (line,) = sba("build", status=1).output.splitlines()
     assert "no GPU" in line
-    assert line.endswith('pip install ".[rtx]"')
+    assert line.endswith(remedy)
 
 
 def test_timing_a_gpu_back_end_never_falls_back(no_gpu, sba, bundle):

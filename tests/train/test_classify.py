@@ -1,6 +1,7 @@
 """Att-BiLSTM, from a file of classes to every command."""
 
 import json
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,6 @@ import pytest
 import sba_export
 import sba_infer
 from sba_infer import SbaError
-from sba_infer.backends import nvidia
 from sba_train import train
 from sba_train.examples import faq
 
@@ -59,7 +59,7 @@ def test_the_commands(sba, classifier):
 
 
 def test_tensorrt_builds_a_classifier(classifier, tmp_path):
-    if not nvidia.installed(nvidia.RTX):
+    if not find_spec("tensorrt_rtx"):
         pytest.skip("tensorrt-rtx is not installed")
     assert sba_export.build(classifier, precision="fp16", engine_dir=tmp_path).path.stat().st_size
 

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from sba_infer.arrays import Floats, Ints
-from sba_infer.backends import cuda
-from sba_infer.backends.padding import Outputs, PaddedBatch, padded_batches
+from sba_infer.backends.cuda import driver
+from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_infer.bundle import Bundle
 from sba_infer.errors import InputError
 
@@ -33,7 +33,7 @@ class Runner(Protocol):
         """Returns when the device has done all that it was given."""
 
     def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        """Waits for the results, which stay valid until the next upload."""
+        """Waits for the results."""
 
     def free(self) -> None: ...
 
@@ -53,17 +53,18 @@ class GpuBackend:
             raise InputError("The lengths do not add up to the number of ids.")
         if ids.min(initial=0) < 0 or ids.max(initial=0) >= self._vocabulary:
             raise InputError("An id is outside the vocabulary.")
-        outputs = Outputs(ids, lengths, self._dimension, attention)
-        for batch in padded_batches(ids, lengths, self.batch):
+
+        def run(batch: PaddedBatch) -> tuple[Floats, Floats | None]:
             with self.claimed() as runner:
                 runner.upload(batch)
                 runner.compute()
-                outputs.put(batch, *runner.download(attention))
-        return outputs.result()
+                return runner.download(attention)
+
+        return encode_padded(run, ids, lengths, attention, self.batch, self._dimension)
 
     @contextmanager
     def claimed(self) -> Iterator[Runner]:
-        cuda.refuse_after_fork()  # before the lock, which a fork may have copied while held
+        driver.refuse_after_fork()  # before the lock, which a fork may have copied while held
         with self._lock:
             if not self._free.alive:
                 raise InputError("This model is closed. Load it again.")
@@ -75,7 +76,7 @@ class GpuBackend:
 
 
 def _free(runner: Runner, lock: threading.Lock) -> None:
-    if cuda.forked():
+    if driver.forked():
         # What it holds is the parent's, and its destructors would call CUDA: never run them.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(runner))
         return

@@ -7,23 +7,24 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from sba_infer.arrays import Floats
-from sba_infer.backends import Settings, cuda
-from sba_infer.backends.gpu import BATCH, GpuBackend
-from sba_infer.backends.onnx import import_onnxruntime
+from sba_infer.backends import BackendOptions
+from sba_infer.backends.cuda import driver
+from sba_infer.backends.cuda.backend import BATCH, GpuBackend
+from sba_infer.backends.onnx import OUTPUTS, import_onnxruntime
 from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import GRAPHS, Bundle
-from sba_infer.errors import SbaError, UnavailableError, how_to_install, one_line
+from sba_infer.errors import UnavailableError, how_to_install, one_line
 
 PROVIDER, MEMORY = "CUDAExecutionProvider", "cuda"
 
 
-def start(bundle: Bundle, settings: Settings) -> GpuBackend:
-    gpu = cuda.find(settings.device)
-    return GpuBackend(SessionRunner(bundle.read(GRAPHS[settings.precision]), gpu), bundle)
+def start(bundle: Bundle, options: BackendOptions) -> GpuBackend:
+    gpu = driver.find(options.device)
+    return GpuBackend(SessionRunner(bundle.read(GRAPHS[options.precision]), gpu), bundle)
 
 
 class SessionRunner:
-    def __init__(self, graph: bytes, gpu: cuda.Gpu) -> None:
+    def __init__(self, graph: bytes, gpu: driver.Gpu) -> None:
         onnxruntime = import_onnxruntime(on_gpu=True)
         self.detail, self.batch = f"onnxruntime {onnxruntime.__version__} on {gpu.name}", BATCH
         self._gpu = gpu
@@ -35,17 +36,14 @@ class SessionRunner:
         try:
             yield
         except Exception as error:  # onnxruntime's errors have no common base
-            raise SbaError(
-                f"onnxruntime failed on GPU {self._gpu.number} ({self._gpu.name}): "
-                f"{one_line(error)}. Check its memory and state with nvidia-smi."
-            ) from error
+            raise self._gpu.failure(error) from error
 
     def upload(self, batch: PaddedBatch) -> None:
         # A binding keeps its last outputs, and with them their shapes, so each batch has a new one.
         self._binding = self._session.io_binding()
         self._binding.bind_cpu_input("ids", batch.ids)  # this copies it to the device
         self._binding.bind_cpu_input("lengths", batch.lengths)
-        for name in ("vectors", "attention"):
+        for name in OUTPUTS:
             self._binding.bind_output(name, MEMORY, self._gpu.number)
 
     def compute(self) -> None:
@@ -62,11 +60,10 @@ class SessionRunner:
         return vectors, weights if attention else None
 
     def free(self) -> None:
-        self._binding = None
-        self._session = None
+        self._binding = self._session = None
 
 
-def _cuda_session(onnxruntime: Any, graph: bytes, gpu: cuda.Gpu) -> Any:
+def _cuda_session(onnxruntime: Any, graph: bytes, gpu: driver.Gpu) -> Any:
     """Wherever onnxruntime would fall back on the CPU, this raises."""
     if PROVIDER not in onnxruntime.get_available_providers():
         raise UnavailableError(

@@ -1,0 +1,1 @@
+"""All that touches an NVIDIA GPU. Each library is imported only when a back end needs it."""
