@@ -47,16 +47,19 @@ def model(bundle, tmp_path):
     return sba_infer.load(bundle)
 
 
+@pytest.mark.slow
 def test_asyncio(python, model):
     no_match = "print(asyncio.run(best_match('a', [])))"
     assert python(example("In an asyncio service") + no_match) == "Cancel my order\nNone"
 
 
+@pytest.mark.slow
 def test_pre_forking(python, model):
     answers = python(example("In a pre-forking service") + PRE_FORK).splitlines()
     assert list(map(json.loads, answers)) == [{"score": model.score("退款", "a refund")}] * 2
 
 
+@pytest.mark.slow
 @needs("faiss")
 def test_faiss(python, sba, model, texts):
     texts = [*dict.fromkeys(texts[:100]), "Cancel my order"]
@@ -68,6 +71,7 @@ def test_faiss(python, sba, model, texts):
     assert scores[json.loads(python(example("In FAISS")))] == pytest.approx(best, abs=1e-5)
 
 
+@pytest.mark.slow
 @needs("semhash")
 def test_semhash(python, model):
     kept = python(example("As semhash's encoder"), HF_HUB_OFFLINE="1")

@@ -1,7 +1,9 @@
-"""The package as a server gets it: from a wheel, with no extras, away from the checkout."""
+"""The package as a server gets it: a wheel of the files that Docker gets, with no extras."""
 
+import fnmatch
 import json
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,6 +12,8 @@ from pathlib import Path
 import pytest
 
 import sba_infer
+
+pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
 
@@ -20,10 +24,30 @@ def run(*command, status=0, **options):
     return done
 
 
+def copy_dockers_context(folder):
+    """Applies .dockerignore's rules in order, as Docker does: the last that matches decides."""
+    files = set()
+    for rule in (CHECKOUT / ".dockerignore").read_text().splitlines():
+        if rule == "*":  # without a walk of the whole checkout
+            files.clear()
+        elif rule.startswith("!"):
+            for path in CHECKOUT.glob(rule[1:]):
+                files |= {file for file in (path, *path.rglob("*")) if file.is_file()}
+        elif rule and not rule.startswith("#"):
+            assert rule.startswith("**/"), f"this test cannot apply {rule}"
+            files = {file for file in files if not fnmatch.filter(file.parts, rule[3:])}
+    for file in files:
+        (copy := folder / file.relative_to(CHECKOUT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
-    run(sys.executable, "-m", "build", "--outdir", folder, CHECKOUT, cwd=folder)  # via the sdist
+    source = copy_dockers_context(tmp_path_factory.mktemp("context"))
+    assert (source / "constraints.txt").exists()  # the Dockerfile installs by it
+    run(sys.executable, "-m", "build", "--outdir", folder, source, cwd=folder)  # via the sdist
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", *folder.glob("*.whl"))
     (folder / "home").mkdir()

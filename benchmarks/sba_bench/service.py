@@ -27,7 +27,7 @@ from sba_infer.cli.output import print_figures, print_json, print_table
 from sba_infer.data import read_pairs
 from sba_infer.errors import InputError, UnavailableError, require
 from sba_infer.model import pipeline_of
-from sba_infer.service.settings import Settings
+from sba_infer.service import ServiceOptions
 
 Pairs = list[tuple[str, str]]
 Figures = dict[str, Any]
@@ -44,7 +44,7 @@ class _Server:
     pid: int
 
     def ask(self, path: str, body: object = None) -> bytes:
-        connection = http.client.HTTPConnection(Settings.host, self.port, timeout=300)
+        connection = http.client.HTTPConnection(ServiceOptions.host, self.port, timeout=300)
         try:
             connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
             return connection.getresponse().read()
@@ -60,12 +60,12 @@ class _Server:
 
     @property
     def url(self) -> str:
-        return f"http://{Settings.host}:{self.port}/score"
+        return f"http://{ServiceOptions.host}:{self.port}/score"
 
 
 def _serve(name: str, path: Path, texts: list[str], listener: socket.socket) -> None:
     """The two servers differ only in what turns a batch of texts into vectors."""
-    from sba_infer.service import app, server
+    from sba_infer.service import app, routes, server
 
     model, encode = load(path, threads=1), None
     if name == STOCK:
@@ -75,12 +75,12 @@ def _serve(name: str, path: Path, texts: list[str], listener: socket.socket) -> 
         def encode(batch: tuple[str, ...]) -> tuple[Any, ...]:
             return stock(list(batch)), np.ones(len(batch), np.int32), [False] * len(batch)
 
-    server.run(app.create_app(model, Settings(), encode), listener, lambda: None)
+    server.run(app.App(routes.Deployment(model, ServiceOptions(), encode)), listener, lambda: None)
 
 
 @contextmanager
 def _running(name: str, path: Path, texts: list[str], cpus: Set[int]) -> Iterator[_Server]:
-    with require("sba_infer.service.server", "serve").listen(Settings.host, 0) as listener:
+    with require("sba_infer.service.server", "serve").listen(ServiceOptions.host, 0) as listener:
         process = multiprocessing.get_context("spawn").Process(
             target=_serve, args=(name, path, texts, listener)
         )

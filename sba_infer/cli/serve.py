@@ -1,6 +1,7 @@
 """`sba serve`."""
 
 import os
+import signal
 from typing import Any
 
 import click
@@ -8,31 +9,39 @@ import click
 from sba_infer.cli.command import PATH, Command, model_options
 from sba_infer.errors import require
 from sba_infer.model import Model
-from sba_infer.service.settings import KEY_VARIABLE, Settings
+from sba_infer.service import KEY_VARIABLE, ServiceOptions
 
 _COUNT = click.IntRange(1)
+_DEFAULT = ServiceOptions()
 
 
 @click.command(cls=Command)
 @model_options
 @click.option("--index", type=PATH, help="A folder from `sba index`, to answer /search.")
-@click.option("--host", default=Settings.host, help="The address to listen on.")
+@click.option("--host", default=_DEFAULT.host, help="The address to listen on.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=Settings.port, help="0 takes a free one."
+    "--port", type=click.IntRange(0, 65535), default=_DEFAULT.port, help="0 takes a free one."
 )
 @click.option(
-    "--workers", type=_COUNT, default=Settings.workers, help="Processes. They share --threads."
+    "--workers", type=_COUNT, default=_DEFAULT.workers, help="Processes. They share --threads."
 )
 @click.option("--api-key", help=f"Require this bearer token. Or set {KEY_VARIABLE}.")
-@click.option("--max-bytes", type=_COUNT, default=Settings.max_bytes, help="In a request's body.")
+@click.option("--max-bytes", type=_COUNT, default=_DEFAULT.max_bytes, help="In a request's body.")
 @click.option(
-    "--max-texts", type=_COUNT, default=Settings.max_texts, help="In a request. A pair is two."
+    "--max-texts", type=_COUNT, default=_DEFAULT.max_texts, help="In a request. A pair is two."
 )
 @click.option(
-    "--max-queue", type=_COUNT, default=Settings.max_queue, help="Texts waiting in each worker."
+    "--max-queue", type=_COUNT, default=_DEFAULT.max_queue, help="Texts waiting in each worker."
 )
 def serve(model: Model, api_key: str | None, **options: Any) -> None:
     """Answer over HTTP: scores, OpenAI's embeddings, search and classes."""
     # Not click's envvar, which takes an empty variable for none.
     key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
-    require("sba_infer.service.server", "serve").serve(model, Settings(api_key=key, **options))
+    chosen = ServiceOptions(api_key=key, **options)
+    # A handler's exception inside these imports could be lost, or wrapped in another. Until the
+    # server sets handlers of its own there is nothing to clean up.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    try:
+        require("sba_infer.service.server", "serve").serve(model, chosen)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

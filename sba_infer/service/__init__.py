@@ -1,1 +1,33 @@
-"""The HTTP service behind `sba serve`. Only `settings` imports without the `serve` extra."""
+"""The HTTP service behind `sba serve`: its options. The submodules need the `serve` extra."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sba_infer.errors import InputError
+
+KEY_VARIABLE = "SBA_API_KEY"
+# These need no key: probes need /health, and a browser cannot send one for a page.
+OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", "/health"})
+
+
+@dataclass(frozen=True)
+class ServiceOptions:
+    host: str = "127.0.0.1"
+    port: int = 8000
+    workers: int = 1
+    index: Path | None = None
+    api_key: str | None = field(default=None, repr=False)
+    max_bytes: int = 2_000_000
+    max_texts: int = 2048  # OpenAI's limit, which its clients keep to
+    max_queue: int = 8192
+
+    def __post_init__(self) -> None:
+        key = self.api_key
+        # An empty key is most often a secret that failed to arrive. It must not open the service.
+        if key is not None and not (key and all("!" <= char <= "~" for char in key)):
+            raise InputError(
+                f"The API key, from --api-key or {KEY_VARIABLE}, is empty or cannot go in a "
+                "header. Use ASCII letters, digits and punctuation, without spaces."
+            )
+        if not self.host:
+            raise InputError("--host is empty. For every address, give 0.0.0.0.")

@@ -1,25 +1,22 @@
-"""The routes."""
+"""The ASGI application: the API key, routing, the shape of errors, and each request's metrics."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from functools import partial
-from importlib import metadata, resources
+import hashlib
+import hmac
+import logging
+from collections.abc import Callable
+from importlib import resources
+from time import perf_counter
 
-from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
-from starlette.routing import Route, Router
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
-from sba_infer.model import Model, pipeline_of
-from sba_infer.search.index import Index
-from sba_infer.service import answers, bodies, openapi, schemas
-from sba_infer.service.batching import Batcher, Columns, Work
-from sba_infer.service.gate import Gate
-from sba_infer.service.metrics import CONTENT_TYPE, Metrics
-from sba_infer.service.responses import Refusal, error_response, json_response, overloaded
-from sba_infer.service.settings import Settings
-
-Endpoint = Callable[[Request], Awaitable[Response]]
+from sba_infer.service import OPEN_PATHS, openapi
+from sba_infer.service.batching import Batcher
+from sba_infer.service.metrics import Metrics
+from sba_infer.service.parser import RequestParser
+from sba_infer.service.responses import HttpError, json_response, overloaded
+from sba_infer.service.routes import ROUTES, Deployment
 
 # Without a pause, clients that retry at once would take the CPU from the accepted requests.
 _REFUSAL_SECONDS = 0.1
@@ -28,83 +25,84 @@ _PAGE_POLICY = (
     "connect-src 'self'; img-src data:; form-action 'none'; frame-ancestors 'none'"
 )
 
+_log = logging.getLogger("uvicorn.error")
 
-def create_app(model: Model, settings: Settings, encode: Work | None = None) -> ASGIApp:
-    """`encode` lets the benchmark put another tokenizer and network behind the same server."""
-    index = None if settings.index is None else Index.load(settings.index, model)
-    metrics = Metrics(shared=settings.workers > 1)
-    batcher = Batcher(settings.max_queue, metrics)
-    intake = bodies.Intake(settings.max_bytes)
-    encode = encode or partial(answers.encode, model)
-    operations = answers.operations(model, encode, index, settings.max_texts)
-    info = _info(model, index, settings)
-    document = openapi.document(operations, info, keyed=settings.api_key is not None)
 
-    def respond(operation: answers.Operation, body: schemas.Body, columns: Columns) -> Response:
-        if cut := sum(columns[-1]):
-            metrics.truncated.inc(cut)
-        return json_response(operation.answer(body, columns))
+class App:
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment, options = deployment, deployment.options
+        self._metrics = metrics = Metrics(shared=options.workers > 1)
+        self._batcher = Batcher(options.max_queue, metrics)
+        self._parser = RequestParser(options.max_bytes, options.max_texts)
+        # Digests are of one length, so a comparison does not even tell the key's.
+        self._digest = options.api_key and hashlib.sha256(options.api_key.encode()).digest()
+        docs, home = _page("docs.html"), _page("page.html")
+        self._gets: dict[str, Callable[[Deployment], Response]] = {
+            "/health": lambda _: json_response({"status": "ok"}),
+            "/info": lambda served: json_response(served.info()),
+            "/metrics": lambda _: metrics.report(),
+            "/openapi.json": lambda served: json_response(
+                openapi.document(tuple(served.routes), served.model.dimension, bool(self._digest))
+            ),
+            "/docs": lambda _: docs,
+            "/": lambda _: home,
+        }
 
-    async def answer(operation: answers.Operation, request: Request) -> Response:
-        if batcher.full:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start, path, served = perf_counter(), scope["path"], self.deployment
+        try:
+            response = await self._respond(served, scope, receive)
+        except HttpError as error:
+            response = error.response()
+        except Exception:
+            _log.exception("A request to %r failed.", path)
+            failure = HttpError(500, "The server failed on this request. Its log has the cause.")
+            response = failure.response()
+        await response(scope, receive, send)
+        route = path if path in served.routes or path in self._gets else "other"
+        self._metrics.request(route, response.status_code, perf_counter() - start)
+
+    async def _respond(self, served: Deployment, scope: Scope, receive: Receive) -> Response:
+        route = served.routes.get(path := scope["path"])
+        if self._digest and path not in OPEN_PATHS:
+            _check_key(scope, self._digest)
+        if not (route or path in self._gets):
+            paths = ", ".join([*served.routes, *self._gets])
+            raise HttpError(404, f"{_why_missing(path, served)} The routes are {paths}")
+        if scope["method"] not in (methods := ("POST",) if route else ("GET", "HEAD")):
+            allowed = ", ".join(methods)
+            raise HttpError(405, f"{path} takes {allowed}.", headers={"allow": allowed})
+        if not route:
+            return self._gets[path](served)
+        if self._batcher.full:
             await asyncio.sleep(_REFUSAL_SECONDS)
             raise overloaded()
-        raw = await intake.read(request)
+        raw = bytearray()
         try:
-            body, texts = bodies.parse(raw, operation.request, settings.max_texts)
-            plan = operation.plan(body, len(raw))
-            return await batcher.submit(texts, plan, partial(respond, operation, body))
+            await self._parser.read(scope, receive, raw)
+            body, texts = self._parser.parse(raw, route.request)
+            return await self._batcher.submit(texts, route.plan(served, body, len(raw)))
         finally:
-            intake.release(len(raw))
-
-    async def report(_: Request) -> Response:
-        return Response(metrics.report(), media_type=CONTENT_TYPE)
-
-    gets = {
-        "/health": _always(json_response({"status": "ok"})),
-        "/info": _always(json_response(info.model_dump())),
-        "/metrics": report,
-        "/openapi.json": _always(json_response(document)),
-        "/docs": _always(_page("docs.html")),
-        "/": _always(_page("page.html")),
-    }
-    routes = [
-        *(_Route(each.path, partial(answer, each), methods=["POST"]) for each in operations),
-        *(_Route(path, endpoint) for path, endpoint in gets.items()),
-    ]
-    paths = [route.path for route in routes]
-    router = Router(routes, redirect_slashes=False, default=partial(_not_found, paths))
-    return Gate(router, paths, settings.api_key, metrics)
+            self._parser.release(raw)
 
 
-class _Route(Route):
-    """Refuses another method in JSON, as every other error is."""
-
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self.app
-        if self.methods and scope["method"] not in self.methods:
-            allowed = ", ".join(sorted(self.methods))
-            app = error_response(Refusal(405, f"{self.path} takes {allowed}."), {"allow": allowed})
-        await app(scope, receive, send)
+def _check_key(scope: Scope, digest: bytes) -> None:
+    header = next((value for name, value in scope["headers"] if name == b"authorization"), b"")
+    scheme, _, key = header.partition(b" ")
+    if scheme.lower() != b"bearer":
+        raise HttpError(401, "This server needs its API key, as Authorization: Bearer KEY.")
+    if not hmac.compare_digest(hashlib.sha256(key.strip()).digest(), digest):
+        raise HttpError(401, "The API key is wrong.")
 
 
-async def _not_found(paths: list[str], scope: Scope, receive: Receive, send: Send) -> None:
-    if scope["path"] == "/classify":
-        cause = "This model scores pairs and has no classes."
-    elif "/classify" in paths and scope["path"] in ("/score", "/v1/embeddings", "/search"):
-        cause = "This model is a classifier."
-    elif scope["path"] == "/search":
-        cause = "This server was started without --index."
-    else:
-        cause = "There is no such route."
-    raise Refusal(404, f"{cause} The routes are {', '.join(paths)}")
-
-
-def _always(response: Response) -> Endpoint:
-    async def endpoint(_: Request) -> Response:
-        return response
-
-    return endpoint
+def _why_missing(path: str, served: Deployment) -> str:
+    if path == "/classify":
+        return "This model scores pairs and has no classes."
+    if path not in ROUTES:
+        return "There is no such route."
+    if served.pipeline.labels:
+        return "This model is a classifier."
+    return "This server was started without --index."
 
 
 def _page(name: str) -> Response:
@@ -112,23 +110,3 @@ def _page(name: str) -> Response:
     style = (folder / "style.css").read_text("utf-8")
     page = (folder / name).read_text("utf-8").replace("/* style.css */", style)
     return HTMLResponse(page, headers={"content-security-policy": _PAGE_POLICY})
-
-
-def _info(model: Model, index: Index | None, settings: Settings) -> schemas.Info:
-    return schemas.Info(
-        model=answers.name_of(model),
-        version=metadata.version("sba-infer"),
-        task="classify" if pipeline_of(model).labels else "similarity",
-        fingerprint=model.fingerprint,
-        backend=model.backend,
-        precision=model.precision,
-        dimension=model.dimension,
-        threshold=None if pipeline_of(model).labels else model.threshold,
-        labels=list(pipeline_of(model).labels),
-        index_size=None if index is None else len(index),
-        workers=settings.workers,
-        threads=pipeline_of(model).threads,
-        max_tokens=pipeline_of(model).tokenizer.max_tokens,
-        max_texts=settings.max_texts,
-        max_bytes=settings.max_bytes,
-    )

@@ -9,28 +9,27 @@ from typing import Any, NamedTuple
 from starlette.responses import Response
 
 from sba_infer.service.metrics import Metrics
-from sba_infer.service.responses import overloaded
+from sba_infer.service.responses import Json, json_response, overloaded
 
 # Costs are in bytes of request, each about a quarter of a microsecond of the model's time.
 INLINE_COST = 8_000  # up to here, a hop to the thread and back would be a real share of the work
 BATCH_COST = 64_000  # larger batches are no faster, and their first requests wait for their last
 
-
-Columns = Sequence[Any]  # each has an item for each text
-Work = Callable[[tuple[str, ...]], Columns]
-Answer = Callable[[Columns], Response]
+Columns = Sequence[Any]  # each has an item for each text; the last says which were truncated
+Work = Callable[..., Columns]  # of texts, then a plan's options
 
 
 class Plan(NamedTuple):
-    work: Work  # requests with the same work share one call of it
+    work: Work  # requests with the same work and options share one call of it
+    answer: Callable[..., Json]  # from the request's share of each column
     cost: int
+    options: tuple[Any, ...] = ()
     slow: bool = False  # for even one text, so it never runs on the event loop
 
 
 class _Job(NamedTuple):
     texts: list[str]
     plan: Plan
-    answer: Answer
     done: asyncio.Future[Response]
 
 
@@ -46,13 +45,13 @@ class Batcher:
         # From a refusal until the next batch ends, so that further requests need not be parsed.
         self.full = False
 
-    def submit(self, texts: list[str], plan: Plan, answer: Answer) -> asyncio.Future[Response]:
-        """`answer` gets the texts' share of a batch. An empty queue takes a request of any size."""
+    def submit(self, texts: list[str], plan: Plan) -> asyncio.Future[Response]:
+        """An empty queue takes a request of any size."""
         if self._texts and self._texts + len(texts) > self._max_queue:
             self.full = True
             raise overloaded()
         loop = asyncio.get_running_loop()
-        job = _Job(texts, plan, answer, loop.create_future())
+        job = _Job(texts, plan, loop.create_future())
         self._waiting.append(job)
         self._texts += len(texts)
         if self._draining is None:
@@ -88,11 +87,11 @@ class Batcher:
     def _take(self) -> tuple[list[_Job], int]:
         """The oldest request, and those soon after it that need the same work."""
         batch, others = [self._waiting.popleft()], []
-        work, cost, _ = batch[0].plan
+        work, _, cost, options, _ = batch[0].plan
         passed = cost
         while self._waiting and (passed := passed + self._waiting[0].plan.cost) <= BATCH_COST:
             job = self._waiting.popleft()
-            if job.plan.work == work:
+            if job.plan.work == work and job.plan.options == options:
                 batch.append(job)
                 cost += job.plan.cost
             else:
@@ -103,18 +102,16 @@ class Batcher:
     def _run(self, batch: list[_Job]) -> list[Response | Exception]:
         texts = tuple([text for job in batch for text in job.texts])
         try:
-            columns = batch[0].plan.work(texts)
+            columns = batch[0].plan.work(texts, *batch[0].plan.options)
+            responses: list[Response | Exception] = []
+            end = 0
+            for job in batch:
+                rows = slice(end, end := end + len(job.texts))
+                responses.append(json_response(job.plan.answer(*[each[rows] for each in columns])))
         except Exception as error:
-            if len(batch) == 1:
-                return [error]
-            return [self._run([job])[0] for job in batch]  # so that only the culprit fails
+            # Each runs again alone, so that only the culprit fails.
+            return [self._run([job])[0] for job in batch] if len(batch) > 1 else [error]
         self._metrics.batches.observe(len(texts))
-        outcomes: list[Response | Exception] = []
-        end = 0
-        for job in batch:
-            rows = slice(end, end := end + len(job.texts))
-            try:
-                outcomes.append(job.answer([column[rows] for column in columns]))
-            except Exception as error:
-                outcomes.append(error)
-        return outcomes
+        if truncated := sum(columns[-1]):
+            self._metrics.truncated.inc(truncated)
+        return responses

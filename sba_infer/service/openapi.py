@@ -1,65 +1,52 @@
 """The OpenAPI document of the routes that this server has."""
 
+from functools import cache
+
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from sba_infer.service import schemas
-from sba_infer.service.answers import Json, Operation
-from sba_infer.service.gate import OPEN_PATHS
-from sba_infer.service.responses import ERRORS
+from sba_infer.service import OPEN_PATHS, schemas
+from sba_infer.service.responses import ERRORS, Json
+from sba_infer.service.routes import ROUTES, VERSION
 
 _REFERENCE = "#/components/schemas/{model}"
 _BODY_ERRORS = (400, 408, 413, 415, 429)
+_GETS: Json = {
+    "/info": ("Describe the model and the limits", None, schemas.Info),
+    "/health": ("Say that the server is ready", None, schemas.Health),
+    "/metrics": ("Give Prometheus's metrics", None, None),
+}
 
 
-def document(operations: list[Operation], info: schemas.Info, keyed: bool) -> Json:
-    def described(path: str, summary: str, content: Json, errors: tuple[int, ...] = ()) -> Json:
+@cache
+def document(posts: tuple[str, ...], dimension: int, keyed: bool) -> Json:
+    bodies: set[type[BaseModel]] = {schemas.ErrorResponse}
+
+    def content(body: type[BaseModel] | None) -> Json:
+        if body is None:
+            return {"text/plain": {"schema": {"type": "string"}}}
+        bodies.add(body)
+        return {"application/json": {"schema": {"$ref": _REFERENCE.format(model=body.__name__)}}}
+
+    def item(path: str) -> Json:
+        summary, request, response = _GETS.get(path) or ROUTES[path][:3]
         locked = keyed and path not in OPEN_PATHS
-        responses = {"200": {"description": "The answer.", "content": content}}
-        for status in sorted((*errors, 401) if locked else errors):
-            responses[str(status)] = {
-                "description": ERRORS[status][1],
-                "content": _json(schemas.ErrorResponse),
-            }
-        return {
-            "operationId": path.rpartition("/")[2],
-            "summary": summary,
-            "responses": responses,
-            "security": [{"key": []}] if locked else [],
-        }
+        responses = {"200": {"description": "The answer.", "content": content(response)}}
+        for status in sorted((_BODY_ERRORS if request else ()) + ((401,) if locked else ())):
+            error = content(schemas.ErrorResponse)
+            responses[str(status)] = {"description": ERRORS[status][1], "content": error}
+        operation: Json = {"operationId": path.rpartition("/")[2], "summary": summary}
+        operation |= {"responses": responses, "security": [{"key": []}] if locked else []}
+        if request:
+            operation["requestBody"] = {"required": True, "content": content(request)}
+        return {"post" if request else "get": operation}
 
-    paths: Json = {}
-    for each in operations:
-        post = described(each.path, each.summary, _json(each.response), _BODY_ERRORS)
-        post["requestBody"] = {"required": True, "content": _json(each.request)}
-        paths[each.path] = {"post": post}
-    for path, summary, content in (
-        ("/info", "Describe the model and the limits", _json(schemas.Info)),
-        ("/health", "Say that the server is ready", _json(schemas.Health)),
-        ("/metrics", "Give Prometheus's metrics", {"text/plain": {"schema": {"type": "string"}}}),
-    ):
-        paths[path] = {"get": described(path, summary, content)}
-
-    components: Json = {"schemas": _schemas(operations, info.dimension)}
+    items = {path: item(path) for path in (*posts, *_GETS)}
+    _, found = models_json_schema([(b, "validation") for b in bodies], ref_template=_REFERENCE)
+    components = {"schemas": found["$defs"]}
+    if embeddings := found["$defs"].get(schemas.EmbeddingsRequest.__name__):
+        embeddings["properties"]["dimensions"]["anyOf"][0]["const"] = dimension
     if keyed:
         components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "sba-infer", "version": info.version},
-        "paths": paths,
-        "components": components,
-    }
-
-
-def _json(body: type[BaseModel]) -> Json:
-    return {"application/json": {"schema": {"$ref": _REFERENCE.format(model=body.__name__)}}}
-
-
-def _schemas(operations: list[Operation], dimension: int) -> Json:
-    bodies: list[type[BaseModel]] = [schemas.Info, schemas.Health, schemas.ErrorResponse]
-    bodies += [body for each in operations for body in (each.request, each.response)]
-    _, found = models_json_schema([(b, "validation") for b in bodies], ref_template=_REFERENCE)
-    definitions: Json = found["$defs"]
-    if embeddings := definitions.get(schemas.EmbeddingsRequest.__name__):
-        embeddings["properties"]["dimensions"]["anyOf"][0]["const"] = dimension
-    return definitions
+    about = {"title": "sba-infer", "version": VERSION}
+    return {"openapi": "3.1.0", "info": about, "paths": items, "components": components}

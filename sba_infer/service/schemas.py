@@ -20,7 +20,9 @@ class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
     def all_texts(self) -> list[str]:
-        raise NotImplementedError
+        """The first field's."""
+        texts: list[str] = next(iter(vars(self).values()))
+        return texts
 
     def place(self, position: int) -> str:
         """Where in the body the text at this position of `all_texts` is."""
@@ -67,9 +69,6 @@ class EmbeddingsRequest(Body):
         None, description="If given, the model's own dimension."
     )
 
-    def all_texts(self) -> list[str]:
-        return self.input
-
 
 class SearchRequest(Body):
     queries: Texts = Field(description="The texts to look up.", examples=[["where is my parcel"]])
@@ -83,15 +82,9 @@ class SearchRequest(Body):
         description="The lowest score of a hit. By default the model's threshold; -1 for any.",
     )
 
-    def all_texts(self) -> list[str]:
-        return self.queries
-
 
 class ClassifyRequest(Body):
     texts: Texts = Field(description="The texts to classify.", examples=[["where is my parcel"]])
-
-    def all_texts(self) -> list[str]:
-        return self.texts
 
 
 class TokenWeight(BaseModel):

@@ -4,52 +4,51 @@ import errno
 import gc
 import ipaddress
 import logging
+import os
+import re
 import signal
 import socket
 import warnings
-from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import uvicorn
-from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
 from sba_infer.model import Model, load_again, pipeline_of
-from sba_infer.service.app import create_app
-from sba_infer.service.protocol import Http11
-from sba_infer.service.settings import KEY_VARIABLE, Settings
-from sba_infer.service.workers import STOP_SIGNALS, supervise
+from sba_infer.service import KEY_VARIABLE, ServiceOptions
+from sba_infer.service.app import App
+from sba_infer.service.routes import Deployment
+from sba_infer.service.workers import STOP_SIGNALS, Ready, supervise
 
 GRACE_SECONDS = 25  # longer than a body may take, and within Kubernetes's 30
 _BACKLOG = 2048
+_H2C_OFFER = re.compile(rb"((?:[^\r\n]+\r\n)+?)upgrade: *h2c\r\n", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
 
 
-def serve(model: Model, settings: Settings) -> None:
+def serve(model: Model, options: ServiceOptions) -> None:
     """Returns after SIGTERM or SIGINT, once the accepted requests have been answered."""
     require("uvloop", "serve")  # uvicorn would miss it with a traceback
-    with listen(settings.host, settings.port) as listener:
+    with listen(options.host, options.port) as listener:
         host, port = listener.getsockname()[:2]
-        if settings.api_key is None and not ipaddress.ip_address(host).is_loopback:
+        if options.api_key is None and not ipaddress.ip_address(host).is_loopback:
             _log.warning(f"Anyone who can reach {host} may use the service. Set {KEY_VARIABLE}.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        ready = partial(_log.info, "Serving %s at %s", pipeline_of(model).path.name, url)
-        if settings.workers == 1:
-            run(create_app(model, settings), listener, ready)
+        path, settings = pipeline_of(model).path, pipeline_of(model).settings
+        ready = partial(_log.info, "Serving %s at %s", path.name, url)
+        if options.workers == 1:
+            run(App(Deployment(model, options)), listener, ready)
             return
-        threads = max(pipeline_of(model).threads // settings.workers, 1)
-        gpu = pipeline_of(model).settings.device, pipeline_of(model).settings.engine_dir
-        backend, precision = model.backend, model.precision
+        threads = max(settings.threads // options.workers, 1)
+        os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # for the BLAS under /search
+        loading = model.backend, model.precision, threads, settings.device, settings.engine_dir
         # By fingerprint, so that a replaced worker never serves another model than the rest.
-        load = partial(
-            load_again,
-            pipeline_of(model).path,
-            (backend, precision, threads, *gpu),
-            model.fingerprint,
-        )
+        work = partial(_work, (path, loading, model.fingerprint), options)
         model.close()
-        supervise(partial(_work, load, settings), listener, settings.workers, threads, ready)
+        supervise(work, listener, options.workers, ready)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -68,11 +67,30 @@ def listen(host: str, port: int) -> socket.socket:
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}.") from None
 
 
-def run(app: ASGIApp, listener: socket.socket, ready: Callable[[], object]) -> None:
+class _Http11(HttpToolsProtocol):
+    """Removes an offer to upgrade to HTTP/2, as Java makes: httptools would drop the body."""
+
+    _between_requests = True
+
+    def data_received(self, data: bytes) -> None:
+        if self._between_requests and b"h2c" in data and (offer := _H2C_OFFER.match(data)):
+            data = offer[1] + data[offer.end() :]
+        super().data_received(data)
+
+    def on_message_begin(self) -> None:
+        self._between_requests = False
+        super().on_message_begin()
+
+    def on_message_complete(self) -> None:
+        self._between_requests = True
+        super().on_message_complete()
+
+
+def run(app: App, listener: socket.socket, ready: Ready) -> None:
     config = uvicorn.Config(
         app,
         loop="uvloop",
-        http=Http11,
+        http=_Http11,
         ws="none",
         lifespan="off",
         interface="asgi3",
@@ -94,11 +112,5 @@ def run(app: ASGIApp, listener: socket.socket, ready: Callable[[], object]) -> N
     server.run([listener])
 
 
-def _work(
-    load: Callable[[], Model],
-    settings: Settings,
-    listener: socket.socket,
-    ready: Callable[[], object],
-) -> None:
-    with load() as model:
-        run(create_app(model, settings), listener, ready)
+def _work(source: Any, options: ServiceOptions, listener: socket.socket, ready: Ready) -> None:
+    run(App(Deployment(load_again(*source), options)), listener, ready)

@@ -20,7 +20,8 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from sba_infer.errors import SbaError, UnavailableError
 
-Work = Callable[[socket.socket, Callable[[], object]], None]
+Ready = Callable[[], object]
+Work = Callable[[socket.socket, Ready], None]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -28,42 +29,36 @@ _log = logging.getLogger(__name__)
 _SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
 
 
-def supervise(
-    work: Work, listener: socket.socket, count: int, threads: int, ready: Callable[[], object]
-) -> None:
+def supervise(work: Work, listener: socket.socket, count: int, ready: Ready) -> None:
     """Replaces a worker that dies. One that cannot start ends them all, with its error."""
     stop, ask_to_stop = socket.socketpair()
-    workers: dict[Connection, BaseProcess] = {}
-    serving: set[Connection] = set()
-    announced = False
-
-    def start() -> None:
-        ours, theirs = _SPAWN.Pipe()
-        process = _SPAWN.Process(target=_worker, args=(work, listener, theirs))
-        # Inherited, so that a Ctrl-C during its imports gives no traceback.
-        handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        process.start()
-        signal.signal(signal.SIGINT, handler)
-        theirs.close()
-        workers[ours] = process
-
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: ask_to_stop.close())
-    with stop, tempfile.TemporaryDirectory(prefix="sba-metrics-") as metrics:
+    workers: dict[Connection, BaseProcess] = {}
+    serving: set[object] = set()
+    announced = False
+    with stop, _temporary_folder() as metrics:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # for the BLAS under /search
         try:
-            for _ in range(count):
-                start()
-            while stop not in (events := wait([stop, *workers])):
-                for pipe in [pipe for pipe in workers if pipe in events]:
-                    if _is_ready(pipe, workers[pipe], pipe in serving):
-                        serving.add(pipe)
-                        continue
+            while True:
+                workers.update(_start(work, listener) for _ in range(count - len(workers)))
+                if stop in (events := wait([stop, *workers])):
+                    return
+                pipe = next(pipe for pipe in workers if pipe in events)
+                try:
+                    error = pipe.recv()
+                except (EOFError, ConnectionError):
+                    (process := workers.pop(pipe)).join()
+                    ended = f"Worker {process.pid} ended with status {process.exitcode}"
+                    if pipe not in serving:
+                        raise UnavailableError(f"{ended} before it was ready.") from None
+                    _log.warning(f"{ended}. Starting another.")
+                    mark_process_dead(process.pid)  # type: ignore[no-untyped-call]
                     serving.remove(pipe)
-                    pipe.close()
-                    mark_process_dead(workers.pop(pipe).pid)  # type: ignore[no-untyped-call]
-                    start()
+                    continue
+                if error is not None:
+                    raise error
+                serving.add(pipe)
                 if len(serving) == count and not announced:
                     announced = True
                     ready()
@@ -75,20 +70,25 @@ def supervise(
                 process.join()
 
 
-def _is_ready(pipe: Connection, process: BaseProcess, was_serving: bool) -> bool:
-    """Reads a worker's news: it is ready, or it has ended and is to be replaced."""
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
     try:
-        error = pipe.recv()
-    except (EOFError, ConnectionError):
-        process.join()
-        ended = f"Worker {process.pid} ended with status {process.exitcode}"
-        if not was_serving:
-            raise UnavailableError(f"{ended} before it was ready.") from None
-        _log.warning(f"{ended}. Starting another.")
-        return False
-    if error is not None:
-        raise error
-    return True
+        return tempfile.TemporaryDirectory(prefix="sba-serve-")
+    except OSError:
+        raise UnavailableError(
+            "Several workers need a writable temporary folder, and there is none. Mount one at "
+            "/tmp (docker run --tmpfs /tmp), name one in TMPDIR, or use --workers 1."
+        ) from None
+
+
+def _start(work: Work, listener: socket.socket) -> tuple[Connection, BaseProcess]:
+    ours, theirs = _SPAWN.Pipe()
+    process = _SPAWN.Process(target=_worker, args=(work, listener, theirs))
+    # Inherited, so that a Ctrl-C during its imports gives no traceback.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    process.start()
+    signal.signal(signal.SIGINT, handler)
+    theirs.close()
+    return ours, process
 
 
 def _worker(work: Work, listener: socket.socket, pipe: Connection) -> None:

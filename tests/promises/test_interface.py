@@ -16,8 +16,9 @@ import sba_train
 from sba_infer.cli import main
 from sba_infer.search.duplicates import Deduplicated, Duplicate
 from sba_infer.search.index import Hit
-from sba_infer.service.app import create_app
-from sba_infer.service.settings import Settings
+from sba_infer.service import ServiceOptions
+from sba_infer.service.app import App
+from sba_infer.service.routes import Deployment
 from sba_train.api import Trained
 
 HERE = Path(__file__).parent
@@ -87,9 +88,8 @@ def fields(name, schema, definitions):
 
 def routes():
     for name, index in (("pairs", STORED / "pairs.index"), ("classes", None)):
-        client = TestClient(
-            create_app(sba_infer.load(STORED / f"{name}.sba"), Settings(index=index))
-        )
+        model = sba_infer.load(STORED / f"{name}.sba")
+        client = TestClient(App(Deployment(model, ServiceOptions(index=index))))
         yield from (f"GET {p}" for p in ("/", "/docs") if client.get(p).status_code == 200)
         document = client.get("/openapi.json").json()
         for path, methods in document["paths"].items():

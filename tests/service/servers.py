@@ -17,7 +17,11 @@ import pytest
 
 HOST = "127.0.0.1"
 KEY = "open-sesame"
-SBA = (sys.executable, "-c", "from sba_infer.cli import main; main()")
+
+
+def sba_command(*arguments, prelude=""):
+    code = f"from sba_infer.cli import main\n{prelude}\nmain()"
+    return [sys.executable, "-c", code, *map(str, arguments)]
 
 
 class Reply(NamedTuple):
@@ -100,12 +104,12 @@ class Server:
 
 
 @contextmanager
-def serving(bundle, *options, key=None):
+def serving(bundle, *options, key=None, prelude=""):
     pytest.importorskip("sba_infer.service.server", reason="the serve extra is not installed")
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as file:
         environment = {k: v for k, v in os.environ.items() if k != "SBA_API_KEY"}
         environment |= {"TMPDIR": folder} | ({"SBA_API_KEY": key} if key else {})
-        command = [*SBA, "serve", bundle, "--port", "0", *map(str, options)]
+        command = sba_command("serve", bundle, "--port", 0, *options, prelude=prelude)
         process = subprocess.Popen(command, stderr=file, env=environment)
         try:
             yield Server(process, log, key)

@@ -9,7 +9,10 @@ import pytest
 import sba_infer
 from tests.service.servers import KEY
 
-pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.errors.TruncationWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sba_infer.errors.TruncationWarning"),
+]
 
 ODD = [
     "",

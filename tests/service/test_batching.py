@@ -6,19 +6,20 @@ import threading
 
 import pytest
 
-from sba_infer.service.settings import Settings
+from sba_infer.service import ServiceOptions
 
 app = pytest.importorskip("sba_infer.service.app", reason="the serve extra is not installed")
+routes = pytest.importorskip("sba_infer.service.routes")
 
 HEAVY = "refund " * 2000  # too much for the event loop's own thread
 
 
 class Rig:
-    def __init__(self, model, **settings):
+    def __init__(self, model, **options):
         self.batches, self.threads = [], []
         self.started, self.free = threading.Event(), threading.Event()
         self._model = model
-        self._app = app.create_app(model, Settings(**settings), self._encode)
+        self._app = app.App(routes.Deployment(model, ServiceOptions(**options), self._encode))
 
     def _encode(self, texts):
         self.batches.append(texts)
@@ -28,7 +29,7 @@ class Rig:
             assert self.free.wait(60)
         if "poison" in texts:
             raise RuntimeError("a secret of the server's")
-        return app.answers.encode(self._model, texts)
+        return routes.encode(self._model, texts)
 
     async def ask(self, path, body=None, stall=False):
         parts = [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": stall}]
@@ -87,12 +88,12 @@ def test_searches_with_the_same_options_share_a_pass(library, index, tmp_path, m
         asked = ({"queries": [str(n)], "top_k": 1 + n % 2, "min_score": -1} for n in range(6))
         return await asyncio.gather(*(rig.ask("/search", body) for body in asked))
 
-    def noting(self, queries, *options):
+    def noting(index, queries, *options):
         passes.append(queries)
-        return search(self, queries, *options)
+        return search(index, queries, *options)
 
-    passes, search = [], type(index).search
-    monkeypatch.setattr(type(index), "search", noting)
+    passes, search = [], routes.hits_of
+    monkeypatch.setattr(routes, "hits_of", noting)
     index.save(tmp_path / "index")
     rig = Rig(library, index=tmp_path / "index")
     replies = asyncio.run(scenario())
@@ -152,6 +153,6 @@ def test_a_body_that_stalls_is_408_and_gives_its_room_back(library, monkeypatch)
             requests = [rig.score(("x" * 990_000, "b"), stall=stall) for _ in range(16)]
             assert await statuses(*requests) == [status] * 16
 
-    monkeypatch.setattr(app.bodies, "BODY_SECONDS", 0.01)
+    monkeypatch.setattr("sba_infer.service.parser.BODY_SECONDS", 0.01)
     rig = Rig(library, max_bytes=1_000_000)
     asyncio.run(scenario())

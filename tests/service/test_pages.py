@@ -12,6 +12,8 @@ playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 expect.set_options(timeout=30_000)
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)> &amp; </script>"
 
 

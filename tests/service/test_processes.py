@@ -13,9 +13,10 @@ import pytest
 
 import sba_infer
 from tests import made_up
-from tests.service.servers import HOST, KEY, SBA, read_reply, serving, until
+from tests.service.servers import HOST, KEY, read_reply, sba_command, serving, until
 
 pytest.importorskip("sba_infer.service.server", reason="the serve extra is not installed")
+pytestmark = pytest.mark.slow
 
 SCORED = 'sba_requests_total{route="/score",status="200"}'
 
@@ -45,6 +46,43 @@ def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers
         assert server.process.wait(60) == 0
         assert not any(child.is_running() for child in children)
         assert server.log == f"Serving model.sba at {server.url}\n"
+
+
+@pytest.mark.parametrize(
+    ("workers", "event", "about"),
+    [
+        (1, "import", "pydantic"),
+        (1, "open", "entries.jsonl"),
+        (1, "open", "uvicorn/lifespan"),
+        (2, "tempfile.mkdtemp", "sba-serve"),
+    ],
+)
+def test_sigterm_during_the_start_ends_it_quietly(bundle, index, tmp_path, workers, event, about):
+    prelude = f"""
+import signal, sys
+def interrupt(event, arguments):
+    if event == {event!r} and {about!r} in str(arguments[0]):
+        signal.raise_signal(signal.SIGTERM)
+sys.addaudithook(interrupt)
+"""
+    index.save(folder := tmp_path / "index")
+    options = "--port", 0, "--workers", workers, "--index", folder
+    command = sba_command("serve", bundle, *options, prelude=prelude)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 0, done.stderr
+    assert re.fullmatch("(Serving .*\n)?", done.stderr)
+
+
+def test_without_a_temporary_folder_one_worker_serves_and_several_say_what_to_mount(bundle):
+    prelude = "import tempfile; tempfile.tempdir = '/dev/null'"
+    with serving(bundle, prelude=prelude) as server:
+        server.post("/score", pairs=[["a", "b"]])
+        assert server.metric(SCORED) == 1
+    command = sba_command("serve", bundle, "--port=0", "--workers=2", prelude=prelude)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert "Mount one at /tmp" in line
 
 
 def test_workers_serve_the_ready_made_model_by_its_name():
@@ -123,7 +161,7 @@ def test_a_mistake_is_one_line(sba, bundle, monkeypatch):
 def test_workers_that_cannot_start_end_in_one_line(bundle, tmp_path):
     other = sba_infer.load(made_up.unchecked_bundle(tmp_path / "other.sba", made_up.untrained()))
     sba_infer.Index(other).save(tmp_path / "index")
-    command = [*SBA, "serve", bundle, "--port=0", "--workers=2", "--index", tmp_path / "index"]
+    command = sba_command("serve", bundle, "--port=0", "--workers=2", "--index", tmp_path / "index")
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     (line,) = done.stderr.splitlines()
     assert done.returncode == 1

@@ -12,6 +12,8 @@ import pytest
 
 from tests.service.servers import HOST, KEY, read_reply, until
 
+pytestmark = pytest.mark.slow
+
 
 def refused(reply, status, words, param=None):
     assert reply.status == status, reply.body
@@ -43,11 +45,16 @@ def refused(reply, status, words, param=None):
         ("/v1/embeddings", {"input": ["ok", []]}, "string", "input[1]"),
         ("/v1/embeddings", {"input": "a", "dimensions": 64}, "must be 128", "dimensions"),
         ("/v1/embeddings", {"input": "a", "encoding_format": "int8"}, "base64", "encoding_format"),
-        ("/search", {"queries": ["a"], "top_k": 0}, "1", "top_k"),
+        ("/search", {"queries": ["a"], "top_k": 0}, "must be greater than or equal to 1.", "top_k"),
         ("/search", {"queries": ["a"], "top_k": True}, "integer", "top_k"),
         ("/search", {"queries": ["a"], "min_score": float("nan")}, "finite", "min_score"),
         ("/search", {"queries": ["a"], "min_score": 10**400}, "number", "min_score"),
-        ("/search", {"queries": ["a"], "min_score": 80}, "1", "min_score"),
+        (
+            "/search",
+            {"queries": ["a"], "min_score": 80},
+            "less than or equal to 1.",
+            "min_score",
+        ),
     ],
 )
 def test_a_bad_body_is_refused_by_its_position(server, path, body, words, param):

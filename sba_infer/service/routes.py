@@ -1,0 +1,161 @@
+"""What each route asks of the model, and what it makes of the result, by the library's rules."""
+
+import base64
+from collections.abc import Callable
+from functools import partial
+from importlib import metadata
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from sba_infer.model import Model, Scores, pipeline_of
+from sba_infer.search.index import Index, hits_of
+from sba_infer.service import ServiceOptions, schemas
+from sba_infer.service.batching import Columns, Plan, Work
+from sba_infer.service.responses import HttpError, Json
+
+VERSION = metadata.version("sba-infer")
+HITS_PER_TEXT = 10  # a request may ask for this many hits for each of `max_texts`
+_LARGE_INDEX = 20_000  # entries, from which one query takes about a millisecond
+
+
+class Deployment:
+    """A model with its index, and the routes that they can answer."""
+
+    def __init__(self, model: Model, options: ServiceOptions, work: Work | None = None) -> None:
+        self.model, self.options, self.pipeline = model, options, pipeline_of(model)
+        self.index = None if options.index is None else Index.load(options.index, model)
+        self.encode = work or partial(encode, model)
+        # A folder's name need not be Unicode.
+        self.name = self.pipeline.path.name.encode(errors="replace").decode()
+        paths = {"/classify"} if self.pipeline.labels else ROUTES.keys() - {"/classify"}
+        if self.index is None:
+            paths.discard("/search")
+        self.routes = {path: route for path, route in ROUTES.items() if path in paths}
+
+    def search(self, texts: tuple[str, ...], *options: Any) -> Columns:
+        assert self.index is not None
+        vectors, _, truncated = self.encode(texts)
+        return hits_of(self.index, texts, vectors, *options), truncated
+
+    def info(self) -> Json:
+        model, labels = self.model, self.pipeline.labels
+        return schemas.Info(
+            model=self.name,
+            version=VERSION,
+            task="classify" if labels else "similarity",
+            fingerprint=model.fingerprint,
+            backend=model.backend,
+            precision=model.precision,
+            dimension=model.dimension,
+            threshold=None if labels else model.threshold,
+            labels=list(labels),
+            index_size=None if self.index is None else len(self.index),
+            workers=self.options.workers,
+            threads=self.pipeline.threads,
+            max_tokens=self.pipeline.tokenizer.max_tokens,
+            max_texts=self.options.max_texts,
+            max_bytes=self.options.max_bytes,
+        ).model_dump()
+
+
+class Route(NamedTuple):
+    summary: str
+    request: type[schemas.Body]
+    response: type[BaseModel]
+    plan: Callable[[Deployment, Any, int], Plan]  # from a body and its size in bytes
+
+
+ROUTES: dict[str, Route] = {}
+
+
+def _post(path: str, summary: str, response: type[BaseModel]) -> Callable[..., None]:
+    """Registers a route. As in FastAPI, the annotation of `body` is the request's schema."""
+
+    def register(plan: Callable[..., Plan]) -> None:
+        ROUTES[path] = Route(summary, plan.__annotations__["body"], response, plan)
+
+    return register
+
+
+def encode(model: Model, texts: tuple[str, ...]) -> Columns:
+    """Each text's vector, its count of tokens, and whether it is truncated."""
+    vectors, lengths, positions = pipeline_of(model).encode(texts)
+    truncated = [False] * len(texts)
+    for position in positions:
+        truncated[position] = True
+    return vectors, lengths, truncated
+
+
+@_post("/score", "Score pairs of texts", schemas.ScoreResponse)
+def _score(served: Deployment, body: schemas.ScoreRequest, size: int) -> Plan:
+    def answer(vectors: Any, _: Any, cut: list[bool]) -> Json:
+        scores, model = Scores.of(vectors[0::2].copy(), vectors[1::2].copy()), served.model
+        chances = scores.probabilities(served.pipeline.bundle)
+        columns = scores.values.tolist(), scores.matches(model.threshold).tolist(), chances.tolist()
+        results = [
+            {"score": score, "match": match, "probability": chance, "truncated": a or b}
+            for score, match, chance, a, b in zip(*columns, cut[0::2], cut[1::2], strict=True)
+        ]
+        if body.attention:
+            for result, pair in zip(results, body.pairs, strict=True):
+                result["attention"] = [
+                    [{"token": token, "weight": weight} for token, weight in model.explain(text)]
+                    for text in pair
+                ]
+        return {"results": results}
+
+    return Plan(served.encode, answer, size * (6 if body.attention else 1))
+
+
+@_post("/v1/embeddings", "Encode texts, as OpenAI's API does", schemas.EmbeddingsResponse)
+def _embeddings(served: Deployment, body: schemas.EmbeddingsRequest, size: int) -> Plan:
+    def answer(rows: Any, lengths: Any, truncated: list[bool]) -> Json:
+        if body.encoding_format == "base64":
+            rows = [base64.b64encode(row).decode() for row in rows.astype("<f4", order="C")]
+        data = [
+            {"object": "embedding", "index": position, "embedding": row, "truncated": cut}
+            for position, (row, cut) in enumerate(zip(rows, truncated, strict=True))
+        ]
+        tokens = int(lengths.sum())
+        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
+        return {"object": "list", "data": data, "model": served.name, "usage": usage}
+
+    if body.dimensions not in (None, dimension := served.model.dimension):
+        problem = f"must be {dimension} or absent: this model's vectors cannot be resized"
+        raise HttpError(400, f"`dimensions` {problem}.", "dimensions")
+    writing = len(body.input) * dimension // 8
+    return Plan(served.encode, answer, size + writing)
+
+
+@_post("/search", "Find the index's best matches for each query", schemas.SearchResponse)
+def _search(served: Deployment, body: schemas.SearchRequest, size: int) -> Plan:
+    def answer(found: Any, truncated: list[bool]) -> Json:
+        results = [
+            {"hits": [hit._asdict() for hit in hits], "truncated": cut}
+            for hits, cut in zip(found, truncated, strict=True)
+        ]
+        return {"results": results}
+
+    entries = len(served.index or ())
+    hits = len(body.queries) * min(body.top_k, entries)
+    if hits > (most := HITS_PER_TEXT * served.options.max_texts):
+        problem = f"The request asks for {hits:,} hits, and the limit is {most:,}."
+        raise HttpError(413, f"{problem} Split it, or lower `top_k`.", "top_k")
+    min_score = served.model.threshold if body.min_score is None else body.min_score
+    # The pass over the index is counted low, since queries gain most by sharing it.
+    cost = size + 8 * hits + len(body.queries) * entries // 512
+    return Plan(served.search, answer, cost, (body.top_k, min_score), entries > _LARGE_INDEX)
+
+
+@_post("/classify", "Give each text's class", schemas.ClassifyResponse)
+def _classify(served: Deployment, body: schemas.ClassifyRequest, size: int) -> Plan:
+    def answer(chances: Any, _: Any, truncated: list[bool]) -> Json:
+        best = chances.argmax(axis=1).tolist(), chances.max(axis=1).tolist()
+        results = [
+            {"label": served.pipeline.labels[number], "probability": chance, "truncated": cut}
+            for number, chance, cut in zip(*best, truncated, strict=True)
+        ]
+        return {"results": results}
+
+    return Plan(served.encode, answer, size)
