@@ -2,22 +2,24 @@
 
 import logging
 import shlex
-from dataclasses import asdict
+import warnings
 from pathlib import Path
-from typing import Any
 
 import click
 
-from sba_bench import plot, quality, speed, sweep
-from sba_bench.display import print_report, print_sweep
+from sba_bench.speed import display, plot, quality
+from sba_bench.speed.comparison import compare
+from sba_bench.speed.contenders import Job
+from sba_bench.speed.sweep import sweep
+from sba_bench.texts import example_texts, shuffled
 from sba_export.api import export, with_graphs
 from sba_infer import load
-from sba_infer.backends import PRECISIONS
+from sba_infer.backends import PRECISIONS, BackendOptions
 from sba_infer.bundle import BASE, Bundle
 from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
-from sba_infer.cli.output import print_json, print_table, printable
+from sba_infer.cli.output import print_json, print_table
 from sba_infer.data import ReadOptions, read_every_text
-from sba_infer.errors import UnavailableError
+from sba_infer.errors import TruncationWarning, UnavailableError
 from sba_train import train
 from sba_train.examples import faq, unseen_pairs
 
@@ -52,7 +54,7 @@ def bench(
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Time text in to vector out, beside stock pkuseg and onnxruntime.
+    """Time text in to vector out, beside the stock stack: spacy-pkuseg and onnxruntime.
 
     MODEL is by default ./model.sba, or else base-1.
     """
@@ -66,28 +68,20 @@ def bench(
         model = Path(BASE)
     named = Bundle(model or "model.sba")
     bundle = _for_every_back_end(named)
-    if data:
-        most = sweep.MOST_TEXTS if sweeping else None
-        texts = speed.sample_texts(read_every_text(data, reading), batch, most)
-    else:
-        texts = speed.example_texts(bundle, batch)
+    texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
     pairs = quality.labelled_pairs(data, reading) if data else []
+    job = Job(bundle, texts, batch, backend, BackendOptions("", threads, device, engine_dir), pairs)
+    with warnings.catch_warnings(action="ignore", category=TruncationWarning):
+        report = sweep(job) if sweeping else compare(job, peers)
     source = str(data or "made from the package's examples")
-    options: dict[str, Any] = {"device": device, "engine_dir": engine_dir, "pairs": pairs}
-    report = (
-        sweep.sweep(bundle, texts, batch, threads, backend, **options)
-        if sweeping
-        else speed.benchmark(bundle, texts, batch, threads, backend, peers=peers, **options)
-    )
+    about = f"Model: {named.name}. Texts: {source}."
     if as_json:
-        print_json({"model": str(named.name), "data": source, **asdict(report)})
+        print_json({"model": str(named.name), "data": source, **report})
+    elif sweeping:
+        display.print_sweep(report, about)
     else:
-        click.echo(printable(f"Model: {named.name}. Texts: {source}."))
-        if isinstance(report, sweep.Sweep):
-            print_sweep(report)
-        else:
-            print_report(report)
-    if figure and isinstance(report, sweep.Sweep):
+        display.print_comparison(report, about, backend)
+    if figure:
         plot.draw(report, figure)
 
 
@@ -109,8 +103,8 @@ def demo(out: Path | None, segmenter: str) -> None:
         )
     click.echo()
     bundle = _for_every_back_end(Bundle(path))
-    texts = speed.example_texts(bundle, 256, count=2048)
-    print_report(speed.benchmark(bundle, texts, 256, 1, "native", footprints=False), short=True)
+    report = compare(Job(bundle, example_texts(bundle, 256, 2048), 256, "native"))
+    display.print_comparison(report, f"Model: {path}.", "native", short=True)
     click.echo(f'\nTry your own: sba score {shlex.quote(str(path))} "怎么退款" "如何申请退款"')
 
 

@@ -1,107 +1,73 @@
-"""Timing contenders in turns, on texts that none of them has seen."""
+"""How every benchmark takes its times: in turns, and as the median of several rounds."""
 
 import gc
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+from time import perf_counter
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sba_infer.errors import InputError
+K = TypeVar("K")
+T = TypeVar("T")
 
-Batch = list[str]
-
-MOST_ROUNDS = 9
-LEAST_ROUNDS = 3
-TEXTS_PER_ROUND = 2048  # enough that a turn hardly feels the caches that the last one left
-LEAST_TEXTS = 64  # in a shortened turn: with fewer, their lengths would decide its time
+Figures = dict[str, Any]
+Timestamps = NDArray[np.float64]  # a row for each calling thread: its start, and each call's end
 
 
-@dataclass(frozen=True)
-class Stage:
-    """`run` is timed on each batch, after `prepare` has been applied to them all, untimed."""
+class Stage(NamedTuple):
+    """`run` is timed on each input, after `prepare` has been applied to them all, untimed."""
 
     run: Callable[[Any], Any]
-    prepare: Callable[[Any], object] = list
-    calls: int | None = None  # of each round's batches, the first so many. By default, all
+    prepare: Callable[[Any], object] = lambda given: given
+    calls: int | None = None  # of a turn's inputs, the first so many. By default, all
+    callers: int = 1  # Python threads, among which the inputs are dealt evenly
+
+    def turn(self, inputs: Sequence[Any]) -> Timestamps:
+        prepared, ready = list(map(self.prepare, inputs[: self.calls])), Barrier(self.callers)
+
+        def call(caller: int) -> list[float]:
+            share, run = prepared[caller :: self.callers], self.run
+            ready.wait()
+            timestamps = [perf_counter()]
+            for given in share:
+                run(given)
+                timestamps.append(perf_counter())
+            return timestamps
+
+        gc.disable()  # a collection would walk pkuseg's millions of objects, in anybody's turn
+        try:
+            with ThreadPoolExecutor(self.callers) as pool:
+                others = pool.map(call, range(1, self.callers))
+                return np.array([call(0), *others])
+        finally:
+            gc.enable()
 
 
-@dataclass(frozen=True)
-class Plan:
-    warm_up: list[Batch]
-    rounds: list[list[Batch]]
+class Timing(NamedTuple):
+    per_call: float  # seconds of a turn over its calls: the median of the rounds
+    latencies: NDArray[np.float64]  # the seconds of every call
 
-    @property
-    def timed_texts(self) -> int:
-        return sum(len(batch) for batches in self.rounds for batch in batches)
+    @classmethod
+    def of(cls, turns: list[Timestamps]) -> "Timing":
+        per_call = np.median([np.ptp(turn) / np.diff(turn).size for turn in turns])
+        return cls(float(per_call), np.concatenate([np.diff(turn).ravel() for turn in turns]))
 
-
-@dataclass(frozen=True)
-class Timing:
-    per_text: float  # seconds, the median of the rounds
-    calls: list[float]  # seconds
-
-    def latency_ms(self, percentile: int) -> float:
-        return float(np.percentile(self.calls, percentile)) * 1e3
+    def percentiles(self, *which: int) -> Figures:
+        return {f"p{p}_ms": float(np.percentile(self.latencies, p)) * 1e3 for p in which}
 
 
-def texts_wanted(batch: int) -> int:
-    return (MOST_ROUNDS + 1) * max(batch, TEXTS_PER_ROUND)
+def take_turns(turns: Mapping[K, Callable[[Any], T]], rounds: Iterable[object]) -> dict[K, list[T]]:
+    """Everyone runs a round before anyone runs the next, so a slow spell hits them alike."""
+    results: dict[K, list[T]] = {key: [] for key in turns}
+    for inputs in rounds:
+        for key, turn in turns.items():
+            results[key].append(turn(inputs))
+    return results
 
 
-def plan(texts: Sequence[str], batch: int) -> Plan:
-    """Full batches, in a warm-up and equal rounds. Each text is used once."""
-    batches = [list(texts[i : i + batch]) for i in range(0, len(texts) - batch + 1, batch)]
-    if len(batches) <= LEAST_ROUNDS:
-        raise InputError(
-            f"At --batch {batch} the benchmark needs {(LEAST_ROUNDS + 1) * batch:,} distinct "
-            f"texts, and there are {len(texts):,}. Give it more, or a smaller batch."
-        )
-    parts = min(MOST_ROUNDS + 1, len(batches))
-    each = len(batches) // parts
-    warm_up, *rounds = (batches[i * each : (i + 1) * each] for i in range(parts))
-    return Plan(warm_up, rounds)
-
-
-def take_turns(stages: Mapping[Any, Stage], schedule: Plan) -> dict[Any, Timing]:
-    """Every stage runs each round before any runs the next, so a slow spell hits them alike."""
-    for stage in stages.values():
-        time_calls(stage, schedule.warm_up[: stage.calls])
-    rounds: dict[Any, list[list[float]]] = {key: [] for key in stages}
-    for batches in schedule.rounds:
-        for key, stage in stages.items():
-            rounds[key].append(time_calls(stage, batches[: stage.calls]))
-    batch = schedule.timed_texts / sum(map(len, schedule.rounds))
-    return {
-        key: Timing(float(np.median(np.mean(calls, axis=1))) / batch, np.ravel(calls).tolist())
-        for key, calls in rounds.items()
-    }
-
-
-def limited(stage: Stage, warm_up: list[Batch], seconds: float) -> Stage:
-    """With as many calls a round as fit in `seconds`, and enough for LEAST_TEXTS.
-
-    The number is fixed on the warm-up, so a slow spell cannot change which texts a stage gets.
-    """
-    stage.run(stage.prepare(warm_up[-1][:2]))  # a first call may start threads or build tables
-    start = time.perf_counter()
-    for calls, batch in enumerate(warm_up, 1):
-        stage.run(stage.prepare(batch))
-        if time.perf_counter() - start > seconds and calls * len(batch) >= LEAST_TEXTS:
-            return replace(stage, calls=calls)
-    return stage
-
-
-def time_calls(stage: Stage, batches: Sequence[object]) -> list[float]:
-    inputs = [stage.prepare(batch) for batch in batches]
-    seconds = []
-    gc.disable()  # a collection would walk pkuseg's millions of objects, in anybody's turn
-    try:
-        for given in inputs:
-            start = time.perf_counter()
-            stage.run(given)
-            seconds.append(time.perf_counter() - start)
-    finally:
-        gc.enable()
-    return seconds
+def chunks(items: list[T], size: int) -> list[list[T]]:
+    """All are full: what is left over is left out."""
+    return [items[first : first + size] for first in range(0, len(items) - size + 1, size)]

@@ -1,12 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
 
-from sba_bench.experiments import __main__ as command
-from sba_bench.experiments import runs, scoring
-from sba_bench.experiments.baselines import NETWORKS
-from sba_bench.experiments.datasets import SETS
+from sba_bench.accuracy import experiments, plan, report, runs, scoring
+from sba_bench.accuracy.baselines import NETWORKS
+from sba_bench.accuracy.datasets import SETS, Splits
 from sba_infer.data import Pair
 from sba_train.examples import faq, faq_pairs
 from sba_train.network import Sizes
@@ -39,8 +40,9 @@ def test_top_ten_counts_partners_among_all_second_texts():
     )
 
 
+@pytest.mark.slow
 def test_finished_runs_are_kept(tmp_path, monkeypatch):
-    pairs = faq_pairs([phrasing for phrasing in faq() if phrasing.language == "en"])[::7]
+    pairs = faq_pairs([phrasing for phrasing in faq() if phrasing.language == "en"])[::25]
     (tmp_path / "atec").mkdir()
     rows = "".join(f"{a}\t{b}\t{label:.0f}\n" for a, b, label in pairs)
     (tmp_path / "atec/atec_nlp_sim_train.csv").write_text(rows)
@@ -52,11 +54,35 @@ def test_finished_runs_are_kept(tmp_path, monkeypatch):
         "comparison-atec-*cnn-[01]",
     ]
 
-    first = CliRunner().invoke(command.main, arguments, catch_exceptions=False).stdout
+    first = CliRunner().invoke(experiments.main, arguments, catch_exceptions=False).stdout
     (row,) = (line for line in first.splitlines() if "Siamese CNN" in line)
     assert row.count("±") == 6
-    monkeypatch.delattr(runs, "carry_out")
-    assert CliRunner().invoke(command.main, arguments, catch_exceptions=False).stdout == first
+    monkeypatch.setattr(runs, "carry_out", lambda *_: pytest.fail("A run was repeated."))
+    assert CliRunner().invoke(experiments.main, arguments, catch_exceptions=False).stdout == first
+
+
+@pytest.mark.slow
+def test_every_compared_model_is_timed_and_drawn(tmp_path, monkeypatch, bundle, pairs):
+    rows = [Pair(*pair) for pair in pairs if pair[0].isascii() and pair[1].isascii()]
+    splits = Splits(SimpleNamespace(), None, rows)
+    monkeypatch.setitem(SETS, "atec", lambda _: splits)
+    monkeypatch.setattr(runs, "export", lambda *_: bundle)
+    monkeypatch.setattr(runs, "_untrained", lambda *_: sorted)
+    monkeypatch.setattr(runs, "_transformer", lambda _: SimpleNamespace(run=sorted))
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    monkeypatch.setattr(runs, "BATCH", 2)
+    monkeypatch.setattr(runs, "TIMED_TEXTS", 8)
+    speeds = runs.speeds({"atec": plan.Run("comparison", "atec", "SBA")}, tmp_path, tmp_path)
+    assert speeds["atec"].keys() == {*NETWORKS, plan.TF_IDF, plan.TRANSFORMER, plan.NATIVE}
+    results = {("atec", "SBA"): [{"auc": 0.8, "history": [{"auc": 0.7}]}]}
+    report.plot(results, speeds, tmp_path / "comparison.png")
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_model_that_tells_no_texts_apart_ranks_no_probe_right():
+    found = scoring.ranking_figures(lambda texts: np.ones((len(texts), 1)), "zh")
+    assert {"contrasts zh opposite", "probes zh negation"} < found.keys()
+    assert set(found.values()) == {0}
 
 
 def test_semeval_is_read_whole(public_data):

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from sba_bench import timing
-from sba_bench.peers import models, runtimes, tuning
+from sba_bench.speed import display, peers, runtimes, tuning
 from sba_infer import _native
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import Bundle
@@ -42,10 +42,10 @@ def hub(tmp_path, monkeypatch, texts):
     )
     table = np.random.default_rng(0).normal(size=(len(characters), 8)).astype(np.float32)
     graph.graph.initializer.append(onnx.numpy_helper.from_array(table, "table"))
-    folder = tmp_path / "hub" / models.MINILM_REPOSITORY
+    folder = tmp_path / "hub" / peers.MINILM_REPOSITORY
     (folder / "onnx").mkdir(parents=True)
     tokenizer.save(str(folder / "tokenizer.json"))
-    onnx.save(graph, folder / models.MINILM_GRAPHS[0])
+    onnx.save(graph, folder / peers.MINILM_GRAPHS[0])
 
     def download(repository, name, **_):
         if not (path := tmp_path / "hub" / repository / name).exists():
@@ -56,9 +56,10 @@ def hub(tmp_path, monkeypatch, texts):
     return tokenizer, vocabulary, table
 
 
+@pytest.mark.slow
 @needs_peers
 def test_peers_and_every_cpu_path_stand_in_one_report(
-    sba, own_bundle, model, pairs, hub, monkeypatch
+    sba, own_bundle, model, pairs, hub, monkeypatch, capsys
 ):
     monkeypatch.setitem(sys.modules, "jieba", None)  # absent, and it takes a second to load
     chosen = [pair for pair in pairs[::3] if pair[2]][:20] + [p for p in pairs if not p[2]][:20]
@@ -103,13 +104,19 @@ def test_peers_and_every_cpu_path_stand_in_one_report(
     assert "says nothing of quality" in others["model2vec fp32"]["detail"]
 
     assert {row["name"] for row in report["segmenters"]} == {"native", "pkuseg", "rjieba"}
+    assert all(
+        r.keys() == {"name", "detail", "us_per_text", "times_ours"} for r in report["segmenters"]
+    )
     assert [(s["backend"], s["reason"][:22]) for s in report["skipped"]] == [
         ("jieba", "jieba is not installed")
     ]
+    display.print_comparison(report, "", "native")
+    assert "rjieba segmenter" in capsys.readouterr().out
     assert (dict(os.environ), torch.get_num_threads()) == before
 
 
-@pytest.mark.parametrize("name", ["pytorch", "onnxruntime", "onnxruntime_int8", "openvino"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["pytorch", "onnxruntime fp32", "onnxruntime int8", "openvino"])
 def test_every_form_that_tuning_may_choose_runs_our_network(
     bundle, model, texts, name, monkeypatch
 ):
@@ -118,41 +125,42 @@ def test_every_form_that_tuning_may_choose_runs_our_network(
     sample, errors = [*texts[:23], ""], []
 
     def try_each(forms, sizes, tokenize, warm_up):
-        for encoder in (tuning.Encoder(form, 8) for form in forms):
+        for encoder in (tuning.Encoder(*form, 8) for form in forms.items()):
             vectors = encoder.run(encoder.pad(*tokenize(sample)))
             errors.append(np.abs(vectors - model.encode(sample)).max())
         return encoder
 
     monkeypatch.setattr(tuning, "tuned", try_each)
-    first = next(getattr(runtimes.Runtimes(Bundle(bundle), 1, [sample]), name)())
+    method, *precision = name.split()
+    first = next(getattr(runtimes.Runtimes(Bundle(bundle), 1, [sample]), method)(*precision))
     assert len(errors) >= 2
     assert max(errors) < (1e-5 if first.precision == "fp32" else 0.1)
 
 
 def test_tuning_keeps_the_fastest_form_and_batch_size(monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(timing, "perf_counter", lambda: clock[0])
 
-    def form(name, cost):
+    def form(cost):
         def network(ids, lengths):
             clock[0] += cost * (16 + len(ids) ** 2)  # least, for a text, in batches of 4
             return ids
 
-        return tuning.Form(name, network)
+        return network
 
     def tokenize(texts):
         return np.ones(len(texts), np.int32), np.ones(len(texts), np.int32)
 
-    forms = [form("slow", 3), form("fast", 1), form("middling", 2)]
+    forms = {"slow": form(3), "fast": form(1), "middling": form(2)}
     best = tuning.tuned(forms, (1, 4, 16, 64), tokenize, [["text"] * 16])
-    assert str(best) == "fast, sorted batches of 4"
+    assert (best.form, best.size) == ("fast", 4)
 
 
 @needs_peers
 def test_minilm_averages_the_real_tokens_alone(hub, texts):
     _, vocabulary, table = hub
     sums = np.array([table[[vocabulary[c] for c in text]].sum(axis=0) for text in texts[:9]])
-    found = next(models.minilm(1, [texts[:9]])).whole.run(texts[:9])
+    found = next(peers.minilm(1, [texts[:9]])).whole.run(texts[:9])
     np.testing.assert_allclose(found, sums / np.linalg.norm(sums, axis=1)[:, None], atol=1e-5)
 
 
@@ -163,8 +171,8 @@ def test_model2vec_takes_its_own_model_where_that_can_be_had(hub, texts, tmp_pat
     tokenizer, _, table = hub
     tokenizer.no_padding()
     own = StaticModel(-table, tokenizer, normalize=True)
-    own.save_pretrained(tmp_path / "hub" / models.STATIC_REPOSITORY)
-    found = next(models.model2vec())
+    own.save_pretrained(tmp_path / "hub" / peers.STATIC_REPOSITORY)
+    found = next(peers.model2vec())
     assert found.trained
     np.testing.assert_allclose(found.whole.run(texts[:3]), own.encode(texts[:3]), atol=1e-6)
 
@@ -172,9 +180,10 @@ def test_model2vec_takes_its_own_model_where_that_can_be_had(hub, texts, tmp_pat
 @needs_peers
 def test_a_failed_download_names_the_file_and_the_cause(hub):
     with pytest.raises(UnavailableError, match=r"a\.onnx of b/c cannot be downloaded: 404"):
-        models.download("b/c", "a.onnx")
+        peers.download("b/c", "a.onnx")
 
 
+@pytest.mark.slow
 @needs_peers
 def test_openvino_is_imported_without_its_telemetry(python, tmp_path):
     (home := tmp_path / "home").mkdir()
@@ -186,7 +195,7 @@ def test_openvino_is_imported_without_its_telemetry(python, tmp_path):
                 assert "openvino_telemetry" not in name
 
         sys.meta_path.insert(0, Guard)
-        from sba_bench.peers.runtimes import import_openvino
+        from sba_bench.speed.runtimes import import_openvino
         print(import_openvino().Core.__name__, [name for name in sys.modules if ".ovc" in name])
     """
     assert python(code, HOME=str(home)) == "Core []"

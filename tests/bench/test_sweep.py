@@ -3,7 +3,6 @@
 import json
 import mmap
 import sys
-from itertools import cycle
 from pathlib import Path
 from threading import get_ident
 from types import SimpleNamespace
@@ -11,7 +10,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from sba_bench import footprint, sweep
+from sba_bench import memory, timing
+from sba_bench.speed import plot, sweep
+from sba_infer import SbaError
 from sba_infer.backends import PRECISIONS
 from sba_infer.model import pipeline_of
 
@@ -28,8 +29,18 @@ def small(monkeypatch, texts, sba):
     return "bench", "--data", "texts.txt", "--batch", 4
 
 
+@pytest.mark.slow
 def test_each_point_is_set_against_the_first_of_its_line(sba, own_bundle, small):
     found = json.loads(sba(*small, "--sweep", "--json").stdout)
+
+    keys = "model data cpu detail threads texts rounds points agreement skipped"
+    assert " ".join(found) == keys
+    keys = "axis backend precision value batch texts_per_second p50_ms p99_ms tokens_per_text ratio"
+    assert " ".join(found["points"][0]) == f"{keys} extra_mb"
+    assert (
+        " ".join(found["agreement"][0])
+        == "backend precision pairs score_error flipped auc same_bits"
+    )
 
     def line(axis):
         return [point for point in found["points"] if point["axis"] == axis]
@@ -60,12 +71,32 @@ def test_each_point_is_set_against_the_first_of_its_line(sba, own_bundle, small)
     assert agreement["fp32"]["score_error"] == 0
 
 
-def test_a_plot_comes_with_the_tables(sba, own_bundle, small, monkeypatch):
-    pytest.importorskip("matplotlib")
-    monkeypatch.setattr(footprint, "measure_call", lambda job: 1.5)
+@pytest.mark.slow
+def test_a_plot_comes_with_the_tables_and_may_be_drawn_again(sba, own_bundle, small, monkeypatch):
+    matplotlib = pytest.importorskip("matplotlib")
+    monkeypatch.setitem(matplotlib.rcParams, "savefig.bbox", "tight")  # as a user's may be
+    monkeypatch.setattr(memory, "in_child", lambda *_: 1.5)
+    monkeypatch.setattr(plot, "draw", lambda *job, draw=plot.draw: jobs.append(job) or draw(*job))
+    jobs = []
     shown = sba(*small, "--backend", "native", "--plot", "speed.png").stdout
+    assert "is the fastest, with" in shown.splitlines()[0]
     assert "peak MB beyond the output" in shown
-    assert Path("speed.png").read_bytes().startswith(b"\x89PNG")
+    for name in ("speed.svg", "speed.pdf"):
+        plot.draw(jobs[0][0], Path(name))
+    assert all(plot.FIGURE.is_ours(Path(f"speed{suffix}")) for suffix in plot.FORMATS)
+
+
+def test_a_figure_that_an_earlier_release_drew_is_ours():
+    assert plot.FIGURE.is_ours(Path(__file__).parents[2] / "docs" / "speed.png")
+
+
+@pytest.mark.parametrize("suffix", plot.FORMATS)
+def test_a_users_own_figure_is_not_replaced(tmp_path, suffix):
+    pytest.importorskip("matplotlib.figure").Figure().savefig(drawn := tmp_path / f"drawn{suffix}")
+    (other := tmp_path / f"other{suffix}").write_text("Not matplotlib's")
+    for path in (drawn, other):
+        with pytest.raises(SbaError, match="is not a figure that sba-bench drew"):
+            plot.check(path)
 
 
 @pytest.mark.parametrize(
@@ -83,12 +114,10 @@ def test_a_sweep_that_cannot_work_is_refused_at_once(sba, own_bundle, arguments,
 
 def test_python_threads_each_encode_texts_of_their_own():
     calls = []
-    model = SimpleNamespace(encode=lambda text: calls.append((get_ident(), text)))
-    setting = sweep._Setting(sweep.CALLERS, 2, model, 1, 6, cycle("abcdefgh"), callers=2)
-    with sweep.ThreadPoolExecutor(2) as pool:
-        setting.take_turn(pool)
-    by_thread = {"".join(text for who, text in calls if who == thread) for thread, _ in calls}
-    assert by_thread == {"abc", "def"}
+    stage = timing.Stage(lambda text: calls.append((get_ident(), text)))
+    sweep.Point(sweep.CALLERS, 2, SimpleNamespace(whole=stage), 1, 6, iter("abcdefgh")).turn(0)
+    by_thread = {"".join(text[0] for who, text in calls if who == thread) for thread, _ in calls}
+    assert by_thread == {"ace", "bdf"}
 
 
 def test_long_texts_are_cut_so_that_ten_joined_are_read_whole(model, texts):
@@ -100,8 +129,7 @@ def test_long_texts_are_cut_so_that_ten_joined_are_read_whole(model, texts):
 
 
 def test_bits_that_depend_on_the_batch_are_noticed(texts):
-    model = SimpleNamespace(encode=lambda batch: np.full(len(batch), len(batch)))
-    assert not sweep.same_bits([model], texts)
+    assert not sweep.same_bits([lambda batch: np.full(len(batch), len(batch))], texts)
 
 
 @on_linux
@@ -116,4 +144,5 @@ def test_the_peak_counts_scratch_memory_and_not_the_output(scratch):
         vectors[0] = fresh(len(texts) * scratch * 1000 + 1)[0]
         return vectors
 
-    assert footprint.peak_beyond_output(encode, ["text"] * 1000) == pytest.approx(scratch, abs=10)
+    found = memory.peak_beyond_output(lambda: SimpleNamespace(encode=encode), ["text"] * 1000)
+    assert found == pytest.approx(scratch, abs=10)

@@ -15,7 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sba_bench.ray_nodes import kill, two_nodes
+from sba_bench.system.ray_nodes import kill, two_nodes
 from sba_infer.texts import BLOCK
 
 pytestmark = [

@@ -9,7 +9,7 @@ import spacy_pkuseg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sba_bench.segmenter import generated_texts
+from sba_bench.system.segmenter import generated_texts
 from sba_infer.data import read_every_text
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import pkuseg

@@ -1,4 +1,4 @@
-from sba_bench.dedup import grade, labelled_groups
+from sba_bench.system.dedup import grade, labelled_groups
 
 
 def test_drops_are_graded_by_the_groups_that_matching_pairs_link(tmp_path):

@@ -4,11 +4,12 @@ import shutil
 
 import pytest
 
-from sba_bench import service
+from sba_bench.system import service
 
 pytest.importorskip("sba_infer.service.server", reason="the serve extra is not installed")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("wrk"), reason="wrk is not on PATH")
 def test_wrk_meets_no_error_at_64_connections_and_only_429_when_overloading(
     bundle, texts, monkeypatch

@@ -1,0 +1,158 @@
+"""Carrying out one run: train, and score on test data."""
+
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import LinearSVC
+
+from sba_bench.accuracy import plan, scoring
+from sba_bench.accuracy.baselines import NETWORKS
+from sba_bench.accuracy.datasets import ENTITY_TAGS, SETS, Splits
+from sba_bench.texts import in_rounds, shuffled
+from sba_bench.timing import Figures, Stage, Timing, take_turns
+from sba_export import export
+from sba_infer import load
+from sba_infer.bundle import BASE
+from sba_infer.data import Pair
+from sba_infer.model import pipeline_of
+from sba_infer.tokenizer import Tokenizer, Vocabulary
+from sba_train import loop, pkuseg
+from sba_train.api import blank_vocabulary
+from sba_train.dataset import pairs
+from sba_train.dataset.corpus import hold_out, prepare
+from sba_train.dataset.given import texts_of
+from sba_train.dataset.ragged import Ragged
+from sba_train.network import Network, Sizes
+from sba_train.normalization import normalization_tables
+from sba_train.recipe import checkpoint_of, fit
+from sba_train.starts.teacher import Teacher
+from sba_train.starts.trained import choose_start
+
+MOST_FOR_TRANSFORMER = 4000  # pairs, of the validation and of the test data: it is slow on a CPU
+BATCH, TIMED_TEXTS = 256, 1536  # few, since the transformer takes milliseconds for each
+
+
+def carry_out(run: plan.Run, data: Path, out: Path) -> Figures:
+    if run.table == "untrained":
+        return _general(run, data)
+    splits = SETS[run.data](data)
+    if run.model == plan.SVM:
+        return _svm(splits)
+    if run.model in (plan.TF_IDF, plan.TRANSFORMER, BASE):
+        return _figures(run, splits, _untrained(run.model, splits))
+    return _trained(run, splits, data, out)
+
+
+def speeds(runs: dict[str, plan.Run], data: Path, out: Path) -> Figures:
+    """By data set, each model's texts a second on one thread. Weights do not change speed."""
+    torch.set_num_threads(1)  # for good, since this is the command's last step
+    found = {}
+    for name, run in runs.items():
+        splits = SETS[name](data)
+        with tempfile.TemporaryDirectory() as folder:
+            model = load(export(out / f"{run.name}.pt", Path(folder) / "model.sba"), threads=1)
+        tokenizer = pipeline_of(model).tokenizer
+        encoders = {
+            plan.TF_IDF: _untrained(plan.TF_IDF, splits),
+            plan.TRANSFORMER: _transformer(splits).run,
+            plan.NATIVE: model.encode,
+            **{
+                n: _encoder(new(Sizes(tokenizer.size), 0.0), tokenizer)
+                for n, new in NETWORKS.items()
+            },
+        }
+        rounds = in_rounds(shuffled(texts_of(splits.test))[:TIMED_TEXTS], BATCH)
+        turns = take_turns({n: Stage(encode).turn for n, encode in encoders.items()}, rounds)
+        found[name] = {n: BATCH / Timing.of(each[1:]).per_call for n, each in turns.items()}
+    return found
+
+
+def _encoder(network: Network, tokenizer: Tokenizer) -> scoring.Encoder:
+    return lambda texts: loop.encode(network, Ragged.tokenized(texts, tokenizer))
+
+
+def _transformer(splits: Splits) -> Teacher:
+    return Teacher(plan.MULTILINGUAL_MINILM if splits.language == "zh" else plan.MINILM)
+
+
+def _untrained(model: str, splits: Splits) -> scoring.Encoder:
+    """TF-IDF is on the words that SBA's tokenizer gives."""
+    if model != plan.TF_IDF:
+        return (load(BASE) if model == BASE else _transformer(splits)).encode
+    chinese = splits.language == "zh"
+    tables = pkuseg.tables(pkuseg.compiled(pkuseg.find("default"))) if chinese else None
+    words = Tokenizer(Vocabulary(), normalization_tables(), tables).words
+    kind, rows = splits.training
+    texts = {row.a for row in rows} if kind == "groups" else set(texts_of(rows))
+    encode: scoring.Encoder = TfidfVectorizer(analyzer=words).fit(texts).transform
+    return encode
+
+
+def _trained(run: plan.Run, splits: Splits, data: Path, out: Path) -> Figures:
+    began, began_cpu = time.perf_counter(), time.process_time()
+    start = choose_start(run.settings)
+    tags = ENTITY_TAGS if run.data == "semeval" else None
+    blank = blank_vocabulary(run.settings, None, tags, start and start.checkpoint.vocabulary)
+    corpus = prepare(splits.training, splits.validation, blank, run.settings, start)
+    folder = out / f"{run.name}.run"
+    resume = (folder / "state.pt").exists()
+    fitted = fit(corpus, run.settings, folder, resume, NETWORKS.get(run.model))
+    result: Figures = {
+        "minutes": (time.perf_counter() - began) / 60,
+        "cpu_minutes": (time.process_time() - began_cpu) / 60,
+        "tokens": float(corpus.training.texts.lengths.mean()),
+        "history": fitted.history,
+    }
+    if run.model in ("SBA", "Att-BiLSTM"):
+        checkpoint_of(fitted, corpus, run.settings).save(out / f"{run.name}.pt")
+
+    encode = _encoder(fitted.network, corpus.tokenizer)
+    if run.table == "faq":
+        result["spearman"] = scoring.spearman(encode, SETS[f"stsb-{splits.language}"](data).test)
+    if not corpus.classes:
+        return result | _figures(run, splits, encode)
+    predicted = [corpus.classes[i] for i in encode([row.a for row in splits.test]).argmax(axis=1)]
+    return result | scoring.class_figures(predicted, splits.test, run.data == "semeval")
+
+
+def _figures(run: plan.Run, splits: Splits, encode: scoring.Encoder) -> Figures:
+    """On the pairs as training sees them, with grades scaled from 0 to 1."""
+    seed, data = run.settings.seed, splits.training
+    if run.table == "faq":
+        return {"top_1": scoring.top_1(encode, data.rows, splits.test)}
+    kept, held = hold_out(data, splits.validation, seed)
+    training = pairs.training_pairs(kept, seed, None) if run.model in NETWORKS else []
+    sample = random.Random(0).sample(training, min(len(training), 10_000))
+    validation = pairs.validation_pairs(held, kept, seed, None)
+    test = pairs.scaled(data._replace(rows=splits.test), like=data).rows
+    if (run.model, run.table) == (plan.TRANSFORMER, "comparison"):
+        validation, test = validation[:MOST_FOR_TRANSFORMER], test[:MOST_FOR_TRANSFORMER]
+    return scoring.pair_figures(encode, sample, validation, test, splits.language)
+
+
+def _general(run: plan.Run, data: Path) -> Figures:
+    """What a model does with no training: graded pairs, small words and translations."""
+    sets = {name: SETS[name](data) for name in ("stsb-en", "stsb-zh", "lcqmc")}
+    encoders = {each: _untrained(run.model, sets[f"stsb-{each}"]) for each in ("en", "zh")}
+    result: Figures = {n: scoring.spearman(encoders[s.language], s.test) for n, s in sets.items()}
+    for language, encode in encoders.items():
+        result |= scoring.ranking_figures(encode, language)
+    # The Chinese STS-B is the English one, translated row by row.
+    translated = {a.a: b.a for a, b in zip(sets["stsb-en"].test, sets["stsb-zh"].test, strict=True)}
+    english = [Pair(en, zh, None) for en, zh in translated.items()]
+    chinese = [Pair(zh, zh, None) for zh in translated.values()]
+    return result | {"translation": scoring.top_1(encoders["zh"], chinese, english)}
+
+
+def _svm(splits: Splits) -> Figures:
+    """On single characters and pairs of them."""
+    model = make_pipeline(TfidfVectorizer(analyzer="char", ngram_range=(1, 2)), LinearSVC())
+    model.fit([row.a for row in splits.training.rows], [row.b for row in splits.training.rows])
+    return scoring.class_figures(
+        model.predict([row.a for row in splits.test]).tolist(), splits.test
+    )

@@ -1,1 +1,0 @@
-"""The papers' experiments, and the accuracy of the default recipe. Run as a module."""
