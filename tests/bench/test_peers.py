@@ -196,7 +196,8 @@ def test_openvino_is_imported_without_its_telemetry(python, tmp_path):
 
         sys.meta_path.insert(0, Guard)
         from sba_bench.speed.runtimes import import_openvino
-        print(import_openvino().Core.__name__, [name for name in sys.modules if ".ovc" in name])
+        core = import_openvino().Core
+        print(core.__name__, [n for n, module in sys.modules.items() if module and ".ovc" in n])
     """
     assert python(code, HOME=str(home)) == "Core []"
     assert not list(home.iterdir())

@@ -97,7 +97,7 @@ def download(repository: str, name: str) -> Path:
 
 
 def minilm(threads: int, warm_up: list[Batch]) -> Iterator[Contender]:
-    """The first of its graphs is the one that its users get by default. The others may lack."""
+    """Its users get the first graph by default. The others are tried if they can be had."""
     runtime, tokenizer = f"onnxruntime {import_onnxruntime().__version__}", _minilm_tokenizer()
     paths = [download(MINILM_REPOSITORY, MINILM_GRAPHS[0])]
     for name in MINILM_GRAPHS[1:]:

@@ -55,6 +55,8 @@ def draw(report: Figures, path: Path) -> None:
     threads.set(title="Threads", ylabel="Texts a second", ylim=0, **by_batch)
     length.set(title="Text length", xlabel="Tokens a text", ylabel="µs a text", xlim=0, ylim=0)
     for axes in figure.axes:
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.yaxis.set_major_formatter("{x:,g}")
         axes.grid(alpha=0.25)
         axes.legend(fontsize="small")
     setting = f"{report['cpu']}, {report['detail']}, threads: {report['threads']} unless said"

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from sba_bench.speed import tuning
 from sba_bench.speed.contenders import Contender, Tokens
@@ -17,7 +18,6 @@ from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import require
 
 SIZES = (8, 16, 32, 64, 256)
-_CONVERTER = "openvino.tools.ovc"
 
 
 class Runtimes:
@@ -117,13 +117,8 @@ def import_openvino() -> Any:
 
     The package tolerates a converter that cannot be imported, and reads ONNX without it.
     """
-    if "openvino" in sys.modules:
-        return require("openvino", "peers")
-    sys.modules[_CONVERTER] = None  # type: ignore[assignment]
-    try:
-        return require("openvino", "peers")
-    finally:
-        del sys.modules[_CONVERTER]
+    sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+    return require("openvino", "peers")
 
 
 def _inferring(openvino: Any, compiled: Any) -> Network:
@@ -142,12 +137,9 @@ def _inferring(openvino: Any, compiled: Any) -> Network:
 def _quantized(graph: bytes) -> bytes:
     quantization = require("onnxruntime.quantization", "cpu")
     # It advises on the root logger, and would give that a handler of its own for good.
-    logging.root.addHandler(silent := logging.NullHandler())
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            (source := Path(folder) / "fp32.onnx").write_bytes(graph)
-            target = source.with_name("int8.onnx")
-            quantization.quantize_dynamic(source, target, ["LSTM", "MatMul"], per_channel=True)
-            return target.read_bytes()
-    finally:
-        logging.root.removeHandler(silent)
+    silent = patch.object(logging.root, "handlers", [logging.NullHandler()])
+    with silent, tempfile.TemporaryDirectory() as folder:
+        (source := Path(folder) / "fp32.onnx").write_bytes(graph)
+        target = source.with_name("int8.onnx")
+        quantization.quantize_dynamic(source, target, ["LSTM", "MatMul"], per_channel=True)
+        return target.read_bytes()

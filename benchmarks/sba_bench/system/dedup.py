@@ -74,7 +74,7 @@ def run(
 @click.option("--texts", "count", type=click.IntRange(1), default=200_000, help="At most.")
 @click.option("--only", type=click.Choice(_CONTENDERS), multiple=True, default=_CONTENDERS)
 @click.option("--static", default="minishlab/potion-base-8M", help="semhash's model2vec model.")
-@click.option("--threshold", type=click.FloatRange(-1, 1), multiple=True, help="Else the default.")
+@click.option("--threshold", type=click.FloatRange(-1, 1), multiple=True)
 def main(
     model: Model,
     data: tuple[Path, ...],
@@ -86,6 +86,7 @@ def main(
     """De-duplicate the distinct texts of DATA's labelled pairs, shuffled.
 
     Each run has a process of its own. semhash+sba is semhash with MODEL as its encoder.
+    Without --threshold, each encoder has its own library's default.
     """
     groups = labelled_groups(data)
     texts = shuffled(groups)[:count]
