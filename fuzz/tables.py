@@ -19,12 +19,13 @@ from pathlib import Path
 import atheris
 import openpyxl
 
-from sba_infer import tables
+from sba_infer import data as tables
 from sba_infer.data.supervision import read_supervision
 from sba_infer.errors import InputError
+from sba_train.dataset.word_lists import read_words
 from sba_train.starts.word_vectors import read_vectors
 
-MODULES = ("sba_infer.data.", "sba_train.pretrained", "sba_train.fasttext")
+MODULES = ("sba_infer.data.", "sba_train.starts.")
 NAMES = ["text1", "text2", "label"]
 ROWS = [["退款", 'say "hi", Li', 1], ["a\nb", "'=1", 0]]
 SHEET = "xl/worksheets/sheet1.xml"
@@ -95,7 +96,7 @@ WORD_SEEDS = ["花呗 5 nz\n借呗\tn\n", 'word,n\n"a",3\n', '{"zh": ["的"]}', 
 TARGETS = {
     "text": (text_seeds(), bytes, ROW_READERS),
     "excel": ([PARTS[SHEET]], as_workbook, ROW_READERS),
-    "words": ([s.encode() for s in WORD_SEEDS], bytes, [lambda path, _: tables.read_words(path)]),
+    "words": ([s.encode() for s in WORD_SEEDS], bytes, [lambda path, _: read_words(path)]),
     "vectors": (vector_seeds(), bytes, [lambda path, _: read_vectors(path, str.split)]),
 }
 

@@ -8,27 +8,18 @@ from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from sba_infer.data import write_table
-from sba_infer.errors import InputError
+from sba_infer.data.writing import suffix_of, write_table
 from sba_infer.jobs.runners import Chunks, Runner
 from sba_infer.jobs.shards import Block, Row, in_blocks
 from sba_infer.model import Model, pipeline_of
-from sba_infer.storage import Output, begins_with, descriptor_of, new_file
+from sba_infer.storage import Output, begins_with, new_file
 from sba_infer.texts import BLOCK, MAX_TEXT_BYTES
 
-Layout = Literal["csv", "tsv", "jsonl"]
-
-_LAYOUTS: dict[str, Layout] = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".txt": "tsv",
-    ".jsonl": "jsonl",
-    ".json": "jsonl",
-}
+_LAYOUTS = {".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".jsonl": "jsonl", ".json": "jsonl"}
 
 
 class ScoredPair(NamedTuple):
@@ -56,7 +47,7 @@ def score_pairs(model: Model, pairs: Iterable[Sequence[Any]]) -> Iterator[Scored
 def score_to_file(runner: Runner, pairs: Iterable[Row], out: Path, as_json: bool) -> int:
     """Writes CSV, or what the suffix of `out` asks for, and returns the number of rows."""
     with new_file(out, Output("a file of scores", _holds_scores)) as file:
-        layout = _layout_of(out, as_json)
+        layout = "jsonl" if as_json else _LAYOUTS[suffix_of(out, list(_LAYOUTS))]
         file.write(_table(layout, ()))
         return _write(runner.run(partial(_score_lines, layout), in_blocks(pairs)), file)
 
@@ -83,11 +74,11 @@ def _vectors(model: Model, block: Block) -> bytes:
     return model.encode([text for (text,) in block]).tobytes()
 
 
-def _score_lines(layout: Layout, model: Model, block: Block) -> bytes:
+def _score_lines(layout: str, model: Model, block: Block) -> bytes:
     return _table(layout, score_pairs(model, block)).removeprefix(_table(layout, ()))
 
 
-def _table(layout: Layout, rows: Iterable[ScoredPair]) -> bytes:
+def _table(layout: str, rows: Iterable[ScoredPair]) -> bytes:
     write_table(table := io.BytesIO(), layout, ScoredPair._fields, rows)
     return table.getvalue()
 
@@ -99,14 +90,6 @@ def _write(chunks: Chunks, file: BinaryIO) -> int:
             file.write(chunk.data)
             rows += chunk.rows
     return rows
-
-
-def _layout_of(out: Path, as_json: bool) -> Layout:
-    suffix = out.suffix.lower() if descriptor_of(out) is None else ".csv"
-    layout = "jsonl" if as_json else _LAYOUTS.get(suffix)
-    if layout is None:
-        raise InputError(f"{out}: scores are written as {', '.join(_LAYOUTS)}. Use one of these.")
-    return layout
 
 
 def _holds_scores(path: Path) -> bool:

@@ -38,6 +38,19 @@ def one_line(cause: object) -> str:
     return " ".join(str(cause).split()).rstrip(".")
 
 
+def printable(text: str) -> str:
+    """Users' text for a message, with what a terminal would act on escaped."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def quoted(text: str, most: int = 60) -> str:
+    return f'"{printable(text[:most])}{"..." * (len(text) > most)}"'
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def how_to_install(extra: str) -> str:
     # The two onnxruntime packages overwrite each other's files.
     first = "pip uninstall onnxruntime (if you have it), then " if extra == "gpu" else ""

@@ -16,7 +16,8 @@ from sba_export.api import export, with_graphs
 from sba_infer import load
 from sba_infer.backends import PRECISIONS, BackendOptions
 from sba_infer.bundle import BASE, Bundle
-from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, gpu_options, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table
 from sba_infer.data import ReadOptions, read_every_text
 from sba_infer.errors import TruncationWarning, UnavailableError

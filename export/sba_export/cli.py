@@ -13,7 +13,8 @@ from sba_export.parity import not_run
 from sba_infer.backends import PRECISIONS
 from sba_infer.backends.cuda.backend import BATCH
 from sba_infer.bundle import Bundle
-from sba_infer.cli.command import PATH, Command, gpu_options, json_option, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, gpu_options, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
 from sba_infer.data import ReadOptions
 

@@ -10,7 +10,8 @@ from safetensors.numpy import save
 
 from sba_export.api import write_bundle
 from sba_infer.bundle import SCALE
-from sba_infer.cli.command import PATH, Command
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH
 from sba_train.checkpoint import Checkpoint
 
 

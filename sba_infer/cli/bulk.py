@@ -8,14 +8,8 @@ from typing import Any
 import click
 
 from sba_infer.bulk import encode_to_file
-from sba_infer.cli.command import (
-    PATH,
-    Callback,
-    Command,
-    json_option,
-    model_options,
-    reading_options,
-)
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, Callback, json_option, model_options, reading_options
 from sba_infer.cli.output import print_figures, progress
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions

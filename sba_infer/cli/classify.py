@@ -1,13 +1,13 @@
 """`sba classify`."""
 
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
-from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
-from sba_infer.cli.output import print_rows, progress
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
+from sba_infer.cli.output import print_rows, progress, stdout
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions, read_texts
 from sba_infer.model import Model
@@ -26,10 +26,11 @@ def classify(
     """Give each text's class, with a model trained with --task classify."""
     if bool(texts) == bool(data):
         raise click.UsageError("Give either texts, each in quotes, or --data FILE.")
+    check_arguments(*texts)
     given: Iterable[str] = texts
     if data:
         given = checking_coverage(model, read_texts(data, reading))
-        given = progress(given, "texts", not sys.stdout.isatty())
+        given = progress(given, "texts", not stdout().isatty())
     rows = (
         {"label": label, "probability": probability, "text": text}
         for block in blocks(given)

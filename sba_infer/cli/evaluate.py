@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, json_option, model_options, reading_options
 from sba_infer.cli.output import print_figures, print_json, print_table, printable, progress
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions, read_classes

@@ -7,11 +7,12 @@ import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import click
 
-from sba_infer.data.formulas import escape
+from sba_infer.data.writing import escape
+from sba_infer.errors import InputError
 
 T = TypeVar("T")
 
@@ -33,6 +34,12 @@ def escape_unencodable() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
+def stdout() -> TextIO:
+    if sys.stdout is None:
+        raise InputError("Standard output is closed. To discard it, send it to /dev/null.")
+    return sys.stdout
+
+
 def cell(value: object) -> str:
     if value is None:
         return "-"
@@ -46,16 +53,21 @@ def print_json(value: object) -> None:
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-    table = [[cell(value) for value in row] for row in ([header, *rows] if header else rows)]
+    out, table = (
+        stdout(),
+        [[cell(value) for value in row] for row in ([header, *rows] if header else rows)],
+    )
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     for row in table:
         cells = zip(row, widths, strict=True)
-        click.echo("  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip())
+        click.echo(
+            "  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip(), out
+        )
 
 
 def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
     """How a row becomes a line of this standard output. It can be sent to another process."""
-    return partial(_json, _is_utf8()) if as_json else partial(_tabbed, sys.stdout.isatty())
+    return partial(_json, _is_utf8()) if as_json else partial(_tabbed, stdout().isatty())
 
 
 def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
@@ -85,7 +97,7 @@ def progress(rows: Iterable[T], unit: str, shown: bool = True) -> Iterable[T]:
 
 
 def _is_utf8() -> bool:
-    return (sys.stdout.encoding or "utf-8").lower() == "utf-8"
+    return (stdout().encoding or "utf-8").lower() == "utf-8"
 
 
 def _json(is_utf8: bool, value: object) -> str:
@@ -94,11 +106,15 @@ def _json(is_utf8: bool, value: object) -> str:
 
 
 def _tabbed(is_terminal: bool, row: Mapping[str, object]) -> str:
-    # What goes to a file or a pipe may end up in a spreadsheet.
     return "\t".join(
-        escape(cell(value)) if isinstance(value, str) and not is_terminal else cell(value)
+        _for_a_program(cell(value)) if isinstance(value, str) and not is_terminal else cell(value)
         for value in row.values()
     )
+
+
+def _for_a_program(text: str) -> str:
+    """A file or a pipe may end up in a spreadsheet. Only an opening quote needs CSV's quoting."""
+    return '"' + text.replace('"', '""') + '"' if text.lstrip().startswith('"') else escape(text)
 
 
 def _width(text: str) -> int:

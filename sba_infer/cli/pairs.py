@@ -1,17 +1,18 @@
 """`sba score` and `sba explain`."""
 
 import os
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
-from sba_infer.bulk import ScoredPair, score_pairs, score_to_file
+from sba_infer.bulk import score_pairs, score_to_file
 from sba_infer.cli.bulk import data_paths, runner_options, shards_option
-from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
 from sba_infer.cli.output import (
     print_figures,
     print_json,
@@ -19,6 +20,7 @@ from sba_infer.cli.output import (
     printable,
     progress,
     row_format,
+    stdout,
 )
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions
@@ -51,25 +53,26 @@ def score(
         raise click.UsageError(
             f"{printable(absent[0])} is not a file. Give either two texts or --data, not both."
         )
+    check_arguments(*() if data else texts)
     pairs: Iterable[Row] = [texts]
     if data:
         pairs = pairs_of(list_shards(data_paths(data, texts), out), reading)
         if isinstance(runner, LocalRunner):
             pairs = checking_coverage(runner.model, pairs, 2)
-        pairs = progress(pairs, "pairs", shown=bool(out) or not sys.stdout.isatty())
+        pairs = progress(pairs, "pairs", shown=bool(out) or not stdout().isatty())
 
     if out:
         count = score_to_file(runner, pairs, out, as_json)
         click.echo(printable(f"Wrote {count:,} scores to {out}."), err=True)
     elif data:
-        stdout, header = sys.stdout, "" if as_json else "\t".join(_PRINTED) + "\n"
+        stream, header = stdout(), "" if as_json else "\t".join(_PRINTED) + "\n"
         with closing(runner.run(partial(_lines, row_format(as_json)), in_blocks(pairs))) as chunks:
             for chunk in chunks:
-                click.echo(header + chunk.data.decode(), stdout, nl=False)
+                click.echo(header + chunk.data.decode(), stream, nl=False)
                 header = ""
     else:
         assert isinstance(runner, LocalRunner)  # --ray needs --data
-        print_figures(_verdict(next(score_pairs(runner.model, pairs))), as_json)
+        _print_result(runner.model, _result(runner.model, *texts), as_json)
 
 
 @click.command(cls=Command)
@@ -80,29 +83,42 @@ def score(
 def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     """Show each token's attention weight, with the score of two texts, or one text's class."""
     texts = [text] if other is None else [text, other]
+    check_arguments(*texts)
     weights = [model.explain(each) for each in texts]
-    verdict: dict[str, object] = {}
+    result: dict[str, Any] = {}
     if other is not None:
-        verdict = _verdict(next(score_pairs(model, [(text, other)])))
+        result = _result(model, text, other)
     elif pipeline_of(model).labels:
-        verdict = dict(zip(("label", "probability"), model.classify(text), strict=True))
+        result = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
         explained = [
             {"text": each, "tokens": [{"token": t, "weight": w} for t, w in tokens]}
             for each, tokens in zip(texts, weights, strict=True)
         ]
-        print_json({"texts": explained, **verdict})
+        print_json({"texts": explained, **result})
         return
     for number, tokens in enumerate(weights):
         click.echo("\n" * number, nl=False)
         print_table(("token", "weight", ""), [(t, w, "█" * round(40 * w)) for t, w in tokens])
-    if verdict:
+    if result:
         click.echo()
-        print_figures(verdict, as_json)
+        _print_result(model, result, as_json)
 
 
-def _verdict(row: ScoredPair) -> dict[str, object]:
+def _result(model: Model, *pair: str) -> dict[str, Any]:
+    row = next(score_pairs(model, [pair]))
     return {"score": row.score, "match": row.match, "probability": row.probability}
+
+
+def _print_result(model: Model, result: dict[str, Any], as_json: bool) -> None:
+    print_figures(result, as_json)
+    if not as_json and result.get("match") == (result["probability"] < 0.5):
+        click.echo(
+            f"Both hold: match compares the score with the threshold, {model.threshold:.4f}, which "
+            "weighs missed matches against false ones. The probability is the share of validation "
+            "pairs with such a score that were matches.",
+            err=True,
+        )
 
 
 def _lines(line: Callable[[dict[str, object]], str], model: Model, block: Block) -> bytes:

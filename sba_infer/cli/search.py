@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from sba_infer.cli.command import PATH, Command, json_option, model_options, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
 from sba_infer.cli.output import (
     print_figures,
     print_json,
@@ -55,6 +56,7 @@ def search(
     model: Model, folder: Path, text: str, top_k: int, min_score: float | None, as_json: bool
 ) -> None:
     """Find the texts in an index that mean the same as TEXT."""
+    check_arguments(text)
     least = model.threshold if min_score is None else min_score
     hits = Index.load(folder, model).search(text, top_k, least)
     if as_json:
@@ -98,12 +100,14 @@ def dedup(
 
     least = default_threshold(model) if threshold is None else threshold
     records, result = deduplicate_file(model, data, out, reading, least, _progress)
-    lines, texts = records.lines, records.texts
+    rows, texts = records.rows, records.texts
     report = (
         (dropped._asdict() if as_json else {"score": dropped.score})
-        | {"line": lines[dropped.position], "kept_line": lines[dropped.duplicate_of]}
+        | {"line": row.line, "kept_line": kept.line}
+        | ({"sheet": row.sheet, "kept_sheet": kept.sheet} if row.sheet else {})
         | {"text": texts[dropped.position], "kept_text": texts[dropped.duplicate_of]}
         for dropped in result.dropped
+        for row, kept in [(rows[dropped.position], rows[dropped.duplicate_of])]
     )
     print_rows(report, as_json)
     click.echo(

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from sba_infer.cli.command import PATH, Command, model_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, model_options
 from sba_infer.errors import require
 from sba_infer.model import Model
 from sba_infer.service import KEY_VARIABLE, ServiceOptions

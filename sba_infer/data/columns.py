@@ -4,12 +4,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
-from sba_infer.data.header import TEXT_ROLES, name_key, roles_of
-from sba_infer.data.messages import counted, quoted
+from sba_infer.data.header import TEXT_ROLES, bare_name, name_key, roles_of
+from sba_infer.data.labels import is_value, parse_grade, parse_label, parse_number
 from sba_infer.data.rows import NotText, column, share
 from sba_infer.data.table import Table
-from sba_infer.data.values import is_value, parse_grade, parse_label, parse_number
-from sba_infer.errors import InputError
+from sba_infer.errors import InputError, counted, quoted
 
 LabelKind = Literal["binary", "graded", "class", "ignored"]
 
@@ -21,6 +20,7 @@ _LABEL_ROLES = {
 _CODE = re.compile(r"(?=.*\d)[\w:./+-]+( [\d:.]+)?", re.ASCII)  # an id, a date or a time
 _HIGHEST_GRADE = 5
 _MOST_GRADES = 20
+_REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", "評論"), 14
 _TITLES = ("title", "标题", "標題")
 
 
@@ -41,6 +41,15 @@ class _Column(NamedTuple):
     @property
     def is_wordy(self) -> bool:
         return not self.mostly(is_value) and share(self.cells, _CODE.fullmatch) < 1
+
+    @property
+    def mean_bytes(self) -> float:
+        return len("".join(self.cells).encode(errors="replace")) / max(len(self.cells), 1)
+
+    @property
+    def may_be_rating(self) -> bool:
+        """Short words such as "satisfied", under a name that reviews have too."""
+        return bare_name(self.name) in _REVIEWS and self.mean_bytes <= _LONGEST_RATING
 
     @property
     def holds_ids(self) -> bool:
@@ -65,10 +74,14 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
             )
         return Columns(chosen[:count], chosen[count] if labelled else None)
 
+    may_be_lines = count + labelled == 1 and not (table.header or table.layout.typed)
+
     def unsure(cause: str) -> InputError:
         return InputError(
             f"{table.name} {cause}. Choose {_wanted(count, labelled)} with --columns, "
             "by name or by number."
+            + " If each line is one text, pass --format lines."
+            * may_be_lines
         )
 
     columns = _without_ids(table, count + labelled)
@@ -116,7 +129,7 @@ def every_text_column(table: Table) -> list[int]:
 def unnumbered_columns(table: Table) -> list[tuple[int, str | None]]:
     """The position and the role of each column that was asked for, or else that is not an id."""
     if table.requested:
-        roles = roles_of(table.header or [""] * table.width)
+        roles = roles_of(table.names)
         return [(position, roles[position]) for position in _requested(table)]
     columns = _without_ids(table, 2)
     return [(c.position, c.role) for c in [c for c in columns if not c.is_key] or columns]
@@ -135,13 +148,15 @@ def _listed(table: Table, positions: Sequence[int]) -> str:
 
 
 def _requested(table: Table) -> list[int]:
-    names = list(map(name_key, table.header or ()))
     chosen = []
     for wanted in table.requested:
         if wanted.isdecimal():
             found = [position for position in range(table.width) if position + 1 == int(wanted)]
         else:
-            found = [position for position, name in enumerate(names) if name == name_key(wanted)]
+            found = [p for p in table.columns if name_key(table.names[p]) == name_key(wanted)]
+            found = found or [
+                p for p in table.columns if bare_name(table.names[p]) == name_key(wanted)
+            ]
         if len(found) != 1:
             raise InputError(
                 f"{table.name} has {'more than one' if found else 'no'} column {quoted(wanted)}. "
@@ -155,14 +170,11 @@ def _requested(table: Table) -> list[int]:
 
 
 def _without_ids(table: Table, needed: int) -> list[_Column]:
-    names = table.header or [""] * table.width
-    roles = roles_of(names)
+    roles = roles_of(table.names)
+    columns = [_Column(p, table.names[p], roles[p], column(table.sample, p)) for p in table.columns]
+    longest = max((c.mean_bytes for c in columns if not c.role and c.is_wordy), default=0)
     columns = [
-        _Column(position, names[position], roles[position], column(table.sample, position))
-        for position in table.columns
-    ]
-    columns = [
-        c
+        c._replace(role=None) if c.may_be_rating and c.mean_bytes < longest else c
         for c in columns
         if c.role != "id"
         and (c.role or (c.cells and not c.mostly(lambda cell: isinstance(cell, NotText))))
@@ -197,7 +209,7 @@ def _label_candidates(columns: list[_Column], kind: LabelKind, has_header: bool)
     """The columns with the best claim to be the label. Shares decide, so a bad label cannot."""
     for role in _LABEL_ROLES[kind]:
         if named := [c for c in columns if c.role == role]:
-            return [c for c in named if name_key(c.name) in ("label", "标签")] or named
+            return [c for c in named if bare_name(c.name) in ("label", "标签")] or named
     if kind == "class" and sorted(str(c.role) for c in columns) == ["first", "second"]:
         # A FAQ of standard questions and their variants: the one that repeats names the group.
         free = columns
@@ -232,7 +244,7 @@ def _text_candidates(columns: list[_Column], count: int, label_taken: bool) -> l
     if count == 1:
         named = [c for c in columns if c.role not in (None, "answer")]
         # Beside a title there may be a body, under any name.
-        if named and (label_taken or all(name_key(c.name) not in _TITLES for c in named)):
+        if named and (label_taken or all(bare_name(c.name) not in _TITLES for c in named)):
             columns = named
     if not label_taken and len(columns) > 1:
         columns = [

@@ -1,105 +1,118 @@
-"""Excel workbooks (.xlsx)."""
+"""Excel workbooks (.xlsx), through openpyxl."""
 
+import logging
 import warnings
+import zipfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sba_infer.data import limits
-from sba_infer.data.excel_survey import Survey, survey_workbook
-from sba_infer.data.header import find_header, has_names
-from sba_infer.data.messages import log, quoted
-from sba_infer.data.rows import Layout, NotText, Row, as_cell, sample
-from sba_infer.data.source import Source, reporting_damage
-from sba_infer.errors import InputError, require
+from sba_infer.data.header import find_header, has_names, name_key
+from sba_infer.data.rows import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled, trimmed
+from sba_infer.data.source import Source
+from sba_infer.errors import InputError, quoted, require
 
-_FORM = "Excel workbook"
-_UNCALCULATED = NotText("a formula with no saved value")
+log = logging.getLogger(__name__)
 
 
-def excel_layout(source: Source, names: Sequence[str]) -> Layout:
-    with reporting_damage(source.name, _FORM):
-        surveys = survey_workbook(source)
-        with warnings.catch_warnings(action="ignore"):  # about styles and other parts not read
-            book = require("openpyxl", "tables").load_workbook(
-                source.stream, read_only=True, data_only=True, keep_links=False
-            )
-        sheets = {
-            sheet.title: (sheet, surveys[sheet._worksheet_path])
-            for sheet in book.worksheets
-            if sheet.sheet_state == "visible"
-        }
-    samples = {
-        title: rows for title in sheets if (rows := sample(_rows(*sheets[title], source.name)))
-    }
-    if not samples:
-        raise InputError(f"{source.name} is empty.")
-    title = _choose_sheet(source.name, samples, names)
-    header = find_header(samples[title], names)
-    width = max(len(row.cells) for row in samples[title])
-    if header is None and width == 1:  # the one column's name may be below a title
-        header = find_header(samples[title][1:], names)
-
-    def padded(row: Row) -> Row:
-        return row._replace(cells=row.cells + [""] * (width - len(row.cells)))
-
-    return Layout(
-        f"sheet {quoted(title)} of an {_FORM}",
-        "row",
-        padded(header) if header else None,
-        lambda: map(padded, _rows(*sheets[title], source.name)),
-    )
-
-
-def _choose_sheet(name: str, samples: dict[str, list[Row]], names: Sequence[str]) -> str:
-    """The one sheet that looks more like a table than the others, which are taken for notes."""
-
-    def rank(rows: list[Row]) -> tuple[bool, ...]:
-        header = find_header(rows, names)
-        is_wide = any(len(row.cells) > 1 for row in rows)
-        return header is not None and has_names(header, names), header is not None, is_wide
-
-    ranks = {title: rank(rows) for title, rows in samples.items()}
-    highest = max(ranks.values())
-    best = [title for title in ranks if ranks[title] == highest]
-    if len(best) > 1:
-        raise InputError(
-            f"{name} has data on several sheets: {', '.join(map(quoted, best))}. "
-            "Hide the others, or save the one to read as a file of its own."
+class _Sheet:
+    def __init__(self, sheet: Any, source: Source, names: Sequence[str]) -> None:
+        self.title: str = sheet.title
+        self.rows = _rows(sheet, source.name)
+        sample, _ = sampled(iter(self.rows))
+        self.width = max((len(row.cells) for row in sample), default=0)
+        self.header = find_header(sample, names)
+        if self.header is None and self.width == 1:  # the one column's name may be below a title
+            self.header = find_header(sample[1:], names)
+        self.names = list(map(name_key, self.header.cells if self.header else ()))
+        # How much it looks like a table. Sheets that look less so are taken for notes.
+        self.rank = (
+            bool(self.header and has_names(self.header, names)),
+            bool(self.names),
+            self.width > 1,
         )
-    if others := [quoted(title) for title in samples if title not in best]:
-        log.warning("%s: read sheet %s, and not %s", name, quoted(best[0]), ", ".join(others))
-    return best[0]
 
 
-def _rows(sheet: Any, survey: Survey, name: str) -> Iterator[Row]:
-    """A cell that is merged downwards, as a FAQ's answer is, belongs to each of its rows."""
-    if not survey.width:
-        return
+def excel_layout(source: Source, names: Sequence[str], title: str | None) -> Layout:
+    """The sheet `title`, or else the visible sheets that hold a table, if they share its header."""
+    file, size = source.seekable()
+    # openpyxl warns of styles and other parts that are not read.
+    with source.reporting_damage("Excel workbook"), warnings.catch_warnings(action="ignore"):
+        parts = zipfile.ZipFile(file).infolist()
+        if not any(part.filename.startswith("xl/") and ".xml" in part.filename for part in parts):
+            raise InputError(
+                f"{source.name} is a zip archive but not an .xlsx workbook. Unpack it."
+            )
+        source.check_unpacked_size(size, sum(part.file_size for part in parts))
+        book = require("openpyxl", "tables").load_workbook(file, read_only=True, keep_links=False)
+        wanted = [s for s in book.worksheets if s.sheet_state == "visible"]
+        if title is not None:
+            wanted = [s for s in book.worksheets if name_key(s.title) == name_key(title)]
+        if title is not None and not wanted:
+            titles = ", ".join(map(quoted, book.sheetnames))
+            raise InputError(f"{source.name} has no sheet {quoted(title)}. It has {titles}.")
+        sheets = [found for sheet in wanted if (found := _Sheet(sheet, source, names)).rows]
+    if not sheets:
+        return Layout("", "row", None, iter(()))
+    first = max(sheets, key=lambda sheet: sheet.rank)
+    best = [sheet for sheet in sheets if sheet.rank == first.rank]
+    titles = ", ".join(quoted(sheet.title) for sheet in best)
+    if len(best) > 1 and not all(s.names and sorted(s.names) == sorted(first.names) for s in best):
+        raise InputError(
+            f"{source.name} has data on several sheets: {titles}, which do not share a header. "
+            "Choose one with --sheet."
+        )
+    read = f"sheet{'s' * (len(best) > 1)} {titles}"
+    if others := ", ".join(quoted(sheet.title) for sheet in sheets if sheet not in best):
+        log.warning("%s: read %s, and not %s (--sheet chooses)", source.name, read, others)
+    width = max(sheet.width for sheet in best)
+
+    def rows() -> Iterator[Row]:
+        for sheet in best:
+            top = sheet.header.line if sheet.header and sheet is not first else 0
+            for row in (row for row in sheet.rows if row.line > top):
+                cells = row.cells + [""] * (width - len(row.cells))
+                if sheet.names != first.names:
+                    cells[: len(first.names)] = [cells[sheet.names.index(n)] for n in first.names]
+                yield row._replace(cells=cells, sheet=sheet.title * (len(best) > 1))
+
+    header = first.header and Row(first.header.line, (first.header.cells + [""] * width)[:width])
+    return Layout(f"{read} of an Excel workbook", "row", header, rows(), typed=True)
+
+
+def _rows(sheet: Any, name: str) -> list[Row]:
+    """Its rows that hold something. A cell that is merged downwards belongs to each of its rows."""
+    # Unlike iter_rows, the parser behind it gives only the stored cells, and the merged ranges.
+    reader, book = require("openpyxl.worksheet._reader", "tables"), sheet.parent
     unescape = require("openpyxl.utils.escape", "tables").unescape
-    waiting = sorted(survey.merged, reverse=True)
-    merged: dict[int, tuple[int, str]] = {}  # by column: the last row, and the text
+    dates = book.epoch, book._date_formats, book._timedelta_formats
+    parser = reader.WorkSheetParser(sheet._get_source(), sheet._shared_strings, True, *dates)
 
-    def text(cell: Any) -> str:
-        if cell.value is None:
-            place = getattr(cell, "row", 0), getattr(cell, "column", 0)
-            return _UNCALCULATED if place in survey.uncalculated else ""
-        if cell.data_type == "e":
-            return NotText(f"the error {cell.value}")
-        return as_cell(unescape(cell.value) if isinstance(cell.value, str) else cell.value)
+    def value(element: Any) -> tuple[int, object]:
+        cell = reader.WorkSheetParser.parse_cell(parser, element)
+        check_limit(name, cell["column"], MAX_COLUMNS, "columns")
+        found = cell["value"]
+        if (
+            found is None
+            and element.get("t") != "str"
+            and element.find(reader.FORMULA_TAG) is not None
+        ):
+            found = NotText("a formula with no saved value")
+        elif isinstance(found, str):
+            is_error = cell["data_type"] == "e"
+            found = NotText(f"the error {found}") if is_error else trimmed(unescape(found))
+        return cell["column"] - 1, "" if found is None else found
 
-    with reporting_damage(name, _FORM):
-        sheet.reset_dimensions()  # some programs declare too small a range, which would hide rows
-        for number, stored in enumerate(sheet.iter_rows(max_col=survey.width), 1):
-            cells = list(map(text, stored))
-            if any(cells):
-                for index, (last, above) in merged.items():
-                    if number <= last:
-                        cells[index] = above
-            while waiting and waiting[-1][0] <= number:
-                _, last, column = waiting.pop()
-                if column <= len(cells):
-                    merged[column - 1] = last, cells[column - 1]
-            while cells and not cells[-1]:
-                cells.pop()
-            limits.check_row_size(f"{name}, row {number}", sum(map(len, cells)))
-            yield Row(number, cells)
+    parser.parse_cell = value
+    rows: dict[int, list[object]] = {}
+    for number, stored in parser.parse():
+        if cells := {position: found for position, found in stored if found != ""}:
+            rows[number] = [cells.get(position, "") for position in range(max(cells) + 1)]
+    for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        above = rows.get(area.min_row, [])[area.min_col - 1 : area.min_col]
+        for number in range(area.min_row + 1, min(area.max_row, 1 << 20) + 1) if above else ():
+            if row := rows.get(number):
+                row += [""] * (area.min_col - len(row))
+                row[area.min_col - 1] = above[0]
+    numbers = sorted(rows)
+    check_limit(name, max(numbers, default=0), 1 << 20, "rows on a sheet")
+    return [Row(n, rows[n], n - last - 1) for last, n in zip([0, *numbers], numbers, strict=False)]

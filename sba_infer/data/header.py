@@ -2,12 +2,12 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from sba_infer.data.limits import MAX_COLUMNS
-from sba_infer.data.rows import Row, column, share
-from sba_infer.data.values import is_value, parse_label
+from sba_infer.data.labels import is_value, parse_label
+from sba_infer.data.rows import MAX_COLUMNS, Row, column, share
 
 _TEXT = (
     "text|sentence|sent|question|query|string|utterance|review|comment|content|title|message"
@@ -39,15 +39,24 @@ _TOGETHER = (
 TEXT_ROLES = ("first", "second", "text", "answer")
 
 _NAME_WORD = rf"{_TEXT}|answer|label|class|category|intent|group|答案|标签|类别|分类|意图|类型"
+_NAME_WORD += "|subject|body|description|summary|主题|正文|描述"
 _LIKE_A_NAME = re.compile(rf"(\w{{1,12}}[ _-]?){{0,2}}({_NAME_WORD})s?[ _-]?(\d|a|b|name)?")
 _IDENTIFIER = re.compile(r"[A-Za-z]+(_[A-Za-z0-9]+)+|[A-Za-z][a-z]*([A-Z][a-z]+)+\d?")
 
-LONGEST_NAME = 20  # of those that are taken for one on little other evidence
+# What templates add to a name, as in 问题（必填） and "Question*".
+_NOTE = re.compile(r"^\*+|\*+$|[(\[【].*[)\]】]")
+_DUTY = re.compile(r"\*|required|optional|mandatory|[必选選][填选選]")
+
+_LONGEST_NAME = 20  # of those that are taken for one on little other evidence
 _MOST_TITLE_ROWS = 20
 
 
 def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip()
+
+
+def bare_name(name: str) -> str:
+    return _NOTE.sub("", name_key(name[:100])).strip(" *")
 
 
 def role_of(name: str) -> str | None:
@@ -60,7 +69,10 @@ def roles_of(names: Sequence[str]) -> list[str | None]:
     joint = {
         key: role for both in _TOGETHER if both.keys() <= {*keys} for key, role in both.items()
     }
-    return [joint.get(key) or role_of(key) for key in keys]
+    roles = [joint.get(key) or role_of(key) for key in keys]
+    # A name with a note yields to one without. Alone, it may as well be a text.
+    noted = (role_of(bare_name(k)) if len(keys) > 1 or _DUTY.search(k) else None for k in keys)
+    return [role or (None if n in roles else n) for role, n in zip(roles, noted, strict=True)]
 
 
 def known_names(row: Row) -> int:
@@ -69,23 +81,25 @@ def known_names(row: Row) -> int:
     return sum(role is not None and not is_value(cell) for cell, role in roles)
 
 
-def is_like_a_name(cell: str) -> bool:
+def _is_like_a_name(cell: str) -> bool:
     """Such as "Customer question", which may as well be a text."""
     return len(cell) <= 30 and bool(role_of(cell) or _LIKE_A_NAME.fullmatch(name_key(cell)))
 
 
 def has_names(row: Row, names: Sequence[str]) -> bool:
-    return bool(names) and set(map(name_key, names)) <= set(map(name_key, row.cells))
+    found = {*map(name_key, row.cells), *map(bare_name, row.cells)}
+    return bool(names) and set(map(name_key, names)) <= found
 
 
-def last_title_line(sample: Sequence[Row]) -> int:
-    """Where the titles of a table without a header end, or 0: single cells that stand apart."""
+def count_titles(sample: Sequence[Row], header: Row | None) -> int:
+    """The rows above the header or, without one, the single cells that stand apart at the top."""
+    if header:
+        return len(list(takewhile(lambda row: row.line < header.line, sample)))
     titles = list(takewhile(_may_be_title, sample[:_MOST_TITLE_ROWS]))
     rows = sample[len(titles) :]
-    if not titles or len(rows) < 2 or len(_filled(rows[0])) < 2:
+    if len(rows) < 2 or len(_filled(rows[0])) < 2:
         return 0
-    apart = titles[-1].line + 1 < rows[0].line and rows[0].line + 1 == rows[1].line
-    return rows[0].line - 1 if apart or all(map(_is_comment, titles)) else 0
+    return len(titles) if (rows[0].gap and not rows[1].gap) or all(map(_is_comment, titles)) else 0
 
 
 def _may_be_title(row: Row) -> bool:
@@ -105,7 +119,9 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
     A header needs evidence of its own. Words above a column of labels are not enough: they may
     as well be a first row with a bad label, which must not vanish.
     """
-    top = [row for row in sample[: _MOST_TITLE_ROWS + 1] if _may_be_header(row)]
+    top = [
+        r for r in sample[: _MOST_TITLE_ROWS + 1] if not r.problem and len(r.cells) <= MAX_COLUMNS
+    ]
     for row in top:
         if has_names(row, names):
             return row
@@ -123,13 +139,9 @@ def _lone_name_below_titles(top: Sequence[Row]) -> Row | None:
     comments = len(list(takewhile(_is_comment, top)))
     if len(top) < max(comments, 1) + 2 or any(len(row.cells) > 1 for row in top):
         return None
-    above, name, below = top[max(comments, 1) - 1 :][:3]
-    apart = comments or (above.line + 1 < name.line and name.line + 1 == below.line)
-    return name if apart and role_of(name.cells[0]) in TEXT_ROLES else None
-
-
-def _may_be_header(row: Row) -> bool:
-    return row.problem is None and len(row.cells) <= MAX_COLUMNS
+    name, below = top[max(comments, 1) :][:2]
+    apart = comments or (name.gap and not below.gap)
+    return name if apart and roles_of(name.cells)[0] in TEXT_ROLES else None
 
 
 def _filled(row: Row) -> list[str]:
@@ -140,8 +152,7 @@ def _are_titles(above: Sequence[Row], header: Row) -> bool:
     """Titles have fewer cells than the table, or stand apart from it and hold no label."""
     if all(len(_filled(row)) < len(_filled(header)) for row in above):
         return True
-    apart = above[-1].line + 1 < header.line
-    return apart and all(parse_label(cell) is None for row in above for cell in row.cells)
+    return header.gap > 0 and all(parse_label(cell) is None for row in above for cell in row.cells)
 
 
 def _recurs_as_a_class(row: Row, below: Sequence[Row]) -> bool:
@@ -166,18 +177,18 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
     if any(_is_data(cell, column(below, index)) for index, cell in enumerate(row.cells)):
         return False
     if len(row.cells) == 1:
-        return is_first and role_of(cells[0]) in TEXT_ROLES
+        return is_first and roles_of(cells)[0] in TEXT_ROLES
     if known >= 2:
         return True
     if _recurs_as_a_class(row, below):
         return False
     if is_first and 2 * known >= len(cells):
         return True
-    if is_first and known and max(map(len, cells)) <= LONGEST_NAME:
+    if is_first and known and max(map(len, cells)) <= _LONGEST_NAME:
         fitting = sum(len(other.cells) == len(row.cells) for other in below)
         if fitting > 0.9 * len(below):
             return True
-    if is_first and all(_IDENTIFIER.fullmatch(cell) and is_like_a_name(cell) for cell in cells):
+    if is_first and all(_IDENTIFIER.fullmatch(cell) and _is_like_a_name(cell) for cell in cells):
         return True
     over_values = [
         cell
@@ -185,3 +196,21 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
         if cell and not is_value(cell) and share(column(below, index), is_value) > 0.9
     ]
     return len(over_values) >= 2 or any(map(role_of, over_values))
+
+
+def doubt_about_first_row(
+    sample: Sequence[Row], columns: list[int], texts: list[int], label: int | None
+) -> str | None:
+    """Why the first row may be a header whose names mean nothing to us."""
+    (_, first, *_), *rest = sample
+    if len(columns) == 1 or any(map(is_value, first)):
+        return None
+    if any(share(column(rest, p), is_value) > 0.9 for p in columns if p not in texts and first[p]):
+        return "has a word where the others have numbers or labels"
+    if all(_is_like_a_name(first[position]) for position in columns):
+        return "looks like the names of columns"
+    if label is not None and len(rest) > 5 and max(map(len, first)) <= _LONGEST_NAME:
+        sizes = Counter(column(rest, label))
+        if first[label] not in sizes and 1 not in sizes.values():
+            return "has the only label that no other row has"
+    return None

@@ -1,120 +1,280 @@
 """JSON and JSON Lines."""
 
+import json
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, count, islice
 from statistics import mode
+from typing import Any
 
-from sba_infer.data import limits
-from sba_infer.data.header import find_header
-from sba_infer.data.json_document import document_items
-from sba_infer.data.json_scanner import TOO_DEEP, Item, parse_line
-from sba_infer.data.messages import counted
-from sba_infer.data.rows import Layout, NotText, Row, as_cell, sample, trimmed
-from sba_infer.data.source import TextFile
-from sba_infer.errors import InputError
+from sba_infer.data.decoding import TextFile
+from sba_infer.data.header import TEXT_ROLES, find_header, name_key, role_of
+from sba_infer.data.rows import (
+    MAX_COLUMNS,
+    MAX_ROW_CHARS,
+    SAMPLE_ROWS,
+    JsonFloat,
+    Layout,
+    NotText,
+    Row,
+    as_text,
+    check_limit,
+    sampled,
+    share,
+    trimmed,
+)
+from sba_infer.errors import InputError, counted, quoted
 
+MAX_DEPTH = 64
+
+_decode = json.JSONDecoder(parse_float=JsonFloat).raw_decode
 # A bracket alone is not enough: "[urgent] refund" and "{name} has paid" are plain lines.
 _START = re.compile(
-    r"""\s*(\{\s*("|\}\s*\Z|'[^'\n]*'\s*:)"""
+    r"""(?P<comment>(\s*(//|#|```)[^\n]*\n)*)\s*(\{\s*("|\}\s*\Z|'[^'\n]*'\s*:)"""
     r"""|\[\s*(["{]|\[\s*["\d[]|\]\s*\Z|(null|true|false|-?[\d.]+\s*)\s*,\s*["\d]))"""
 )
-_COMMENTS = re.compile(r"(\s*(//|#|```)[^\n]*\n)+")
-_TOP_CHARS = 1 << 16
+_SPACE = re.compile(r"[\s\ufeff]*")
+_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep, which is the limit"
+_WRAPPER_NOTES = {"message", "title", "comment"}
+_WRAPPED = {"data", "rows", "items", "records", "results", "list", "examples", "pairs"}
 
 
-def json_layout(file: TextFile, names: Sequence[str]) -> Layout | None:
+class JsonObject:
+    """An object as a row. It takes no memory for the keys that only other rows have."""
+
+    def __init__(self, members: dict[str, Any], keys: list[str]) -> None:
+        self.members, self._keys = members, keys
+
+    def __getitem__(self, position: int) -> Any:
+        return self.members.get(self._keys[position], NotText())
+
+
+def json_layout(
+    file: TextFile, names: Sequence[str], format: str | None, prose: bool
+) -> Layout | None:
     """None if the file is not JSON."""
-    start = _start(file)
-    comments = _COMMENTS.match(start)
-    if comments and _START.match(start, comments.end()):
-        raise InputError(f"{file.name} has a comment or a code fence above its JSON. Remove it.")
-    lines = [trimmed(line) for line in start.split("\n") if trimmed(line)]
-    if len(start) >= _TOP_CHARS and len(lines) > 2:
-        lines.pop()  # it may be cut
-    if _START.match(start):
-        one_a_line = _is_json_lines(lines)
-    elif lines and all(line[0] == '"' and parse_line(0, line).problem is None for line in lines):
-        one_a_line = True
-    else:
+    if not (format := format or _format_of(file, prose)):
         return None
-    items = partial(_line_items, file) if one_a_line else document_items(file)
-    unit = "line" if one_a_line else "row"
-
-    found: dict[str, None] = {}
-    for value in islice((item.value for item in items() if item.value is not None), 200):
-        found |= dict.fromkeys(value if isinstance(value, dict) else ())
-        limits.check_width(file.name, len(found))
-    keys = list(found)
-
-    def rows() -> Iterator[Row]:
-        return (_row(item, keys, f"{file.name}, {unit}") for item in items())
-
-    top_rows = sample(rows())
-    header = Row(0, list(map(trimmed, keys))) if keys else find_header(top_rows, names)
-    widths = [len(row.cells) for row in top_rows if row.problem is None]
-    width = len(header.cells) if header else mode(widths or [0])
-    description = f"{'JSON Lines' if one_a_line else 'JSON'}, {file.encoding.upper()}"
-    return Layout(description, unit, header, lambda: (_fitted(row, width) for row in rows()), False)
+    # A document's rows are numbered as such, since it is often on one line.
+    in_document = map(Row, count(1), _document_values(_Scanner(file), file.name))
+    rows = _line_rows(file) if format == "jsonl" else in_document
+    first = list(islice(rows, SAMPLE_ROWS))
+    keys = [*{key: None for row in first if isinstance(row.cells, dict) for key in row.cells}]
+    check_limit(file.name, len(keys), MAX_COLUMNS, "columns")
+    lists = [len(row.cells) if isinstance(row.cells, list) else 1 for row in first if row.cells]
+    width = len(keys) or mode(lists or [1])
+    sample, rows = sampled(_fitted(chain(first, rows), keys, width))
+    header = Row(0, keys) if keys else find_header(sample, names)
+    form, unit = ("JSON Lines", "line") if format == "jsonl" else ("JSON", "row")
+    return Layout(f"{form}, {file.encoding}", unit, header, rows, typed=True)
 
 
-def _start(file: TextFile) -> str:
-    """The top of the file, with its first line whole unless that is too long to be a row."""
-    start = ""
-    for chunk in file.chunks():
-        start = (start + chunk).lstrip()
-        if len(start) >= _TOP_CHARS and ("\n" in start[:-1] or len(start) > limits.MAX_ROW_CHARS):
-            break
-    return start
+def _format_of(file: TextFile, prose: bool) -> str | None:
+    lines = [line for line in map(trimmed, file.start.split("\n")) if line]
+    lines = (
+        lines[: min(SAMPLE_ROWS, len(lines) - 1)] if len(lines) > 20 else lines
+    )  # one may be cut
+    if not (start := _START.match(file.start)):
+        are_strings = all(line[0] == '"' and not _parsed(0, line).problem for line in lines)
+        return "jsonl" if lines and are_strings else None
+    lines = lines[start["comment"].strip().count("\n") + 1 :] if start["comment"] else lines
+    if file.suffix not in (".json", ".jsonl") and share(lines, _is_prose) >= 0.5:
+        return None
+    if start["comment"]:
+        raise InputError(f"{file.name} has a comment or a code fence above its JSON. Remove it.")
+    _, value, _, problem, _ = _parsed(0, lines[0])
+    if len(lines) > 1:  # the first line may be the broken one
+        return "jsonl" if not problem or lines[0][0] == lines[1][0] == "{" else "json"
+    if isinstance(value, dict):
+        is_row = any(isinstance(each, str) for each in value.values()) and not _WRAPPED & {*value}
+        return "jsonl" if is_row and file.suffix == ".jsonl" else "json"
+    is_flat = not problem and value and not _is_table(value)
+    return "jsonl" if is_flat and (file.suffix == ".jsonl" or not prose) else "json"
 
 
-def _is_json_lines(lines: list[str]) -> bool:
-    """Whether rows stand alone on the lines. The first may be the broken one."""
-    if len(lines) < 2:
-        return False
-    first, second = lines[:2]
-    if parse_line(0, first).problem is None or first[0] + first[-1] + second[0] == "{,{":
-        return True
-    return first[0] == second[0] == "{"
+def _is_prose(line: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        return line[_decode(line)[1] :].lstrip()[:1] not in ",:[]{}"
+    return line[0] not in '[]{}"'
 
 
-def _line_items(file: TextFile) -> Iterator[Item]:
+def _parsed(number: int, text: str) -> Row:
+    try:
+        value, end = _decode(text)
+    except (ValueError, RecursionError) as error:
+        return Row(number, None, problem=_invalid(error))
+    return Row(number, value, problem="this is not valid JSON (Extra data)" if text[end:] else None)
+
+
+def _invalid(error: Exception) -> str:
+    cause = getattr(error, "msg", "a number is too long").removesuffix(" at")
+    return _TOO_DEEP if isinstance(error, RecursionError) else f"this is not valid JSON ({cause})"
+
+
+def _line_rows(file: TextFile) -> Iterator[Row]:
     for number, text in file.lines():
         if damage := file.damage(text):
-            yield Item(number, None, damage)
+            yield Row(number, None, problem=damage)
         elif text := trimmed(text):
-            yield parse_line(number, text)
+            yield _parsed(number, text)
 
 
-def _row(item: Item, keys: list[str], where: str) -> Row:
-    line, value, problem = item
-    if problem is None and _is_too_deep(value):
-        problem = TOO_DEEP
-    elif problem is None and bool(keys) != isinstance(value, dict):
-        problem = f"this is {'not ' if keys else ''}a JSON object, unlike the first rows"
-    if problem:
-        return Row(line, [], problem)
-    if isinstance(value, dict):
-        if value.keys().isdisjoint(keys):
-            return Row(line, [], "this object has none of the keys of the first rows")
-        value = [value.get(key, NotText()) for key in keys]
-    cells = list(map(as_cell, value if isinstance(value, list) else [value]))
-    limits.check_row_size(f"{where} {line}", sum(map(len, cells)))
-    return Row(line, cells)
+def _fitted(rows: Iterator[Row], keys: list[str], width: int) -> Iterator[Row]:
+    """From rows of one JSON value to rows of cells."""
+    gap = 0
+    for line, value, _, problem, _ in rows:
+        is_object = isinstance(value, dict)
+        cells = value.values() if is_object else value if isinstance(value, list) else [value]
+        if not problem and width > 1 and not any(map(as_text, cells)):
+            gap += 1
+            continue
+        if _is_deeper(value, MAX_DEPTH):
+            problem = _TOO_DEEP
+        elif not problem and bool(keys) != is_object:
+            problem = f"this is {'not ' * bool(keys)}a JSON object, unlike the first rows"
+        elif not (problem or is_object or len(cells) == width):
+            problem = f"it has {counted(len(cells), 'value')}, not {width}"
+        cells = [] if problem else JsonObject(value, keys) if is_object else cells
+        yield Row(line, cells, gap, problem)
+        gap = 0
 
 
-def _fitted(row: Row, width: int) -> Row:
-    if len(row.cells) == width or row.problem or row.blank:
-        return row
-    return row._replace(problem=f"it has {counted(len(row.cells), 'value')}, not {width}")
+def _is_deeper(value: object, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(not depth or _is_deeper(v, depth - 1) for v in inner if isinstance(v, dict | list))
 
 
-def _is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(limits.MAX_DEPTH + 1):
-        nested = [inner for inner in level if isinstance(inner, dict | list)]
-        if not nested:
-            return False
-        level = [*chain.from_iterable(v.values() if isinstance(v, dict) else v for v in nested)]
-    return True
+class _Scanner:
+    """Hands a document to `json` a value at a time, so that a long array is never in memory.
+
+    ijson would do that too, but it refuses the NaN that Python writes for a missing value.
+    """
+
+    def __init__(self, file: TextFile) -> None:
+        self._file, self._text, self._position, self._line = file, "", 0, 1
+
+    def take(self, character: str) -> bool:
+        """Whether it comes next, after any white space. The end of the file is ""."""
+        while True:
+            self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
+            if self._position < len(self._text) or not self._read_more():
+                break
+        found = self._text[self._position : self._position + 1] == character
+        self._position += found * len(character)
+        return found
+
+    def elements(self, end: str) -> Iterator[None]:
+        """Stops before each element of what has been opened. The last may have a comma too."""
+        more = True
+        while not self.take(end):
+            if not more:
+                raise self.error(f'this is not valid JSON (Expecting "," or "{end}")')
+            yield
+            more = self.take(",")
+
+    def value(self) -> Any:
+        self.take("")
+        while True:
+            try:
+                value, end = _decode(self._text, self._position)
+                # A number near the end of what has been read may go on in the next chunk.
+                if end + 2 < len(self._text) or not self._read_more():
+                    break
+            except (ValueError, RecursionError) as error:
+                at = getattr(error, "pos", self._position)
+                may_be_cut = at > len(self._text) - 16 or self._text[at] == '"'
+                if not (may_be_cut and self._read_more()):
+                    self._position = at
+                    raise self.error(_invalid(error)) from None
+        if damage := self._file.damage(self._text[self._position : end]):
+            raise self.error(damage)
+        self._position = end
+        return value
+
+    def whole(self, depth: int = 0) -> Any:
+        """A value that may be longer than a row. Its arrays' elements are rows."""
+        if depth > MAX_DEPTH:
+            raise self.error(_TOO_DEEP)
+        if self.take("["):
+            return [self.value() for _ in self.elements("]")]
+        if not self.take("{"):
+            return self.value()
+        members = {}
+        for _ in self.elements("}"):
+            if not (isinstance(key := self.value(), str) and self.take(":")):
+                raise self.error('this is not valid JSON (Expecting a name in quotes and ":")')
+            members[key] = self.whole(depth + 1)
+        return members
+
+    def error(self, problem: str) -> InputError:
+        line = self._line + self._text.count("\n", 0, self._position)
+        hint = "Fix the file or, if it has a text a line, pass --format lines."
+        return InputError(f"{self._file.name}, line {line}: {problem}. {hint}")
+
+    def _read_more(self) -> bool:
+        """Triples the unread text, so that a long value is parsed only a few times."""
+        parts, added = [self._text[self._position :]], 0
+        check_limit(f"{self._file.name}: a JSON value", len(parts[0]), MAX_ROW_CHARS, "characters")
+        while added <= 2 * len(parts[0]) and (chunk := next(self._file.chunks, None)) is not None:
+            parts.append(chunk)
+            added += len(chunk)
+        if added:
+            self._line += self._text.count("\n", 0, self._position)
+            self._text, self._position = "".join(parts), 0
+        return added > 0
+
+
+def _document_values(scanner: _Scanner, name: str) -> Iterator[Any]:
+    if scanner.take("["):
+        yield from (scanner.value() for _ in scanner.elements("]"))
+        if not scanner.take(""):
+            raise scanner.error("there is more after the end of the JSON array")
+        return
+    first = scanner.whole()
+    yield from _unwrapped(first, name) if scanner.take("") and isinstance(first, dict) else [first]
+    while not scanner.take(""):  # indented objects, one after another, as jq prints them
+        yield scanner.value()
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict | list)
+
+
+def _unwrapped(members: dict[str, Any], name: str) -> Iterable[object]:
+    """The rows of an object: itself, or its outermost array of rows, or its columns."""
+    texts = {name_key(key) for key, value in members.items() if isinstance(value, str)}
+    nested = {name_key(key) for key, value in members.items() if isinstance(value, dict | list)}
+    wraps = any(key in _WRAPPED or role_of(key) == "text" for key in nested)
+    if not wraps and any(role_of(key) in TEXT_ROLES for key in texts - _WRAPPER_NOTES):
+        return [members]  # with a text of its own, its lists are tags or notes
+    level = [members]
+    while level:
+        tables = [(o, key) for o in level for key, value in o.items() if _is_table(value)]
+        if len(tables) > 1:
+            keys = ", ".join(quoted(key) for _, key in tables[:6])
+            raise InputError(f"{name} holds several lists of rows: {keys}. Save one on its own.")
+        for owner, key in tables:
+            names = owner.get("columns") if key != "columns" else None
+            has_names = isinstance(names, list) and isinstance(owner[key][0], list)
+            return chain([names] * has_names, owner[key])
+        level = [value for o in level for value in o.values() if isinstance(value, dict)]
+    return _without_array(members, name)
+
+
+def _without_array(members: dict[str, Any], name: str) -> Iterable[object]:
+    """Columns, or rows by their keys, in the shapes that pandas writes."""
+    inner = [value for value in members.values() if isinstance(value, dict)]
+    if len(inner) == len(members):
+        numbers = dict.fromkeys(chain.from_iterable(inner))
+        if all(map(str.isdecimal, numbers)):
+            check_limit(name, len(members), MAX_COLUMNS, "columns")
+            return ({key: cells.get(n) for key, cells in members.items()} for n in numbers)
+    if len(inner) == len(members) > 1 or all(map(str.isdecimal, members)):
+        return members.values()
+    lists = {key: value for key, value in members.items() if isinstance(value, list)}
+    if len(set(map(len, lists.values()))) > 1:
+        raise InputError(f"{name} holds lists of different lengths, which cannot be columns.")
+    if lists:
+        return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
+    return _without_array(inner[0], name) if len(inner) == 1 else [members]

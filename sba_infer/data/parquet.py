@@ -1,91 +1,64 @@
-"""Parquet files."""
+"""Parquet files, through pyarrow."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sba_infer.data import limits
-from sba_infer.data.rows import Layout, Row, as_cell, trimmed
-from sba_infer.data.source import Source, reporting_damage
+from sba_infer.data.rows import MAX_COLUMNS, Layout, Row, as_text, check_limit
+from sba_infer.data.source import MAX_PACKING_RATIO, Source
 from sba_infer.errors import require
 
 _FORM = "Parquet file"
-_OPTIONS = {"buffer_size": 1 << 16, "pre_buffer": False}
-_BATCH_ROWS = 128
-_BATCH_BYTES = 1 << 24
-_NESTED = as_cell([])
 
 
-def parquet_layout(source: Source) -> Layout:
+def parquet_layout(source: Source, whole_rows: bool) -> Layout:
+    """Nested columns, such as stored vectors, hold no text, and are read only for `whole_rows`."""
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
-    packed = source.size()
-    with reporting_damage(source.name, _FORM):
-        file = parquet.ParquetFile(source.stream, **_OPTIONS)
-        names = file.schema_arrow.names
-        limits.check_width(source.name, len(names))
-        # Nested columns, such as stored vectors, can hold no text of ours and are not unpacked.
-        types = file.schema_arrow.types
-        nested = [position for position, kind in enumerate(types) if arrow.types.is_nested(kind)]
-        flat = [name for position, name in enumerate(names) if position not in nested]
+    stream, packed = source.seekable()
+    with source.reporting_damage(_FORM):
+        file = parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+        schema = file.schema_arrow
+        check_limit(source.name, len(schema), MAX_COLUMNS, "columns")
+        unread = [
+            p for p, t in enumerate(schema.types) if arrow.types.is_nested(t) and not whole_rows
+        ]
+        wanted = (
+            [name for p, name in enumerate(schema.names) if p not in unread] if unread else None
+        )
         groups = map(file.metadata.row_group, range(file.num_row_groups))
-        # A value that repeats takes no bytes until it is read.
-        stated = sum(max(group.total_byte_size, group.num_rows * len(flat)) for group in groups)
-        limits.check_unpacked_size(source.name, packed, stated)
-        batch_rows = min(_BATCH_ROWS, 1 + _BATCH_BYTES // _longest_stored_once(source, file))
+        # A value that repeats takes no bytes until it is read, so the batches are counted too.
+        stated = sum(max(group.total_byte_size, group.num_rows * len(schema)) for group in groups)
+        source.check_unpacked_size(packed, stated)
+    batch_rows = 1 if stated > max(MAX_PACKING_RATIO * packed, 1 << 20) else 256
+    batches: list[Any] = []
 
     def rows() -> Iterator[Row]:
-        number = unpacked = 0
-        wanted = flat if nested else None
-        with reporting_damage(source.name, _FORM):
+        number = unpacked = gap = 0
+        with source.reporting_damage(_FORM):
             for batch in file.iter_batches(batch_rows, columns=wanted, use_threads=False):
-                unpacked += batch.nbytes
-                limits.check_unpacked_size(source.name, packed, unpacked)
-                columns = list(map(_cells, batch.columns))
-                for position in nested:
-                    columns.insert(position, [_NESTED] * len(batch))
+                source.check_unpacked_size(packed, unpacked := unpacked + batch.nbytes)
+                batches.extend([batch] * whole_rows)
+                columns = [_values(arrow.types, column) for column in batch.columns]
+                for position in unread:
+                    columns.insert(position, [[]] * len(batch))
                 for cells in zip(*columns, strict=True):
-                    number += 1
-                    limits.check_row_size(f"{source.name}, row {number}", sum(map(len, cells)))
-                    yield Row(number, list(cells))
+                    number, gap = number + 1, gap + 1
+                    if len(cells) == 1 or any(map(as_text, cells)):
+                        yield Row(number, cells, gap - 1)
+                        gap = 0
 
-    return Layout("Parquet", "row", Row(0, list(map(trimmed, names))), rows, has_margins=False)
-
-
-def _longest_stored_once(source: Source, file: Any) -> int:
-    """The longest text in the file's dictionaries: it is copied for every row that has it."""
-    parquet, compute = require("pyarrow.parquet", "tables"), require("pyarrow.compute", "tables")
-    texts = [c.path for c in file.schema if c.physical_type == "BYTE_ARRAY" and c.path == c.name]
-    coded = parquet.ParquetFile(
-        source.stream, metadata=file.metadata, read_dictionary=texts, **_OPTIONS
-    )
-    longest = 1
-    for number in range(file.num_row_groups):
-        group = file.metadata.row_group(number)
-        chunks = map(group.column, range(group.num_columns))
-        names = {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page}
-        first = coded.iter_batches(1, [number], [*names.intersection(texts)], use_threads=False)
-        for column in getattr(next(first, None), "columns", ()):
-            if hasattr(column, "dictionary"):
-                lengths = compute.binary_length(column.dictionary)
-                longest = max(longest, compute.max(lengths).as_py() or 0)
-    return longest
+    return Layout("Parquet", "row", Row(0, schema.names), rows(), True, batches)
 
 
-def with_short_floats(column: Any) -> Any:
-    """So that a float32 becomes 3.8 in Python, and not 3.79999995."""
-    is_float32 = require("pyarrow", "tables").types.is_float32(column.type)
-    return column.cast("string").cast("double") if is_float32 else column
-
-
-def _cells(column: Any) -> list[str]:
-    arrow = require("pyarrow", "tables")
-    if arrow.types.is_temporal(column.type):  # Python's times have no nanoseconds, nor every zone
-        column = column.cast("string")
-    return list(map(_cell, with_short_floats(column).to_pylist()))
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, bytes):  # Hive and Impala store text without marking it as text
-        with suppress(UnicodeDecodeError):
-            value = value.decode()
-    return as_cell(value)
+def _values(types: Any, column: Any) -> list[Any]:
+    if types.is_float32(column.type):  # so that 3.8 is not 3.79999995
+        column = column.cast("string").cast("double")
+    if types.is_nested(column.type):  # as Python's lists, vectors would be many times larger
+        return list(column)
+    if types.is_binary(column.type) or types.is_large_binary(column.type):
+        with suppress(ValueError):  # Hive and Impala store text without marking it as text
+            column = column.cast("string")
+    try:
+        return list(column.to_pylist())
+    except ValueError:  # Python's times have no nanoseconds, nor every zone
+        return list(column.cast("string").to_pylist())

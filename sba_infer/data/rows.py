@@ -1,27 +1,37 @@
-"""Rows of cells: what every format is read into."""
+"""Rows of cells, which every format is read into, and the limits on them."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple
 
-_SAMPLE_ROWS = 200
-_SAMPLE_CHARS = 1_000_000
+from sba_infer.errors import InputError
+
+MAX_ROW_CHARS = 4_000_000
+MAX_COLUMNS = 16_384  # as in Excel
+SAMPLE_ROWS, SAMPLE_CHARS = 200, 1_000_000
+
+make = tuple.__new__  # builds a named tuple in a third of the time, for loops that run for each row
 
 
 class NotText(str):
-    """A cell that may be passed over but not used: a missing key, a list, a spreadsheet error."""
+    """Describes a cell that may be passed over but not used, such as a spreadsheet's error."""
 
-    __slots__ = ()
+
+class JsonFloat(float):
+    """Keeps its spelling, since the text 1.50 is not the text 1.5."""
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
 
 
 class Row(NamedTuple):
     line: int  # where the row starts, from 1
-    cells: list[str]
+    cells: Any  # a sequence, in the types that the file has
+    gap: int = 0  # the empty rows just above it
     problem: str | None = None  # why the cells cannot be trusted
-
-    @property
-    def blank(self) -> bool:
-        return not any(self.cells) and self.problem is None
+    sheet: str = ""  # if several are read
 
 
 class Layout(NamedTuple):
@@ -30,8 +40,9 @@ class Layout(NamedTuple):
     description: str
     unit: str  # what `Row.line` counts: "line" or "row"
     header: Row | None  # on line 0 when the names are not a row of the file
-    rows: Callable[[], Iterator[Row]]  # from the top on each call, with titles and header
-    has_margins: bool = True  # whether empty rows at the end may be no rows at all
+    rows: Iterator[Row]  # with the titles and the header
+    typed: bool = False  # whether a cell can be anything but a trimmed str
+    batches: list[Any] | None = None  # of a Parquet file, with its exact types
 
 
 def trimmed(cell: str) -> str:
@@ -39,13 +50,13 @@ def trimmed(cell: str) -> str:
     return cell.lstrip("\ufeff").strip()
 
 
-def as_cell(value: object) -> str:
-    """A value from a typed format, as a CSV file would have it."""
-    if isinstance(value, NotText):
-        return value
+def as_text(value: object) -> str:
+    """A cell as a CSV file would have it."""
     if isinstance(value, str):
-        return trimmed(value)
-    if value is None or value != value:  # pandas stores a missing value as NaN
+        return value if isinstance(value, NotText) else trimmed(value)
+    if isinstance(value, JsonFloat):
+        return value.spelling
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):  # pandas' missing
         return ""
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else f"{value:.15g}"  # as a spreadsheet shows
@@ -56,17 +67,17 @@ def as_cell(value: object) -> str:
     return str(value)
 
 
-def sample(rows: Iterable[Row]) -> list[Row]:
-    """The first rows that hold something. Every guess about a file is made from these."""
-    taken: list[Row] = []
-    size = 0
+def sampled(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
+    """The first rows as text, from which every guess about a file is made; and all the rows."""
+    taken, sample, size = [], list[Row](), 0
     for row in rows:
-        if not row.blank:
-            taken.append(row)
-            size += sum(map(len, row.cells)) + len(row.cells)
-            if len(taken) == _SAMPLE_ROWS or (size > _SAMPLE_CHARS and len(taken) > 2):
-                break
-    return taken
+        taken.append(row)
+        if any(cells := list(map(as_text, row.cells))) or row.problem:
+            sample.append(row._replace(cells=cells))
+            size += sum(map(len, cells)) + len(cells)
+        if len(sample) == SAMPLE_ROWS or (size > SAMPLE_CHARS and len(sample) > 2):
+            break
+    return sample, chain(taken, rows)
 
 
 def column(rows: Iterable[Row], index: int) -> list[str]:
@@ -76,3 +87,8 @@ def column(rows: Iterable[Row], index: int) -> list[str]:
 
 def share(cells: Sequence[str], test: Callable[[str], object]) -> float:
     return sum(bool(test(cell)) for cell in cells) / len(cells) if cells else 0.0
+
+
+def check_limit(where: str, count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise InputError(f"{where} has more than the limit of {limit:,} {things}.")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sba_infer.data.columns import choose_columns, unnumbered_columns
+from sba_infer.data.labels import parse_grade
 from sba_infer.data.readers import Pair, classes_in, pairs_in, texts_in
 from sba_infer.data.rows import column
-from sba_infer.data.source import DataPath
 from sba_infer.data.table import ReadOptions, Table, open_table
-from sba_infer.data.values import parse_grade
+from sba_infer.storage import StrPath
 
 Kind = Literal["labelled pairs", "graded pairs", "matching pairs", "groups", "texts"]
 
@@ -18,8 +18,8 @@ class Supervision(NamedTuple):
     rows: list[Pair]  # for groups, a text and its group; for texts, a text and nothing
 
 
-def read_supervision(path: DataPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
-    with open_table(path, options, may_be_prose=may_be_texts) as table:
+def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
+    with open_table(path, options, prose=may_be_texts) as table:
         kind = _kind(table)
         if kind == "texts":
             return Supervision(kind, [Pair(text, "", None) for text in texts_in(table) if text])
@@ -30,9 +30,9 @@ def read_supervision(path: DataPath, options: ReadOptions, *, may_be_texts: bool
         return Supervision(kind, list(pairs_in(table, _label_form(table))))
 
 
-def read_labelled_pairs(path: DataPath, options: ReadOptions) -> Iterator[Pair]:
+def read_labelled_pairs(path: StrPath, options: ReadOptions) -> Iterator[Pair]:
     """With grades if the file has them, and else with labels that must be 0 or 1."""
-    with open_table(path, options, may_be_prose=False) as table:
+    with open_table(path, options, prose=False) as table:
         yield from pairs_in(table, _label_form(table))
 
 
@@ -73,7 +73,7 @@ def _label_form(table: Table) -> Literal["binary", "graded"]:
     assert label is not None
     grades = _grades(column(table.sample, label))
     if grades in (sorted(grades), sorted(grades, reverse=True)):  # the top shows only one end
-        grades = _grades(table.cells(label))
+        grades = _grades(table.whole_column(label))
     return "graded" if are_grades(grades) else "binary"
 
 

@@ -1,174 +1,209 @@
 """A file of any format as a header and numbered rows, with one rule for bad rows."""
 
+import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import TypeVar
+from itertools import islice
+from operator import itemgetter
+from typing import Any, TypeVar
 
-from sba_infer.data.delimited import delimited_layout
+from sba_infer.data.decoding import TextFile
+from sba_infer.data.delimited import delimited, plain_lines
 from sba_infer.data.excel import excel_layout
-from sba_infer.data.header import last_title_line
+from sba_infer.data.header import count_titles, doubt_about_first_row
 from sba_infer.data.json_rows import json_layout
-from sba_infer.data.limits import check_width
-from sba_infer.data.messages import counted, log, quoted
 from sba_infer.data.parquet import parquet_layout
-from sba_infer.data.rows import Layout, Row, column, sample
-from sba_infer.data.source import DataPath, Source, TextFile, open_source
-from sba_infer.errors import InputError
+from sba_infer.data.rows import (
+    MAX_COLUMNS,
+    Layout,
+    NotText,
+    Row,
+    as_text,
+    check_limit,
+    column,
+    sampled,
+)
+from sba_infer.data.source import Source, open_source
+from sba_infer.errors import InputError, counted, printable, quoted
+from sba_infer.storage import StrPath
+from sba_infer.texts import MAX_TEXT_BYTES
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+FORMATS = ("csv", "tsv", "lines", "jsonl", "json")
+HEADER_HINT = "if this is a header, pass its names to --columns"
+_TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计", "汇总"}
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The commands' --columns, --encoding and --skip-bad-rows."""
+    """The commands' options of the same names."""
 
     columns: str | None = None  # comma-separated names or numbers from 1: texts, then the label
     encoding: str | None = None
     skip_bad_rows: bool = False
+    format: str | None = None
+    sheet: str | None = None
 
 
 class BadRow(Exception):
     """What is wrong with one row. The table adds where it is, and what to do."""
 
 
-class Table:
-    def __init__(self, name: str, layout: Layout, options: ReadOptions) -> None:
-        self.name = name
-        self.header = layout.header.cells if layout.header else None
-        self.requested = _requested_columns(options)
-        self._layout = layout
-        self._header_line = layout.header.line if layout.header else 0
-        self._skip_bad_rows = options.skip_bad_rows
+class NoRowsError(InputError):
+    """A file is empty, or has only a header."""
 
-        top = sample(self._below_header())
-        if not self.header and (titles_end := last_title_line(top)):
-            self._header_line = titles_end
-            top = [row for row in top if row.line > titles_end]
+
+class Table:
+    def __init__(self, source: Source, options: ReadOptions, prose: bool, whole_rows: bool) -> None:
+        """`prose`: the caller can use plain lines. `whole_rows`: it wants every column."""
+        self.name, self._options = source.name, options
+        asked = [] if options.columns is None else re.split("[,，]", options.columns)
+        self.requested = [part.strip() for part in asked]
+        if not all(self.requested):
+            raise InputError("--columns has an empty name. Write it like q1,q2,label or 2,3,1.")
+        self.layout = layout = self._layout_of(source, prose and not asked, whole_rows)
+        self.header = list(map(as_text, layout.header.cells)) if layout.header else None
+
+        top, rows = sampled(layout.rows)
+        self._titles = count_titles(top, layout.header) if options.format != "lines" else 0
+        above = self._titles + bool(layout.header and layout.header.line)
+        top, self._rows = sampled(islice(rows, above, None))
         if not top:
-            raise InputError(f"{name} {'has a header but no rows' if self.header else 'is empty'}.")
+            raise NoRowsError(
+                f"{self.name} {'has a header but no rows' if self.header else 'is empty'}."
+            )
         self.sample = [row for row in top if row.problem is None]
         if not self.sample:
-            raise self._error(top[0].line, f"{top[0].problem}. Fix the row.")
+            raise InputError(f"{self.name}, {self.where(top[0])}: {top[0].problem}. Fix the row.")
         self.width = len(self.header or self.sample[0].cells)
-        check_width(name, self.width)
+        check_limit(self.name, self.width, MAX_COLUMNS, "columns")
+        self.names = self.header or [""] * self.width
         # The columns that have a name or something in them.
-        self.columns = [
-            index
-            for index in range(self.width)
-            if (self.header and self.header[index]) or column(self.sample, index)
-        ]
+        self.columns = [p for p, name in enumerate(self.names) if name or column(self.sample, p)]
 
-    def column_name(self, index: int) -> str:
-        return quoted(self.header[index]) if self.header and self.header[index] else str(index + 1)
+    def _layout_of(self, source: Source, prose: bool, whole_rows: bool) -> Layout:
+        format, sheet = self._options.format, self._options.sheet
+        if format not in (None, *FORMATS):
+            raise InputError(f"--format is one of {', '.join(FORMATS)}, not {format!r}.")
+        if sheet is not None and source.kind != "xlsx":
+            log.warning("%s is not a workbook, so --sheet does not apply to it", self.name)
+        names = [name for name in self.requested if not name.isdecimal()]
+        if source.kind == "xlsx":
+            return excel_layout(source, names, sheet)
+        if source.kind == "parquet":
+            return parquet_layout(source, whole_rows)
+        file = TextFile(source, self._options.encoding)
+        if format == "lines":
+            return plain_lines(file, file.lines())
+        as_json = format not in ("csv", "tsv") and json_layout(file, names, format, prose)
+        return as_json or delimited(file, names, format, prose)
 
-    def cells(self, index: int) -> Iterator[str]:
-        """A whole column, from the rows that can be trusted. It takes a pass over the file."""
-        return (r.cells[index] for r in self._below_header() if not (r.problem or r.blank))
+    def column_name(self, position: int) -> str:
+        return quoted(self.names[position]) if self.names[position] else str(position + 1)
 
-    def announce(self, use: str) -> None:
-        """Say in one line how the file is read; `use` tells what its columns are taken for."""
-        parts = [self._layout.description]
-        above = takewhile(lambda row: row.line <= self._header_line, self._layout.rows())
-        titles = sum(not row.blank for row in above) - bool(self.header) if self._header_line else 0
-        below = f" below {counted(titles, 'title row')}" if titles else ""
-        if not self.header:
-            parts.append(f"no header{below}")
-        elif self._header_line:
-            parts.append(f"header in {self._layout.unit} {self._header_line}{below}")
-        log.info("%s: %s; %s", self.name, ", ".join(parts), use)
+    def where(self, row: Row) -> str:
+        return f"sheet {quoted(row.sheet)}, " * bool(row.sheet) + f"{self.layout.unit} {row.line}"
 
-    def read(self, convert: Callable[[Row], T]) -> Iterator[T]:
-        """Convert each row. A bad one, or `BadRow` from `convert`, stops the run or is counted."""
-        good = bad = 0
-        first_bad = ""
-        for row in self._rows():
+    def whole_column(self, position: int) -> list[str]:
+        """Its cells that can be trusted. The rest of the file is then held in memory."""
+        self._rows = iter(rows := list(self._rows))
+        return [as_text(row.cells[position]) for row in rows if not row.problem]
+
+    def read(
+        self,
+        texts: list[int],
+        label: int | None,
+        build: Callable[[Row, Sequence[str]], T],
+        lenient: bool = False,
+    ) -> Iterator[T]:
+        """Builds a result from each row and its cells in those columns, as text.
+
+        A bad row, or `BadRow` from `build`, stops the run or is counted. In a single column an
+        empty row is an empty cell; in a wider table it is spacing. If `lenient`, what is no text
+        is empty, and nothing is said of empty cells.
+        """
+        self._announce(texts, label)
+        positions = texts if label is None else [*texts, label]
+        pick = (
+            itemgetter(*positions) if positions[1:] else itemgetter(slice(texts[0], texts[0] + 1))
+        )
+        is_sure = lenient or self.header or self.requested
+        doubt = None if is_sure else doubt_about_first_row(self.sample, self.columns, texts, label)
+        good = bad = spacing = empty = 0
+        first_bad, is_wide, typed = "", len(self.columns) > 1, self.layout.typed
+        for row in self._rows:
+            line, whole, gap, problem, _ = row
+            if gap and is_wide:
+                spacing += gap
+            elif gap:
+                empty += gap
+                yield from (build(Row(n, [""] * self.width), [""]) for n in range(line - gap, line))
             try:
-                self._check(row)
-                result = convert(row)
-            except BadRow as problem:
-                if not self._skip_bad_rows:
+                if problem or (whole == self.header and is_wide):
+                    raise BadRow(problem or "the header is repeated here")
+                cells = [self._text(whole, p, lenient) for p in positions] if typed else pick(whole)
+                is_empty = False
+                if "" in cells or len("".join(cells)) > MAX_TEXT_BYTES // 4:
+                    is_empty = _is_empty(whole, cells[: len(texts)], lenient)
+                result = build(row, cells)
+                if doubt and line == self.sample[0].line:
+                    raise BadRow(
+                        f"this row {doubt} ({HEADER_HINT}; if not, pass the columns' numbers)"
+                    )
+            except BadRow as fault:
+                if not self._options.skip_bad_rows:
                     advice = "Fix the row, or pass --skip-bad-rows."
-                    raise self._error(row.line, f"{problem}. {advice}") from None
-                first_bad = first_bad or f"{self._layout.unit} {row.line}: {problem}"
-                bad += 1
+                    raise InputError(f"{self.name}, {self.where(row)}: {fault}. {advice}") from None
+                first_bad, bad = first_bad or f"{self.where(row)}: {fault}", bad + 1
             else:
                 good += 1
+                empty += is_empty
                 yield result
         if not good:
             raise InputError(f"{self.name} has only bad rows. The first is {first_bad}.")
+        if spacing:
+            log.warning("%s: skipped %s", self.name, counted(spacing, "empty row"))
         if bad:
             log.warning("%s: skipped %s (%s)", self.name, counted(bad, "bad row"), first_bad)
+        if empty and not lenient:
+            log.warning("%s: kept %s with an empty text", self.name, counted(empty, "row"))
 
-    def _error(self, line: int, message: str) -> InputError:
-        return InputError(f"{self.name}, {self._layout.unit} {line}: {message}")
+    def _announce(self, texts: list[int], label: int | None) -> None:
+        form, unit, header, *_ = self.layout
+        if not header or header.line:
+            form += f", header in {unit} {header.line}" if header else ", no header"
+            form += f" below {counted(self._titles, 'title row')}" * bool(self._titles)
+        use = "texts in columns " if texts[1:] else "text in column "
+        use += " and ".join(map(self.column_name, texts))
+        use += "" if label is None else f", label in {self.column_name(label)}"
+        log.info("%s: %s; %s", self.name, form, use)
 
-    def _check(self, row: Row) -> None:
-        if row.problem:
-            raise BadRow(row.problem)
-        if row.cells == self.header and len(self.columns) > 1:
-            raise BadRow("the header is repeated here")
-
-    def _below_header(self) -> Iterator[Row]:
-        return (row for row in self._layout.rows() if row.line > self._header_line)
-
-    def _rows(self) -> Iterator[Row]:
-        """In a single column an empty row is an empty cell; in a wider table it is spacing.
-
-        Empty lines at the end are no rows, so each run is held back until a row follows it.
-        """
-        run_start = run = passed = 0
-        for row in self._below_header():
-            if row.blank and not self._layout.has_margins:
-                if len(self.columns) > 1:
-                    passed += 1
-                else:
-                    yield Row(row.line, [""] * self.width)
-                continue
-            if row.blank:
-                run_start, run = run_start if run else row.line, run + 1
-                continue
-            if len(self.columns) > 1:
-                passed += run
-            else:
-                yield from (Row(run_start + n, [""] * self.width) for n in range(run))
-            run = 0
-            yield row
-        if passed:
-            log.warning("%s: skipped %s", self.name, counted(passed, "empty row"))
+    def _text(self, cells: Any, position: int, lenient: bool) -> str:
+        if not isinstance(cell := as_text(cells[position]), NotText):
+            return cell
+        if lenient:
+            return ""
+        fault = f"holds {printable(cell)}, not a text or a number" if cell else "is missing"
+        raise BadRow(f"column {self.column_name(position)} {fault}")
 
 
-def _requested_columns(options: ReadOptions) -> list[str]:
-    if options.columns is None:
-        return []
-    columns = [part.strip() for part in re.split("[,，]", options.columns)]
-    if not all(columns):
-        raise InputError(
-            f"--columns {quoted(options.columns)} has an empty name. "
-            "Write it like text1,text2,label or 2,3,1."
-        )
-    return columns
+def _is_empty(row: Any, texts: Sequence[str], lenient: bool) -> bool:
+    """Whether a text is empty. Raises for one that is too long, and for a row of totals."""
+    if any(len(text.encode(errors="replace")) > MAX_TEXT_BYTES for text in texts):
+        raise BadRow("a text is over the limit of 1 MB")
+    if "" in texts and not lenient and next(filter(None, map(as_text, row)), "").lower() in _TOTALS:
+        raise BadRow("this is a row of totals")
+    return "" in texts
 
 
 @contextmanager
-def open_table(path: DataPath, options: ReadOptions, *, may_be_prose: bool) -> Iterator[Table]:
-    """`may_be_prose`: the caller can use plain lines, in which commas are text."""
-    with open_source(path) as source:
-        yield table_of(source, options, may_be_prose=may_be_prose)
-
-
-def table_of(source: Source, options: ReadOptions, *, may_be_prose: bool) -> Table:
-    requested = _requested_columns(options)
-    names = [name for name in requested if not name.isdecimal()]
-    if source.kind == "xlsx":
-        layout = excel_layout(source, names)
-    elif source.kind == "parquet":
-        layout = parquet_layout(source)
-    else:
-        file = TextFile(source, options.encoding)
-        layout = json_layout(file, names) or delimited_layout(
-            file, names, may_be_prose and not requested
-        )
-    return Table(source.name, layout, options)
+def open_table(
+    path: StrPath, options: ReadOptions, *, prose: bool, whole_rows: bool = False
+) -> Iterator[Table]:
+    with open_source(path, None if options.format else "CSV, JSON Lines or xlsx") as source:
+        yield Table(source, options, prose, whole_rows)

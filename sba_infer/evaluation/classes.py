@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from sba_infer.data.messages import counted, quoted
-from sba_infer.errors import InputError
+from sba_infer.errors import InputError, counted, quoted
 from sba_infer.evaluation.metrics import ClassFigures, Metrics, classification_figures
 from sba_infer.model import Model, pipeline_of
 from sba_infer.texts import BLOCK

@@ -1,12 +1,15 @@
 """From the files and folders that --data names to blocks of rows."""
 
 import logging
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from sba_infer.data import ReadOptions, read_pairs, read_texts
+from sba_infer.data.table import NoRowsError
 from sba_infer.errors import InputError
+from sba_infer.storage import is_same_file
 from sba_infer.texts import BLOCK
 
 Row = tuple[str, ...]  # a text, or the two of a pair
@@ -15,7 +18,6 @@ Block = list[Row]
 log = logging.getLogger(__name__)
 
 _BLOCK_CHARS = 1_000_000  # BLOCK long texts would take gigabytes
-_NO_ROWS = (" is empty.", " has a header but no rows.")  # how the reader's two messages end
 
 
 def list_shards(data: Sequence[Path], out: Path | None) -> list[Path]:
@@ -27,10 +29,11 @@ def list_shards(data: Sequence[Path], out: Path | None) -> list[Path]:
                 raise InputError("Standard input can be read only once. Give one - to --data.")
             shards.append(path)
         elif not path.exists():
-            raise InputError(f"{path} does not exist. Check the path.")
+            fault = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
+            raise InputError(f"{path} {fault}. Check the path.")
         elif not path.is_dir():
             shards.append(path)
-        elif out and out.resolve().is_relative_to(path.resolve()):
+        elif out and Path(os.path.realpath(out)).is_relative_to(path.resolve()):
             raise InputError(
                 f"{out} is inside {path}, where it would be read as data. Choose another --out."
             )
@@ -38,7 +41,7 @@ def list_shards(data: Sequence[Path], out: Path | None) -> list[Path]:
             shards += found
         else:
             raise InputError(f"{path} is a folder with no data files.")
-    if out and out.exists() and any(shard.exists() and out.samefile(shard) for shard in shards):
+    if out and any(is_same_file(out, shard) for shard in shards):
         raise InputError(f"{out} is the input, which is never overwritten. Choose another --out.")
     return shards
 
@@ -68,9 +71,11 @@ def _files_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir(), key=_natural):
         if path.name.startswith((".", "_")):  # Spark's _SUCCESS, checksums, and unfinished files
             continue
+        if any(is_same_file(path, above) for above in path.parents):
+            raise InputError(f"{path} is a link to a folder that holds it. Remove the link.")
         if path.is_dir():
             yield from _files_in(path)
-        else:
+        elif not is_same_file(path, Path("/dev/stdout")):  # the shell has just made it, for us
             yield path
 
 
@@ -84,9 +89,9 @@ def _rows(shards: Sequence[Path], read: Callable[[Path], Iterable[Row]]) -> Iter
     for path in shards:
         try:
             yield from read(path)
-        except InputError as error:
+        except NoRowsError as error:
             # A job that writes shards often leaves some without rows.
-            if len(shards) == 1 or not str(error).endswith(_NO_ROWS):
+            if len(shards) == 1:
                 raise
             log.warning("%s It is skipped.", error)
             empty += 1

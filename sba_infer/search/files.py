@@ -7,17 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
-from sba_infer.data import ReadOptions
-from sba_infer.data.header import name_key, role_of
-from sba_infer.data.messages import quoted
-from sba_infer.data.record_writing import as_json_value, writer_for
-from sba_infer.data.records import ABSENT, Records, read_records
-from sba_infer.errors import InputError
+from sba_infer.data.header import bare_name, role_of
+from sba_infer.data.records import Records
+from sba_infer.data.table import ReadOptions, open_table
+from sba_infer.data.writing import as_json_value, suffix_of, write_records
+from sba_infer.errors import InputError, quoted
 from sba_infer.model import Model
 from sba_infer.search import arguments, folder
 from sba_infer.search.duplicates import Deduplicated, deduplicate
 from sba_infer.search.entries import Id
-from sba_infer.search.index import Index
+from sba_infer.search.index import Index, reserve_ids
 from sba_infer.storage import Output, is_marked, new_file
 from sba_infer.texts import blocks
 
@@ -31,6 +30,11 @@ _OWN_ID = re.compile("faq[ _]?id|问题编号|问题id")
 _KEPT_ROWS = Output("an unedited output of sba dedup", is_marked)
 
 
+def read_records(data: Path, options: ReadOptions) -> Records:
+    with open_table(data, options, prose=True, whole_rows=True) as table:
+        return Records(table)
+
+
 def index_file(
     model: Model, data: Path, out: Path, options: ReadOptions, progress: Progress
 ) -> Index:
@@ -38,24 +42,28 @@ def index_file(
     index = Index(model)
     folder.OUTPUT.check(out)
     records = read_records(data, options)
+    rows = list(map(records.fields, range(len(records.rows))))
+    if is_rebuilt := records.table.layout.typed and records.keys == ["id", "text", "metadata"]:
+        earlier = max(map(folder.next_id_of, (data.resolve().parent, out)))
+        next_id = max(earlier, *(r["id"] + 1 if type(r.get("id")) is int else 0 for r in rows))
+        for row in (row for row in rows if row.get("id") is None):  # added by hand
+            row["id"], next_id = next_id, next_id + 1
+        reserve_ids(index, next_id)
     text, *named = records.chosen
-    keys = records.keys
-    id_column, ids = _ids(records)
-    carried = named or [
-        position
-        for position in range(len(keys))
-        if position not in (text, id_column) and _is_used(records, position)
-    ]
+    id_key, ids = _ids(records, rows)
+    names = zip(records.keys, records.header or [""] * len(records.keys), strict=True)
+    unused = {key for key, name in names if not name and all(r.get(key, "") == "" for r in rows)}
+    carried = set(named) or set(records.keys) - {text, id_key} - unused
 
-    def metadata(row: list[Any]) -> Any:
-        if records.typed and keys == ["id", "text", "metadata"]:  # an index's own entries
-            return as_json_value(row[2])
-        present = (position for position in carried if row[position] is not ABSENT)
-        return {keys[p]: as_json_value(row[p]) for p in present} if carried else None
+    def metadata(row: dict[str, Any]) -> Any:
+        if is_rebuilt:
+            return as_json_value(row.get("metadata"))
+        keys = [key for key in named or row if key in carried and key in row]
+        return {key: as_json_value(row[key]) for key in keys} if carried else None
 
     for block in blocks(checking_coverage(model, progress(records.texts))):
-        rows = slice(len(index), len(index) + len(block))
-        index.add(block, ids and ids[rows], list(map(metadata, records.rows[rows])))
+        span = slice(len(index), len(index) + len(block))
+        index.add(block, ids and ids[span], list(map(metadata, rows[span])))
     index.save(out)
     return index
 
@@ -65,42 +73,35 @@ def deduplicate_file(
 ) -> tuple[Records, Deduplicated]:
     arguments.check_model(model)
     _KEPT_ROWS.check(out, [data])
-    write = writer_for(out)
+    suffix = suffix_of(out)
     records = read_records(data, options)
     if len(records.chosen) > 1:
         raise InputError("--columns must name one column, the text. The others are all kept.")
     result = deduplicate(model, progress(records.texts), threshold)
     with new_file(out, _KEPT_ROWS) as file:
-        write(file, records, result.kept)
+        write_records(file, suffix, records, result.kept)
     return records, result
 
 
-def _is_used(records: Records, position: int) -> bool:
-    named = records.header is not None and bool(records.header[position])
-    return named or any(row[position] != "" for row in records.rows)
-
-
-def _ids(records: Records) -> tuple[int | None, list[Id] | None]:
+def _ids(records: Records, rows: list[dict[str, Any]]) -> tuple[str | None, list[Id] | None]:
     """The column that is named as an id, and its ids, if each row has one of its own."""
-    names = {position: name_key(name) for position, name in enumerate(records.header or ())}
-    named = [p for p, name in names.items() if role_of(name) == "id" or _OWN_ID.fullmatch(name)]
+    names = {key: bare_name(key) for key in records.keys if key != records.chosen[0]}
     # A user's id is not the row's, and pandas' row numbers yield to any other.
-    named = [p for p in named if p != records.chosen[0] and not names[p].startswith("user")]
-    if not named:
+    named = [key for key, name in names.items() if role_of(name) == "id" or _OWN_ID.fullmatch(name)]
+    if not (named := [key for key in named if not names[key].startswith("user")]):
         return None, None
-    position = min(named, key=lambda p: (names[p] != "id", names[p].startswith(("unnamed", "_"))))
-    column, ids = quoted(records.keys[position]), [row[position] for row in records.rows]
-    if not records.typed and all(map(_INTEGER.fullmatch, ids)):
+    key = min(named, key=lambda k: (names[k] != "id", names[k].startswith(("unnamed", "_"))))
+    table, ids = records.table, [row.get(key, "") for row in rows]
+    if not table.layout.typed and all(map(_INTEGER.fullmatch, ids)):
         ids = list(map(int, ids))
     seen: set[Id] = set()
-    for line, id in zip(records.lines, ids, strict=True):
+    for row, id in zip(records.rows, ids, strict=True):
         if type(id) not in (int, str) or id == "" or id in seen:
             log.warning(
-                "%s, %s %d: column %s has no id of its own here, so the rows are numbered from 0 "
-                "instead",
-                *(records.name, records.unit, line, column),
+                f"{table.name}, {table.where(row)}: column {quoted(key)} has no id of its own "
+                "here, so the rows are numbered from 0 instead"
             )
             return None, None
         seen.add(id)
-    log.info("%s: ids in column %s", records.name, column)
-    return position, ids
+    log.info("%s: ids in column %s", table.name, quoted(key))
+    return key, ids

@@ -73,11 +73,11 @@ def read(path: Path, model: Model) -> State:
     )
 
 
-def next_id_beside(data: Path) -> int:
-    """If `data` is an index's entries, edited or not, the first id that the index never had."""
-    manifest = data.resolve().with_name(MANIFEST)
+def next_id_of(path: Path) -> int:
+    """The first id that the index there never had, even if it is damaged; 0 if there is none."""
+    manifest = path / MANIFEST
     found = manifest.is_file() and re.search(rb'"next_id": *(\d{1,40})', manifest.read_bytes())
-    return int(found[1]) if found and data.resolve().name == ENTRIES else 0
+    return int(found[1]) if found else 0
 
 
 def _read_state(folder: storage.StoredFolder, model: Model) -> State:

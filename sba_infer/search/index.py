@@ -147,6 +147,11 @@ class Index:
             return self._state, sorted(self._rows.values())
 
 
+def reserve_ids(index: Index, next_id: int) -> None:
+    """Keeps a new index from giving out the ids below `next_id`, which an earlier one had."""
+    index._state = index._state._replace(next_id=max(next_id, index._state.next_id))
+
+
 def hits_of(
     index: Index, texts: Sequence[str], queries: Floats, top_k: int, min_score: float
 ) -> list[list[Hit]]:

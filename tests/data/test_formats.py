@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from sba_infer.data import ReadOptions, limits, read_classes, read_pairs, read_texts
+from sba_infer.data import ReadOptions, read_classes, read_pairs, read_texts
 from sba_infer.errors import InputError, UnavailableError
 
 NAMES = ["text1", "text2", "label"]
@@ -63,11 +63,9 @@ def test_texts_are_told_from_what_surrounds_them_in_json(saved, document, texts)
     assert list(read_texts(saved(json.dumps(document)))) == texts
 
 
-def test_wrapped_rows_do_not_count_towards_the_limit_of_an_object(saved, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_JSON_OBJECT_CHARS", 100_000)
-    rows = [{"text": f"{n} " + "x" * 200} for n in range(1000)]
-    path = saved(json.dumps({"note": "y" * 90_000, "data": rows, "count": 1000}))
-    assert list(read_texts(path)) == [row["text"] for row in rows]
+def test_wrapped_rows_may_be_many_and_keep_pythons_nan_and_a_last_comma(saved):
+    rows = json.dumps([{"text": "x" * 5000, "n": float("nan")}] * 1000)
+    assert list(read_texts(saved(f'{{"data": {rows[:-1]},],}}'))) == ["x" * 5000] * 1000
 
 
 def test_json_lines_are_known_wherever_a_chunk_ends(saved):
@@ -123,24 +121,6 @@ def test_a_broken_json_document_is_refused(saved, content, message):
         read(saved(content))
 
 
-@pytest.fixture
-def workbook(tmp_path):
-    openpyxl = pytest.importorskip("openpyxl")
-
-    def save(merged=(), **sheets):
-        book = openpyxl.Workbook()
-        for title, rows in sheets.items():
-            sheet = book.create_sheet(title)
-            for row in rows:
-                sheet.append(row)
-            for cells in merged:
-                sheet.merge_cells(cells)
-        book.save(tmp_path / "book")
-        return tmp_path / "book"
-
-    return save
-
-
 def test_a_workbook_is_read_past_notes_titles_and_margins(workbook, caplog):
     rows = [["Pairs"], [], [None, *NAMES], [None, *PAIRS[0][:2], True], [None, 300.0, "NA", 0]]
     assert read(workbook(notes=[["Read me"]], pairs=rows)) == PAIRS
@@ -184,7 +164,7 @@ def test_a_workbook_may_come_through_standard_input(workbook, monkeypatch, pack)
 
 
 def test_two_sheets_of_data_are_refused(workbook):
-    with pytest.raises(InputError, match='several sheets: "may", "june"'):
+    with pytest.raises(InputError, match=r'several sheets: "may", "june".*--sheet'):
         read(workbook(may=PAIRS, june=PAIRS))
 
 

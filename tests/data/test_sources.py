@@ -13,9 +13,9 @@ from sba_infer.data import (
     read_every_text,
     read_pairs,
     read_texts,
-    read_words,
 )
 from sba_infer.errors import InputError
+from sba_train.dataset.word_lists import read_words
 
 CONTENT = "上不了网,网络连不上,1\r\npay,退款 🦜,0\r\n"
 PAIRS = [("上不了网", "网络连不上", 1), ("pay", "退款 🦜", 0)]
@@ -47,7 +47,7 @@ def test_traditional_chinese_is_found_too(saved, encoding):
     assert read(saved("請問發貨時間,謝謝,1\n".encode(encoding))) == [("請問發貨時間", "謝謝", 1)]
 
 
-@pytest.mark.parametrize("text", ["café", "a — b", "naïve", "5\xa0€", "£5"])
+@pytest.mark.parametrize("text", ["café", "I don’t know", "naïve", "5\xa0€", "£5"])
 def test_english_in_gb18030_is_found(saved, text):
     assert read(saved(f"{text},b,1\n".encode("gb18030"))) == [(text, "b", 1)]
 
@@ -67,16 +67,20 @@ def test_a_utf8_file_joined_to_a_gb18030_one_is_not_garbled(saved):
         ("환불은 어떻게 하나요 배송 조회 부탁드립니다", "cp949"),
     ],
 )
-def test_another_encoding_must_be_named(saved, text, encoding):
-    path = saved(f"{text},b,1\n".encode(encoding))
-    with pytest.raises(InputError, match=f"--encoding {encoding}"):
+def test_western_windows_and_big5_are_found(saved, text, encoding):
+    assert read(saved(f"{text},b,1\n".encode(encoding))) == [(text, "b", 1)]
+
+
+def test_a_doubt_is_a_warning_and_another_encoding_must_be_named(saved, caplog):
+    assert list(read_texts(saved("退款\n".encode("gbk")))) == ["退款"]
+    assert "read as gb18030, but could be" in caplog.text
+    path = saved("Как вернуть заказ,b,1\n".encode("cp1251"))
+    with pytest.raises(InputError, match="name its encoding with --encoding"):
         read(path)
-    assert read(path, encoding=encoding) == [(text, "b", 1)]
+    assert read(path, encoding="cp1251") == [("Как вернуть заказ", "b", 1)]
 
 
-def test_chinese_that_is_also_valid_utf8_is_not_guessed_at(saved):
-    with pytest.raises(InputError, match="could be in UTF-8 or in GB18030"):
-        read(saved("学习,b,1\n".encode("gbk")))
+def test_valid_utf8_is_utf8(saved):
     for text in ("café", "«été»", "да", "5 µm ± 2°"):
         assert read(saved(f"{text},b,1\n")) == [(text, "b", 1)]
 

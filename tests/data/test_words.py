@@ -1,7 +1,7 @@
 import pytest
 
-from sba_infer.data import read_words
 from sba_infer.errors import InputError
+from sba_train.dataset.word_lists import read_words
 
 WORDS = ["花呗", "借呗"]
 
@@ -54,8 +54,8 @@ def test_a_list_may_be_a_workbook(tmp_path, header):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("我们\n因为\n".encode() + b"\xff\n", "line 3: some bytes are not UTF-8. Fix"),
-        ("我們\n因為\n所以\n".encode("big5"), r"Big5\. Save it as UTF-8\.$"),
+        ("我们\n因为\n".encode() + b"\xff\n", "line 3: some bytes are not UTF-8. Save"),
+        ("возврат\nзаказ\n".encode("cp1251"), r"usual encoding\. Save it as UTF-8\.$"),
         ("\n \n", "data is empty"),
         ('["a",\n\n"b"', "line 3: this is not valid JSON"),
         ("['a', 'b']", "line 1: this is not valid JSON"),

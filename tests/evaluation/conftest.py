@@ -34,5 +34,5 @@ def classifier(model, monkeypatch):
     """Makes the command load a stand-in, which answers "tea 0.9" with ("tea", 0.9)."""
     pipeline_of(model).labels = ("milk", "tea")
     model.classify = lambda texts: [(text.split()[0], float(text.split()[1])) for text in texts]
-    monkeypatch.setattr("sba_infer.cli.command.load", lambda *_, **__: model)
+    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_, **__: model)
     return "classifier.sba"

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sba_infer.cli import command
+from sba_infer.cli import options as shared_options
 from sba_infer.data import ReadOptions
-from sba_infer.data.records import read_records
-from sba_infer.search import files
+from sba_infer.search.files import read_records
+from sba_infer.storage import is_same_file
 
 FAQ = """id,question,answer
 7,How do I get a refund?,"Ask us, by mail."
@@ -25,7 +25,7 @@ lines"
 
 @pytest.fixture(autouse=True)
 def _loaded_once(model, monkeypatch):
-    monkeypatch.setattr(command, "load", lambda *_: model)
+    monkeypatch.setattr(shared_options, "load", lambda *_: model)
     monkeypatch.setattr(model, "close", lambda: None)
 
 
@@ -142,7 +142,10 @@ def test_dedup_keeps_columns_and_order_in_each_format_and_can_run_again(dedup, s
     dedup(write(FAQ), out)
     assert out.read_bytes().startswith(start)
     written = read_records(out, ReadOptions())
-    assert [written.header, *written.rows] == [
+    assert [
+        written.header,
+        *(list(written.fields(n).values()) for n in range(len(written.rows))),
+    ] == [
         ["id", "question", "answer"],
         ["7", "How do I get a refund?", "Ask us, by mail."],
         ["8", "Where is my parcel?", "=On its way"],
@@ -205,7 +208,7 @@ def test_dedup_never_overwrites_its_input_even_if_that_is_an_earlier_output(dedu
         assert "is the input" in dedup(f"{data}.csv", f"{out}.csv", status=1).stderr
     with Path("in.csv").open("rb") as stdin, pytest.MonkeyPatch.context() as patch:
         patch.setattr("sys.stdin", stdin)
-        assert files._is_input(Path("in.csv"), Path("-"))
+        assert is_same_file(Path("in.csv"), Path("-"))
     assert Path("in.csv").read_bytes() == before
 
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from sba_infer.cli.command import PATH, Callback, Command, json_option, reading_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, Callback, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
 from sba_infer.data import ReadOptions
 from sba_train import api

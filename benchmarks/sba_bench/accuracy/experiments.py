@@ -10,7 +10,8 @@ from typing import Any
 
 import click
 
-from sba_infer.cli.command import PATH, Command
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH
 from sba_infer.errors import require
 from sba_infer.storage import new_file
 

@@ -12,7 +12,8 @@ import click
 
 from sba_bench.system.ray_nodes import Nodes, two_nodes
 from sba_bench.timing import Figures
-from sba_infer.cli.command import PATH, Command
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH
 from sba_infer.cli.output import print_table
 from sba_infer.data import read_pairs, write_table
 from sba_infer.errors import SbaError, require

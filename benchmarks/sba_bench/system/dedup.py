@@ -9,7 +9,8 @@ import click
 from sba_bench import memory
 from sba_bench.texts import shuffled
 from sba_infer import Model, deduplicate
-from sba_infer.cli.command import PATH, Command, model_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_rows
 from sba_infer.data import read_pairs
 from sba_infer.errors import require

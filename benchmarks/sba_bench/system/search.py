@@ -12,7 +12,8 @@ import numpy as np
 from sba_bench.texts import shuffled
 from sba_bench.timing import Figures, Stage, Timestamps, Timing, chunks, take_turns
 from sba_infer import Index, Model
-from sba_infer.cli.command import PATH, Command, model_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_figures, print_table
 from sba_infer.data import read_every_text
 from sba_infer.errors import InputError, require

@@ -9,7 +9,8 @@ import click
 from sba_bench.speed.stock import reference_name, stock_pkuseg
 from sba_bench.texts import shuffled
 from sba_bench.timing import Stage, Timing, take_turns
-from sba_infer.cli.command import PATH, Command
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH
 from sba_infer.cli.output import print_figures, progress
 from sba_infer.data import read_every_text
 from sba_infer.errors import InputError

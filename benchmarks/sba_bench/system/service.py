@@ -26,7 +26,8 @@ from sba_bench.speed import stock
 from sba_bench.speed.contenders import NATIVE, STOCK
 from sba_bench.timing import Figures, chunks, take_turns
 from sba_infer import load
-from sba_infer.cli.command import PATH, Command, json_option
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, json_option
 from sba_infer.cli.output import print_figures, print_json, print_table
 from sba_infer.data import read_pairs
 from sba_infer.errors import InputError, UnavailableError, one_line, require

@@ -10,7 +10,8 @@ import numpy as np
 from sba_bench.memory import resident_mb
 from sba_infer import Model
 from sba_infer.arrays import Floats
-from sba_infer.cli.command import PATH, Command, model_options
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_table
 from sba_infer.data import read_every_text
 from sba_infer.errors import SbaError

@@ -8,7 +8,7 @@ from math import isfinite
 from numbers import Real
 from typing import Any
 
-from sba_infer.data import Pair, ReadOptions, parse_label, read_classes, read_words
+from sba_infer.data import Pair, ReadOptions, parse_label, read_classes
 from sba_infer.data.supervision import (
     Supervision,
     are_grades,
@@ -18,6 +18,7 @@ from sba_infer.data.supervision import (
 from sba_infer.errors import InputError, InputTypeError, require
 from sba_infer.storage import StrPath
 from sba_infer.texts import blocks, check_text
+from sba_train.dataset.word_lists import read_words
 
 log = logging.getLogger(__name__)
 

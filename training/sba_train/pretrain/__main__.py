@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from sba_infer.cli.command import PATH, Command
+from sba_infer.cli.command import Command
+from sba_infer.cli.options import PATH
 from sba_infer.cli.output import print_table, printable
 from sba_infer.errors import InputError, one_line, require
 from sba_train.api import run_folder

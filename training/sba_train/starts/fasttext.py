@@ -1,14 +1,13 @@
 """The word vectors of a fastText model (.bin), which gensim works out from its n-grams."""
 
 import mmap
-import shutil
 import struct
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from sba_infer.arrays import Floats
-from sba_infer.data.source import DataPath, Source, reporting_damage
+from sba_infer.data.source import Source
 
 MAGIC = (793712314).to_bytes(4, "little")
 # Width, buckets, longest n-gram; entries, words, labels; pruned n-grams.
@@ -21,19 +20,18 @@ def width(start: bytes) -> int:
     return int.from_bytes(start[8:12], "little")
 
 
-def entries(source: Source, path: DataPath) -> Iterator[tuple[str, Floats]]:
+def entries(source: Source) -> Iterator[tuple[str, Floats]]:
     from gensim.models.fasttext import load_facebook_vectors  # slow, and only for this format
 
     # gensim goes by a file's suffix, and takes some paths for URLs, so it gets a name of ours.
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder) / "vectors"
-        if source.stream is source.stored and str(path) != "-" and Path(path).is_file():
-            plain.symlink_to(Path(path).resolve())
+        if source.file:
+            plain.symlink_to(Path(source.file.name).resolve())
         else:
-            source.stream.seek(0)
             with plain.open("wb") as copy:
-                shutil.copyfileobj(source.stream, copy)
-        with reporting_damage(source.name, "fastText model"), plain.open("rb") as file:
+                copy.writelines(source.chunks)
+        with source.reporting_damage("fastText model"), plain.open("rb") as file:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 _check(data)
             loaded = load_facebook_vectors(str(plain))

@@ -8,10 +8,10 @@ from itertools import islice
 import numpy as np
 
 from sba_infer.arrays import Floats
-from sba_infer.data.encoding import UNDECODABLE
-from sba_infer.data.messages import counted
-from sba_infer.data.source import DataPath, Source, TextFile, open_source
-from sba_infer.errors import InputError
+from sba_infer.data.decoding import UNDECODABLE, TextFile
+from sba_infer.data.source import Source, open_source
+from sba_infer.errors import InputError, counted
+from sba_infer.storage import StrPath
 from sba_train.starts import fasttext
 
 log = logging.getLogger(__name__)
@@ -29,12 +29,12 @@ _FIELD = re.compile(r"[^ \t]+")  # other white space, such as U+3000, can be a w
 Entry = tuple[str, Floats]
 
 
-def read_vectors(path: DataPath, words_of: Callable[[str], list[str]]) -> dict[str, Floats]:
+def read_vectors(path: StrPath, words_of: Callable[[str], list[str]]) -> dict[str, Floats]:
     """By normalised word, in the file's order. Of "Apple" and "apple", the first is kept."""
     vectors: dict[str, Floats] = {}
     read = undecodable = 0
     with open_source(path, _FORM) as source:
-        for entry, vector in islice(_entries(source, path), MOST_WORDS):
+        for entry, vector in islice(_entries(source), MOST_WORDS):
             read += 1
             if not np.abs(vector).max() < _LARGEST:
                 raise _refused(source, f"vector {read:,} has a number that is huge or not finite")
@@ -67,28 +67,27 @@ def _check_width(source: Source, width: int) -> None:
         raise _refused(source, f"{width:,} numbers a word is over the limit of {_MOST_NUMBERS:,}")
 
 
-def _entries(source: Source, path: DataPath) -> Iterator[Entry]:
+def _entries(source: Source) -> Iterator[Entry]:
     if source.kind != "text":
         raise _refused(source, "it is a zip archive or a table. Unpack an archive first")
-    start = source.stream.read(4096)
+    start = source.start[:4096]
     if start.startswith(fasttext.MAGIC):
         _check_width(source, fasttext.width(start))
-        return fasttext.entries(source, path)
+        return fasttext.entries(source)
     first, _, rest = start.partition(b"\n")
     header = _HEADER.fullmatch(first.decode("latin-1"))
     if header and _CONTROL.search(rest) and not _ROW_OF_TEXT.match(rest):
-        source.stream.seek(len(first) + 1)
-        return _binary(source, int(header[1]), int(header[2]))
+        return _binary(source, len(first) + 1, int(header[1]), int(header[2]))
     return _text(source)
 
 
-def _binary(source: Source, count: int, width: int) -> Iterator[Entry]:
+def _binary(source: Source, start: int, count: int, width: int) -> Iterator[Entry]:
     """gensim's reader takes the header's word for how much memory to claim."""
     _check_width(source, width)
-    data, start = b"", 0
+    data = next(source.chunks)
     for number in range(1, count + 1):
         if len(data) - start < _LONGEST_WORD_BYTES + 4 * width:
-            data, start = data[start:] + source.stream.read(1 << 20), 0
+            data, start = data[start:] + next(source.chunks, b""), 0
         space = data.find(b" ", start, start + _LONGEST_WORD_BYTES)
         end = space + 1 + 4 * width
         if space < 0 or end > len(data):
@@ -99,7 +98,7 @@ def _binary(source: Source, count: int, width: int) -> Iterator[Entry]:
             word = UNDECODABLE
         yield word, np.frombuffer(data[space + 1 : end], "<f4").copy()
         start = end
-    if (data[start:] + source.stream.read(16)).strip():
+    if (data[start:] + next(source.chunks, b"")).strip():
         raise _refused(source, f"it has more than its header's {count:,} vectors of {width}")
 
 

@@ -12,7 +12,7 @@ _ZERO += " nonduplicate nomatch notmatch mismatch notparaphrase nonparaphrase no
 _ZERO += " unmatched notmatched notmatching notequivalent irrelevant notrelevant unrelated"
 _ZERO += " 錯 不重複 不同義 不相关 无关 负 负例 负样本"
 _ZERO += " 否 不是 假 错 不相似 不相同 不同 不匹配 不重复 不一致 不同义 ✗ ✘ ×"
-_SPELLINGS = dict.fromkeys(_ONE.split(), 1.0) | dict.fromkeys(_ZERO.split(), 0.0)
+SPELLINGS = dict.fromkeys(_ONE.split(), 1.0) | dict.fromkeys(_ZERO.split(), 0.0)
 _WORD_BREAK = re.compile(r"(?<=[a-z])[ _-](?=[a-z])")
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)
@@ -42,12 +42,12 @@ def parse_label(value: object) -> float | None:
     if value is None:
         return None
     cell = str(value)
-    if cell in _SPELLINGS:
-        return _SPELLINGS[cell]
+    if cell in SPELLINGS:
+        return SPELLINGS[cell]
     number = parse_number(cell)
     if number is not None:
         return abs(number) if number in (0, 1) else None
-    return _SPELLINGS.get(_WORD_BREAK.sub("", _folded(cell)))
+    return SPELLINGS.get(_WORD_BREAK.sub("", _folded(cell)))
 
 
 def parse_grade(cell: str) -> float | None:

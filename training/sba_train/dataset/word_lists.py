@@ -1,16 +1,19 @@
 """Stop-word lists and user dictionaries."""
 
 import json
+import logging
 import re
 
 from sba_infer.data.columns import choose_columns
+from sba_infer.data.decoding import Line, TextFile
 from sba_infer.data.header import name_key
-from sba_infer.data.messages import counted, log, quoted
-from sba_infer.data.quoting import Line
 from sba_infer.data.rows import trimmed
-from sba_infer.data.source import DataPath, Source, TextFile, open_source
-from sba_infer.data.table import ReadOptions, table_of
-from sba_infer.errors import InputError
+from sba_infer.data.source import Source, open_source
+from sba_infer.data.table import ReadOptions, Table
+from sba_infer.errors import InputError, counted, quoted
+from sba_infer.storage import StrPath
+
+log = logging.getLogger(__name__)
 
 _COUNT_AND_TAG = re.compile(r"(.*?\S) +\d+ +[a-z]{1,4}")
 _TAG = "[a-z]|[adnrtuvz][dgijnrstz]|nrt|nrfg|eng"
@@ -23,7 +26,7 @@ _HEADER = re.compile(r'"?((stop|key)?[ _]?words?|terms?|停用词|关键词|词�
 _CHINESE = re.compile("[\u3400-\u9fff]")
 
 
-def read_words(path: DataPath) -> list[str]:
+def read_words(path: StrPath) -> list[str]:
     """A word a line, without the count and the tag that pkuseg's and jieba's lists add.
 
     No line is a comment: "#" may be a stop word.
@@ -31,7 +34,7 @@ def read_words(path: DataPath) -> list[str]:
     with open_source(path, "text, with a word a line") as source:
         if source.kind == "text":
             file = TextFile(source, None, has_option=False)
-            lines, form = _lines(file), file.encoding.upper()
+            lines, form = _lines(file), file.encoding
         else:
             lines, form = _cells(source), source.kind
     if lines and _JSON_START.match("".join(text for _, text in lines[:2])):
@@ -51,7 +54,7 @@ def _lines(file: TextFile) -> list[Line]:
     lines = []
     for number, text in file.lines():
         if damage := file.damage(text):
-            raise InputError(f"{file.name}, line {number}: {damage}. Fix the line.")
+            raise InputError(f"{file.name}, line {number}: {damage}.")
         if text := trimmed(text):
             lines.append((number, text))
     return lines
@@ -59,11 +62,13 @@ def _lines(file: TextFile) -> list[Line]:
 
 def _cells(source: Source) -> list[Line]:
     """The first column of a workbook or a Parquet file. A tab keeps each cell whole."""
-    table = table_of(source, ReadOptions(), may_be_prose=True)
+    table = Table(source, ReadOptions(), prose=True, whole_rows=False)
     first = table.columns[0]
     if table.header and not _HEADER.fullmatch(name_key(table.header[first])):
         first = choose_columns(table, 1, "ignored").texts[0]
-    return [(number, f"{cell}\t") for number, cell in enumerate(table.cells(first), 1) if cell]
+    return [
+        (number, f"{cell}\t") for number, cell in enumerate(table.whole_column(first), 1) if cell
+    ]
 
 
 def _json_words(name: str, lines: list[Line]) -> list[str]:

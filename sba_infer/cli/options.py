@@ -1,0 +1,79 @@
+"""The options that commands share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sba_infer.backends import PRECISIONS
+from sba_infer.data.table import FORMATS, ReadOptions
+from sba_infer.errors import InputError, quoted
+from sba_infer.model import load
+
+Callback = Callable[..., None]
+
+PATH = click.Path(path_type=Path, readable=False)
+_PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision in offered})
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def gpu_options(command: Callback) -> Callback:
+    device = click.option("--device", type=click.IntRange(0), default=0, help="The GPU's number.")
+    engine_dir = click.option(
+        "--engine-dir", type=PATH, help="The folder of TensorRT engines. By default, in MODEL."
+    )
+    return device(engine_dir(command))
+
+
+def model_options(command: Callback) -> Callback:
+    """Adds the MODEL argument and its options, and passes on the loaded `model`."""
+
+    @click.argument("bundle", metavar="MODEL", type=PATH)
+    @click.option("--backend", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+    @click.option("--precision", type=click.Choice(["auto", *_PRECISIONS]), default="auto")
+    @click.option("--threads", type=click.IntRange(1), help="By default, every usable CPU.")
+    @gpu_options
+    @functools.wraps(command)
+    def with_model(
+        bundle: Path,
+        backend: str,
+        precision: str,
+        threads: int | None,
+        device: int,
+        engine_dir: Path | None,
+        **rest: Any,
+    ) -> None:
+        with load(bundle, backend, precision, threads, device, engine_dir) as model:
+            command(model=model, **rest)
+
+    return with_model
+
+
+def reading_options(command: Callback) -> Callback:
+    """Adds the options that say how to read a data file, and passes them on as `reading`."""
+
+    @click.option("--columns", help="Names or numbers: the texts, then the label. As in 2,3,4.")
+    @click.option("--encoding", help="The data's encoding, where it cannot be told.")
+    @click.option("--format", type=click.Choice(FORMATS), help="Where it cannot be told.")
+    @click.option("--sheet", help="The one sheet of a workbook to read.")
+    @click.option("--skip-bad-rows", is_flag=True, help="Count bad rows and go on.")
+    @functools.wraps(command)
+    def with_reading(**rest: Any) -> None:
+        options = {field.name: rest.pop(field.name) for field in dataclasses.fields(ReadOptions)}
+        command(reading=ReadOptions(**options), **rest)
+
+    return with_reading
+
+
+def check_arguments(*texts: str) -> None:
+    """Python keeps an argument's undecodable bytes as lone surrogates, which mean nothing."""
+    for text in texts:
+        if any("\udc80" <= character <= "\udcff" for character in text):
+            raise InputError(
+                f"The argument {quoted(text)} is not valid UTF-8. Set the terminal or the script "
+                "to UTF-8, or give the texts in a file."
+            )
