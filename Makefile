@@ -12,14 +12,19 @@ EXTRAS := $(EXTRAS),rtx
 BINDINGS := $(addprefix $(VENV)/tensorrt-bindings/,10.16.1.11 11.4.0.106)
 endif
 
-.PHONY: demo test lint sanitize
+.PHONY: check demo test lint sanitize
 
 demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
 
 # A thread each: PyTorch's spin while they wait, which makes two processes slower than one.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check: lint
+	$(PYTEST) -m "not slow"
+
 test: $(VENV)/.for-tests $(BINDINGS)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(PYTEST)
 
 lint: $(VENV)/.for-tests
 	$(BIN)/ruff check .

@@ -97,7 +97,9 @@ def write_records(file: BinaryIO, suffix: str, records: "Records", kept: Sequenc
             file.write(b"[\n" + b",\n".join(line[:-1] for line in lines) + b"\n]\n")
         file.writelines(lines)
         return
-    rows = [list(map(records.fields(position).get, records.keys)) for position in kept]
+    rows: list[list[Any]] = [
+        list(map(records.fields(position).get, records.keys)) for position in kept
+    ]
     if suffix == ".parquet":
         _write_parquet(file, records, kept, rows)
         return
