@@ -118,7 +118,7 @@ def _check(
     with closing(backend):
         label = ("tensorrt", record.precision, backend.detail)
         expected, found = sample.through(reference), sample.through(backend)
-    result = parity.judge(label, sample, expected, found, bundle)
+    result = parity.measure(label, sample, expected, found, bundle)
     if not result.passed:
         other = "--precision fp32" if record.precision == "fp16" else "the onnx-cuda back end"
         raise SbaError(f"The engine was not kept. Against the CPU, {result}. Try {other}.")

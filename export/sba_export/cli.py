@@ -83,7 +83,7 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
 @click.command(cls=Command)
 @click.argument("bundle", metavar="[MODEL]", type=PATH, default="model.sba")
 @click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
-@click.option("--checkpoint", type=PATH, help="Compare with PyTorch, not with onnxruntime.")
+@click.option("--checkpoint", type=PATH, help="The reference. By default, the one beside MODEL.")
 @gpu_options
 @reading_options
 @json_option

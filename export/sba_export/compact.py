@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from safetensors.numpy import save
 
-from sba_export.api import write_bundle
+from sba_export.writing import write_bundle
 from sba_infer.bundle import SCALE
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH

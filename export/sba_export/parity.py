@@ -93,11 +93,11 @@ def compare(
             skipped.append(Skipped(name, precision, str(error)))
             continue
         label = (name, precision, backend.detail)
-        results.append(judge(label, sample, expected, found, bundle))
+        results.append(measure(label, sample, expected, found, bundle))
     return results, skipped
 
 
-def judge(
+def measure(
     label: tuple[str, str, str],
     sample: Sample,
     expected: tuple[Floats, Floats],
@@ -122,10 +122,10 @@ def judge(
 
     row_errors = errors(expected[0], found[0]).max(axis=1)
     worst = int(row_errors.argmax())
-    wanted, given = scores(expected[0]), scores(found[0])
+    wanted, actual = scores(expected[0]), scores(found[0])
     vector, attention, score = (
         float(each.max(initial=0))
-        for each in (row_errors, errors(expected[1], found[1]), errors(wanted, given))
+        for each in (row_errors, errors(expected[1], found[1]), errors(wanted, actual))
     )
     flipped = int((decisions(expected[0]) != decisions(found[0])).sum())
     measured = (vector, attention, score, flipped / len(wanted) if flipped > FLIPS_BY_CHANCE else 0)

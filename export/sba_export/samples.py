@@ -10,7 +10,8 @@ from sba_infer.backends import Backend
 from sba_infer.cpus import usable_cpus
 from sba_infer.texts import blocks
 from sba_infer.tokenizer import Tokenizer
-from sba_train.dataset.given import texts_of
+from sba_train.dataset.inputs import texts_of
+from sba_train.dataset.ragged import Ragged
 from sba_train.examples import faq, faq_pairs
 
 
@@ -25,11 +26,8 @@ class Sample:
         return Sample(self.names + other.names, self.calls + other.calls)
 
     def cut_at(self, most: int) -> "Sample":
-        calls = []
-        for ids, lengths in self.calls:
-            steps = np.arange(len(ids)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-            calls.append((ids[steps < most], np.minimum(lengths, most)))
-        return Sample(self.names, calls)
+        cut = (Ragged(*call).cut_at(most) for call in self.calls)
+        return Sample(self.names, [(c.values.astype("i4"), c.lengths.astype("i4")) for c in cut])
 
     def through(self, backend: Backend) -> tuple[Floats, Floats]:
         """Every row's vector, and every token's attention."""
@@ -39,7 +37,8 @@ class Sample:
 
 
 def standard(tokenizer: Tokenizer) -> Sample:
-    return example_texts(tokenizer) + odd_shapes(tokenizer)
+    # Every seventh of the pairs, whose labels alternate, gives matches and non-matches.
+    return real_texts(tokenizer, texts_of(faq_pairs(faq())[::7])) + odd_shapes(tokenizer)
 
 
 def real_texts(tokenizer: Tokenizer, texts: Iterable[str]) -> Sample:
@@ -48,11 +47,6 @@ def real_texts(tokenizer: Tokenizer, texts: Iterable[str]) -> Sample:
         sample.names += block
         sample.calls.append(tokenizer.ids(block, usable_cpus())[:2])
     return sample
-
-
-def example_texts(tokenizer: Tokenizer) -> Sample:
-    # Every seventh of the pairs, whose labels alternate, gives matches and non-matches.
-    return real_texts(tokenizer, texts_of(faq_pairs(faq())[::7]))
 
 
 def odd_shapes(tokenizer: Tokenizer) -> Sample:

@@ -7,12 +7,12 @@ import onnx
 import pytest
 import torch
 
-from sba_export import export, half, parity, samples
-from sba_export.reference import TorchBackend
+from sba_export import export, parity, samples
+from sba_export.reference import TorchBackend, emulated_fp16
 from sba_infer import SbaError, backends
 from sba_infer.bundle import GRAPHS, Bundle
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.given import texts_of
+from sba_train.dataset.inputs import texts_of
 from tests import made_up
 
 
@@ -30,10 +30,10 @@ def test_fp16_arithmetic_keeps_a_trained_models_scores_and_decisions(checkpoint,
     tokenizer = bundle.tokenizer()
     sample = samples.real_texts(tokenizer, texts_of(pairs[:3000])) + samples.odd_shapes(tokenizer)
     assert {0, 1, 128} <= {length for _, lengths in sample.calls for length in lengths}
-    found = sample.through(TorchBackend(half.emulated(network)))
+    found = sample.through(TorchBackend(emulated_fp16(network)))
     assert all(np.isfinite(values).all() for values in found)
     expected = sample.through(TorchBackend(network))
-    result = parity.judge(("", "fp16", ""), sample, expected, found, bundle)
+    result = parity.measure(("", "fp16", ""), sample, expected, found, bundle)
     assert 1e-5 < result.score_error <= 5e-3
     assert result.flipped <= result.pairs / 1000
     assert backends.choose(bundle, "tensorrt", "auto") == ("tensorrt", "fp16")
@@ -52,7 +52,7 @@ def test_the_emulation_rounds_the_arithmetic_and_not_only_the_weights():
     real, network = torch.ones(x.shape[:2], dtype=torch.bool), checkpoint.network()
     with torch.no_grad():
         assert network.bilstm(x, real)[0, -1, 0] > 0.99
-        assert half.emulated(network).bilstm(x.half(), real)[0, -1, 0] < -0.99
+        assert emulated_fp16(network).bilstm(x.half(), real)[0, -1, 0] < -0.99
 
 
 @pytest.mark.parametrize("name", ["embedding.weight", "bilstm.backwards.weight_hh_l0"])
@@ -83,7 +83,7 @@ def test_a_few_flips_are_chance_and_more_must_stay_within_the_share(pairs, flipp
     found[: 2 * flipped] -= 1e-4
     sample, attention = samples.Sample([""] * len(found), []), np.zeros(1)
     bundle = SimpleNamespace(threshold=1.0, labels=())
-    result = parity.judge(
+    result = parity.measure(
         ("", "fp16", ""), sample, (expected, attention), (found, attention), bundle
     )
     assert (result.flipped, result.passed) == (flipped, passed)

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -7,15 +8,16 @@ import pytest
 
 from sba_infer.backends import PRECISIONS
 from sba_infer.backends.native import NativeBackend
+from sba_train.checkpoint import Checkpoint
 from tests import made_up
 
 
 @pytest.fixture
-def parity(sba, bundle, texts):
+def parity(sba, own_bundle, texts):
     Path("texts.txt").write_text("\n".join(texts), encoding="utf-8")
 
     def run(*options, status=0):
-        result = sba("parity", bundle, "--data", "texts.txt", "--json", *options, status=status)
+        result = sba("parity", "--data", "texts.txt", "--json", *options, status=status)
         report = json.loads(result.stdout)
         return report, {(row["backend"], row["precision"]): row for row in report["results"]}
 
@@ -61,6 +63,37 @@ def test_it_works_bare_against_onnxruntime(sba, own_bundle):
     shown = sba("parity").stdout
     assert "against onnx-cpu fp32" in shown
     assert " ok " in shown
+
+
+@pytest.mark.parametrize(("name", "beside"), [("model", "model"), ("a", "a"), ("a", "model")])
+def test_the_checkpoint_beside_the_bundle_is_the_reference(sba, checkpoint, bundle, name, beside):
+    shutil.copytree(bundle, f"out/{name}.sba")
+    shutil.copy(checkpoint, f"out/{beside}.pt")
+    Path("texts.txt").write_text("my order\na refund\n")
+    result = sba("parity", f"out/{name}.sba", "--data", "texts.txt")
+    assert f"Using out/{beside}.pt" in result.stderr
+    assert "against PyTorch" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [("retrained", "fingerprint"), ("damaged", "is damaged"), ("no torch", "pip install")],
+)
+def test_a_checkpoint_beside_the_bundle_that_cannot_serve_is_passed_over(
+    sba, checkpoint, own_bundle, monkeypatch, fault, reason
+):
+    trained = Checkpoint.load(checkpoint)
+    trained.weights["dense.bias"][0] += 1e-3
+    trained.save(path := Path("model.pt"))
+    if fault == "damaged":
+        path.write_bytes(path.read_bytes()[:-99])
+    elif fault == "no torch":
+        monkeypatch.setitem(sys.modules, "torch", None)
+    Path("texts.txt").write_text("my order\na refund\n")
+    result = sba("parity", "--data", "texts.txt")
+    assert "Not using model.pt" in result.stderr
+    assert reason in result.stderr
+    assert "against onnx-cpu" in result.stdout
 
 
 @pytest.mark.parametrize("fault", [1e-4, np.nan])

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 import sba_infer
-from sba_export.writing import is_bundle
+from sba_export.writing import OUTPUT
 from sba_infer import SbaError
 from sba_infer.backends.cuda import engines
 from sba_infer.storage import with_checksum
@@ -53,9 +53,9 @@ def test_export_leaves_the_earlier_bundle_whatever_the_fault(child, earlier, tmp
 
 def test_a_damaged_bundle_is_still_ours_to_replace(earlier):
     (earlier / "config.json").write_text("{")
-    assert is_bundle(earlier)
+    assert OUTPUT.is_ours(earlier)
     (earlier / "notes.txt").touch()
-    assert not is_bundle(earlier)
+    assert not OUTPUT.is_ours(earlier)
 
 
 def test_building_leaves_the_earlier_engine_whatever_the_fault(child, earlier):

@@ -91,7 +91,7 @@ def _answer(request):
 
 
 if __name__ == "__main__":
-    for module in ("sba_train.recipe", "sba_export.half", "onnxruntime", "torch._dynamo"):
+    for module in ("sba_train.recipe", "sba_export.writing", "onnxruntime", "torch._dynamo"):
         importlib.import_module(module)  # once, and not in every fork
     sys.dont_write_bytecode = True
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import loop, pkuseg
 from sba_train.dataset import noise
-from sba_train.embedding import BETA2, RowwiseAdam
+from sba_train.loop import BETA2, RowwiseAdam
 from sba_train.normalization import normalization_tables
 from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabulary
 

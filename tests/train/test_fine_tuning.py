@@ -12,12 +12,13 @@ import sba_infer
 from sba_infer.bundle import Bundle
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
+from sba_infer.evaluation.metrics import measure
 from sba_train import loop, recipe, train
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.corpus import prepare
 from sba_train.examples import everyday, faq, faq_pairs
 from sba_train.settings import Settings
-from sba_train.starts.trained import choose_start
+from sba_train.starts.trained import initial_model
 from tests import made_up
 
 ROWS = [(p.text, p.intent) for p in faq() if p.language == "en"]
@@ -29,9 +30,8 @@ def base():
 
 
 @pytest.fixture
-def tuned(tmp_path, monkeypatch, caplog):
+def tuned(tmp_path, no_graphs, caplog):
     """Gives the result of training and the loaded model."""
-    monkeypatch.setattr("sba_export.writing.trace", lambda *_: b"")  # slow, and native needs none
     caplog.set_level(logging.INFO, "sba_train")
 
     def run(data, **options):
@@ -52,7 +52,7 @@ def top_1(model, entries, queries):
 def test_a_small_faq_is_learned_and_general_language_is_kept(tuned, base, caplog):
     seen, unseen = ROWS[::3], [row for n, row in enumerate(ROWS) if n % 3]
     _, model = tuned(seen)
-    assert "Starting from base-1" in caplog.text
+    assert "Fine-tuning base-1" in caplog.text
     assert "on the held-out texts too" in caplog.text
     assert top_1(model, seen, unseen) > top_1(base, seen, unseen) + 0.03
 
@@ -74,20 +74,35 @@ def test_one_phrasing_an_answer_is_enough(tuned, base, tmp_path, caplog):
     assert top_1(model, seen, ROWS) > top_1(base, seen, ROWS)
 
 
+def test_with_few_phrasings_the_figures_are_at_the_threshold_that_is_stored(
+    base, tmp_path, monkeypatch, no_graphs
+):
+    monkeypatch.setattr(recipe, "MOST_REPEATS", 1)
+    valid = [("where is my order", "track my order", 1), ("where is my order", "weather", 0)]
+    valid += [("how do I get a refund", "my parcel is damaged", 1)] * 2  # base-1 would not agree
+    trained = train(ROWS[::14], tmp_path / "model.pt", valid=valid, epochs=1)
+    checkpoint = Checkpoint.load(trained.path)
+    assert trained.threshold == checkpoint.threshold == base.threshold
+    model = sba_infer.load(made_up.unchecked_bundle(tmp_path / "model", checkpoint))
+    a, b, labels = zip(*valid, strict=True)
+    served = measure(model.score(a, b), model.match(a, b), np.array(labels))
+    assert served["auc"] == 1 > served["f1"]  # so another threshold would show better figures
+    for name in ("accuracy", "precision", "recall", "f1"):
+        assert trained.metrics[name] == served[name]
+
+
 def test_a_groups_name_is_a_phrasing_unless_it_is_a_code_or_a_long_answer():
     groups = ["lost_card", "怎么退款", "A17", "B", "Open the app and " + "wait, " * 9]
     data = Supervision("groups", [Pair(f"text {n}", name, None) for n, name in enumerate(groups)])
-    settings = Settings(segmenter="chars")
-    start = choose_start(settings)
-    rows = prepare(data, None, start.checkpoint.vocabulary, settings, start).training
+    rows = prepare(data, None, Settings(segmenter="chars")).training
     assert (rows.strings[5:], rows.labels[5:].tolist()) == (("lost card", "怎么退款"), [0, 1])
 
 
-def test_the_start_is_kept_where_training_makes_it_worse(tuned, base, english, caplog):
+def test_the_initial_model_is_kept_where_training_makes_it_worse(tuned, base, english, caplog):
     pairs = faq_pairs(english)[::15]
     wrong = [Pair(a, b, 1 - label) for a, b, label in pairs]
     _, model = tuned(wrong, valid=pairs, epochs=1)
-    assert "so the start is kept" in caplog.text
+    assert "the initial model, so that is kept" in caplog.text
     assert "chance" not in caplog.text
     texts = ["Where is my order?", "怎么退款"]
     np.testing.assert_allclose(model.encode(texts), base.encode(texts), atol=2e-3)
@@ -129,19 +144,19 @@ def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("options", "line"),
     [
-        ({}, "Starting from base-1"),
-        ({"hidden": 128, "task": "classify"}, "Starting from base-1"),
-        ({"init": Path("none")}, "Starting from nothing."),
-        ({"init": Path("none"), "vectors": Path("any")}, "Starting from nothing."),
-        ({"recipe": "paper"}, "nothing, since --recipe paper"),
-        ({"vectors": Path("any")}, "nothing, since --vectors"),
-        ({"hidden": 64}, "nothing, since --hidden 64"),
+        ({}, "Fine-tuning base-1"),
+        ({"hidden": 128, "task": "classify"}, "Fine-tuning base-1"),
+        ({"init": Path("none")}, "Training from scratch."),
+        ({"init": Path("none"), "vectors": Path("any")}, "Training from scratch."),
+        ({"recipe": "paper"}, "scratch, since --recipe paper"),
+        ({"vectors": Path("any")}, "scratch, since --vectors"),
+        ({"hidden": 64}, "scratch, since --hidden 64"),
     ],
 )
-def test_one_line_says_which_start_was_taken(options, line, caplog):
+def test_one_line_says_which_model_is_fine_tuned(options, line, caplog):
     with caplog.at_level(logging.INFO, "sba_train"):
-        start = choose_start(Settings(**options))
+        initial = initial_model(Settings(**options))
     (message,) = caplog.messages
     assert line in message
-    tokens = start and start.checkpoint.vocabulary.tokens
-    assert tokens == (None if "nothing" in line else Bundle("base-1").vocabulary().tokens)
+    tokens = initial and initial.vocabulary.tokens
+    assert tokens == (None if "scratch" in line else Bundle("base-1").vocabulary().tokens)

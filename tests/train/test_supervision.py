@@ -13,8 +13,8 @@ from sba_infer import SbaError
 from sba_infer.data import Pair, ReadOptions
 from sba_infer.data.supervision import Supervision
 from sba_train.dataset.corpus import hold_out
-from sba_train.dataset.given import gather, is_match, texts_of
-from sba_train.dataset.pairs import training_pairs, validation_pairs
+from sba_train.dataset.inputs import is_match, load_data, texts_of
+from sba_train.dataset.pairs import as_pairs
 from sba_train.examples import faq, faq_pairs
 from sba_train.starts.teacher import Teacher
 
@@ -62,7 +62,7 @@ def test_the_kind_is_told_from_the_content(tmp_path, english, kind):
     rows = rows_of(kind, english)
     path = write(tmp_path / "data", rows)
     for data in (rows, path):
-        found = gather(data, "data", ReadOptions(), "similarity", teacher=True)
+        found = load_data(data, "data", ReadOptions(), "similarity", teacher=True)
         assert (found.kind, len(found.rows)) == (kind, len(rows))
 
 
@@ -72,7 +72,7 @@ def test_the_kind_is_told_from_the_content(tmp_path, english, kind):
 def test_a_header_outranks_the_content(tmp_path, header, kind):
     rows = [("a b", "c d"), ("e f", "g h")] if kind == "groups" else [("a b", "c"), ("d", "c")] * 3
     path = write(tmp_path / "data", [header, *rows])
-    assert gather(path, "data", ReadOptions(), "similarity", teacher=False).kind == kind
+    assert load_data(path, "data", ReadOptions(), "similarity", teacher=False).kind == kind
 
 
 @pytest.mark.parametrize("kind", ["graded pairs", "matching pairs", "groups"])
@@ -95,7 +95,7 @@ def test_pairs_made_from_groups_are_right_and_hold_texts_out(english):
     intents = {p.text: p.intent for p in english}
     data = Supervision("groups", [Pair(*row, None) for row in intents.items()])
     kept, held = hold_out(data, None, 0)
-    training, validation = training_pairs(kept, 0, None), validation_pairs(held, kept, 0, None)
+    training, validation = as_pairs(kept, 0, None), as_pairs(held, 0, None, kept)
     assert all(is_match(p) == (intents[p.a] == intents[p.b]) for p in training + validation)
     assert not {pair.a for pair in validation} & set(texts_of(training))
 
@@ -112,7 +112,7 @@ def test_pairs_made_from_groups_are_right_and_hold_texts_out(english):
 def test_data_that_cannot_teach_is_refused(tmp_path, rows, message):
     for data in (rows, write(tmp_path / "data", rows)):
         with pytest.raises(SbaError, match=message):
-            gather(data, "data", ReadOptions(), "similarity", teacher=False)
+            load_data(data, "data", ReadOptions(), "similarity", teacher=False)
 
 
 def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):

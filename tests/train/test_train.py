@@ -15,8 +15,8 @@ from sba_infer.data import Pair
 from sba_infer.evaluation.metrics import measure
 from sba_train import loop, train
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.given import is_match
-from sba_train.dataset.splits import split
+from sba_train.dataset.corpus import split
+from sba_train.dataset.inputs import is_match
 
 QUICK = {"segmenter": "chars", "hidden": 8, "epochs": 1}
 FOUR = "text1,text2,label\nhello,hi,1\nrefund,invoice,0\ncancel it,stop it,1\nyes,no,0\n"

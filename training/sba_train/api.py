@@ -1,15 +1,14 @@
 """`train`. It imports PyTorch only when called, so that a plain install can list the command."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from sba_infer.data import ReadOptions
 from sba_infer.errors import InputError, require
 from sba_infer.evaluation.metrics import Metrics
 from sba_infer.storage import StrPath, as_path, unwritable_folder
-from sba_infer.tokenizer import NEWEST_RULES, Vocabulary
-from sba_train.dataset.given import Data, Words, gather, usual_stop_words, word_list
+from sba_train.dataset.inputs import Data, Words, load_data
 from sba_train.settings import Settings
 
 
@@ -75,20 +74,18 @@ def train(
     for package in ("torch", "tensorboard"):
         require(package, "train")
     reading = ReadOptions(columns, encoding, skip_bad_rows)
-    given = gather(data, "data", reading, task, teacher is not None)
-    held_out = None if valid is None else gather(valid, "valid", reading, task, teacher is not None)
+    distils = teacher is not None
+    training = load_data(data, "data", reading, task, distils)
+    validation = None if valid is None else load_data(valid, "valid", reading, task, distils)
 
     from sba_train.checkpoint import FORMAT
     from sba_train.dataset.corpus import prepare
     from sba_train.recipe import checkpoint_of, fit
-    from sba_train.starts.trained import choose_start
 
     FORMAT.output.check(path)
     if folder := unwritable_folder(run_folder(path)):
         raise InputError(f"{folder} must be a writable folder, for the curves and for --resume.")
-    start = choose_start(settings)
-    blank = blank_vocabulary(settings, stopwords, user_dict, start and start.checkpoint.vocabulary)
-    corpus = prepare(given, held_out, blank, settings, start)
+    corpus = prepare(training, validation, settings, stopwords, user_dict)
     checkpoint = checkpoint_of(fit(corpus, settings, run_folder(path), resume), corpus, settings)
     checkpoint.save(path)
     return Trained(path, None if corpus.classes else checkpoint.threshold, checkpoint.validation)
@@ -99,25 +96,5 @@ def run_folder(checkpoint: Path) -> Path:
     return checkpoint.with_name(f"{checkpoint.name}.run")
 
 
-def blank_vocabulary(
-    settings: Settings,
-    stopwords: Words = None,
-    user_dict: Words = None,
-    trained: Vocabulary | None = None,
-) -> Vocabulary:
-    """The tokenizer's settings. A trained model's tokens and word lists are kept and added to."""
-    # The paper removes stop words and rare words. Att-BiLSTM's does not.
-    removes = settings.recipe == "paper" and settings.task == "similarity"
-    base = trained or Vocabulary(drop_unknown=removes, rules=NEWEST_RULES)
-    if removes and not trained and stopwords is None:
-        stopwords = usual_stop_words()
-    return replace(
-        base,
-        max_tokens=settings.max_tokens or base.max_tokens,
-        stop_words=tuple(dict.fromkeys(base.stop_words + word_list(stopwords, "stopwords"))),
-        user_words=tuple(dict.fromkeys(base.user_words + word_list(user_dict, "user_dict"))),
-    )
-
-
-def _name_or_folder(given: StrPath, name: str) -> str:
-    return str(given if isinstance(given, str) else as_path(given, name).absolute())
+def _name_or_folder(value: StrPath, name: str) -> str:
+    return str(value if isinstance(value, str) else as_path(value, name).absolute())

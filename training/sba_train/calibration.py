@@ -7,7 +7,7 @@ import numpy as np
 from sba_infer.arrays import Floats
 from sba_infer.evaluation.metrics import Metrics, Numbers, classification_figures, measure
 from sba_train.dataset.batches import TokenizedRows
-from sba_train.dataset.given import MATCH
+from sba_train.dataset.inputs import MATCH
 
 
 @dataclass
@@ -27,13 +27,14 @@ class Validation:
         return self.merit < self.chance + 0.15 * (1 - self.chance)
 
 
-def validate_pairs(vectors: Floats, rows: TokenizedRows, optimize: str) -> Validation:
+def validate_pairs(
+    vectors: Floats, rows: TokenizedRows, optimize: str, threshold: float | None = None
+) -> Validation:
+    """The figures at `threshold` or, without one, at the best for `optimize`."""
     scores = (vectors[rows.sides[:, 0]] * vectors[rows.sides[:, 1]]).sum(axis=1).clip(-1, 1)
     truth = (rows.labels >= np.float32(MATCH)).astype(np.float64)
     slope, intercept = platt_scaling(scores, truth)
-    if optimize == "probability" and slope:
-        threshold = float(np.clip(-intercept / slope, -1, 1))
-    else:
+    if threshold is None:
         threshold = best_threshold(scores, truth, optimize)
     matches = (scores >= np.float64(threshold)) & rows.texts.lengths[rows.sides].all(axis=1)
     figures = {"pairs": len(truth), **measure(scores, matches, truth)}

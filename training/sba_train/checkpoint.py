@@ -21,9 +21,9 @@ from sba_infer.errors import FormatError, one_line
 from sba_infer.evaluation.metrics import Metrics
 from sba_infer.storage import Output, begins_with, check_version, new_file
 from sba_infer.tokenizer import Vocabulary
-from sba_train.network import Network, Sizes, with_weights
+from sba_train.network import SBA, AttBiLSTM, Network, Sizes
 
-_WAYS = ("forwards", "backwards")
+_DIRECTIONS = ("forwards", "backwards")
 # The tensors that a bundle stores as PyTorch does, by the bundle's name.
 # A classifier has no attention layer.
 _RENAMED = {
@@ -32,7 +32,7 @@ _RENAMED = {
 }
 
 
-class Format(NamedTuple):
+class TorchFormat(NamedTuple):
     """A kind of PyTorch file of ours, which is written whole and checked when it is read."""
 
     name: str
@@ -88,7 +88,7 @@ def _check_parts(file: BinaryIO) -> None:
             raise zipfile.BadZipFile
 
 
-FORMAT = Format("sba-checkpoint", 2, "a checkpoint of sba-train", "Copy it or train again.")
+FORMAT = TorchFormat("sba-checkpoint", 2, "a checkpoint of sba-train", "Copy it or train again.")
 
 
 @dataclass
@@ -105,7 +105,10 @@ class Checkpoint:
     classes: list[str] = field(default_factory=list)  # a classifier's labels
 
     def network(self) -> Network:
-        return with_weights(self.sizes, self.weights, bool(self.classes))
+        with torch.device("meta"):  # draws nothing from the caller's random numbers
+            network = (AttBiLSTM if self.classes else SBA)(self.sizes)
+        network.load_state_dict(self.weights, assign=True)
+        return network.eval()
 
     def save(self, path: Path) -> None:
         plain = {
@@ -133,7 +136,7 @@ class Checkpoint:
         weights = {name: value.contiguous().numpy() for name, value in self.weights.items()}
 
         def both(name: str) -> Any:
-            return np.stack([weights[f"bilstm.{way}.{name}_l0"] for way in _WAYS])
+            return np.stack([weights[f"bilstm.{each}.{name}_l0"] for each in _DIRECTIONS])
 
         return {
             **{ours: weights[theirs] for ours, theirs in _RENAMED.items() if theirs in weights},
@@ -148,12 +151,12 @@ class Checkpoint:
         stored = {name: torch.tensor(value) for name, value in bundle.tensors(WEIGHTS).items()}
         weights = {theirs: stored[ours] for ours, theirs in _RENAMED.items() if ours in stored}
         weights["context.weight"] = stored["attention.context"][None]
-        for row, way in enumerate(_WAYS):
+        for row, direction in enumerate(_DIRECTIONS):
             weights |= {
-                f"bilstm.{way}.weight_ih_l0": stored["lstm.input"][row],
-                f"bilstm.{way}.weight_hh_l0": stored["lstm.recurrent"][row],
-                f"bilstm.{way}.bias_ih_l0": stored["lstm.bias"][row],
-                f"bilstm.{way}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
+                f"bilstm.{direction}.weight_ih_l0": stored["lstm.input"][row],
+                f"bilstm.{direction}.weight_hh_l0": stored["lstm.recurrent"][row],
+                f"bilstm.{direction}.bias_ih_l0": stored["lstm.bias"][row],
+                f"bilstm.{direction}.bias_hh_l0": torch.zeros_like(stored["lstm.bias"][row]),
             }
         return cls(
             sizes=Sizes(**bundle.config["network"]),

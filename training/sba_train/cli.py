@@ -27,7 +27,7 @@ def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
 @click.option("--out", type=PATH, default="model.pt", help="The checkpoint to write.")
 @click.option("--seed", default=Settings.seed, help="Fixes the split and the training.")
 @click.option("--epochs", type=int, help="At most this many. By default, by the size of DATA.")
-@click.option("--resume", is_flag=True, help="Go on from the last finished epoch for this --out.")
+@click.option("--resume", is_flag=True, help="Resume after the last finished epoch for this --out.")
 @_choice("task", "Match pairs of texts, or classify single ones.")
 @_choice("recipe", "Ours, or the paper's own pipeline.")
 @click.option("--teacher", metavar="NAME|FOLDER", help="A sentence-transformers model to distil.")
@@ -40,8 +40,8 @@ def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
 @click.option("--user-dict", type=PATH, help="Words to keep whole, one a line.")
 @click.option("--stopwords", type=PATH, help="Words to remove, one a line.")
 @click.option("--min-count", type=int, help="Rarer words are spelled in pieces.")
-@click.option("--vectors", type=PATH, help="Start from word2vec, GloVe or fastText vectors.")
-@click.option("--freeze-vectors", is_flag=True, help="Keep the word vectors as they start.")
+@click.option("--vectors", type=PATH, help="Initialise from word2vec, GloVe or fastText vectors.")
+@click.option("--freeze-vectors", is_flag=True, help="Do not train the word vectors.")
 @click.option("--hidden", type=int, help="The size of each LSTM direction. By default 128.")
 @click.option("--max-tokens", type=int, help="Longer texts are cut. By default 128.")
 @click.option(
@@ -54,7 +54,7 @@ def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
 @reading_options
 @json_option
 def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options: Any) -> None:
-    """Train a model, starting from the ready-made one.
+    """Train a model, by default by fine-tuning the ready-made one.
 
     DATA holds labelled pairs (text, text, 1 or 0), graded pairs, matching pairs alone, or texts
     with their answer, group or class. With --teacher, plain texts will do.
@@ -63,7 +63,7 @@ def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options
         trained = api.train(data, **asdict(reading), **options)
     except KeyboardInterrupt:
         raise click.ClickException(
-            "Interrupted. Add --resume to go on after the last finished epoch."
+            "Interrupted. Add --resume to continue after the last finished epoch."
         ) from None
     figures = dict(trained.metrics)
     if trained.threshold is not None:

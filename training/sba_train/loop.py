@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -20,20 +20,22 @@ from sba_infer.arrays import Floats
 from sba_infer.errors import InputError, SbaError
 from sba_infer.storage import new_file
 from sba_train.calibration import Validation
-from sba_train.checkpoint import Format
+from sba_train.checkpoint import TorchFormat
 from sba_train.dataset.ragged import Integers, Ragged
-from sba_train.embedding import RowwiseAdam
-from sba_train.network import Network, fast_products, training_device
+from sba_train.network import Network, autocast, training_device
 
 log = logging.getLogger(__name__)
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises
 WEIGHT_DECAY = 0.01
+BETA2 = 0.999
 CONSISTENCY = 0.25  # the weight on how far the adversarial step moves a text's vector
 PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
 CALL_COST = 256  # a call of the network takes as long as this many more tokens would
 BUCKET_STEP = 8  # buckets hold a multiple of this, since oneDNN compiles a kernel for each shape
-STATE = Format("sba-training-state", 2, "the state of a run", "Leave out --resume to start afresh.")
+STATE = TorchFormat(
+    "sba-training-state", 2, "the state of a run", "Leave out --resume to start afresh."
+)
 
 
 class Hyperparameters(NamedTuple):
@@ -52,11 +54,11 @@ class Halves(NamedTuple):
     second: Any
 
 
-class Epochs(Protocol):
+class BatchSource(Protocol):
     def __len__(self) -> int: ...
 
     def epoch(self, rng: np.random.Generator) -> Iterator[Any]:
-        """Batches with `texts`. The loss is given those texts' vectors, and the batch."""
+        """Batches with `texts`. The loss takes those texts' vectors, and the batch."""
 
 
 @dataclass
@@ -70,6 +72,34 @@ class Progress:
     @property
     def epoch(self) -> int:
         return len(self.history)
+
+
+class RowwiseAdam(torch.optim.Optimizer):
+    """Adam without momentum, and with one second moment a row. A step touches only the used rows.
+
+    Unlike in SparseAdam, a row's moment also decays over the steps that it missed. So a rare
+    word takes the large steps that it would under dense Adam, which it needs to be learned.
+    """
+
+    def __init__(self, tables: Iterable[Tensor]) -> None:
+        super().__init__(tables, {"lr": 0.0, "step": 0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        (group,) = self.param_groups
+        group["step"] = step = group["step"] + 1
+        for table in group["params"]:
+            if table.grad is None:
+                continue
+            if not (state := self.state[table]):
+                state.update(moment=table.new_zeros(len(table)), used=table.new_zeros(len(table)))
+            sparse = table.grad.coalesce()
+            rows, gradient = sparse.indices()[0], sparse.values()
+            moment = state["moment"][rows] * BETA2 ** (step - state["used"][rows])
+            moment += (1 - BETA2) * gradient.square().mean(dim=1)
+            state["moment"][rows], state["used"][rows] = moment, step
+            scale = (moment / (1 - BETA2**step)).sqrt() + 1e-8
+            table.index_add_(0, rows, gradient * (-group["lr"] / scale[:, None]))
 
 
 @torch.no_grad()
@@ -96,7 +126,7 @@ def length_buckets(lengths: Integers) -> list[Integers]:
 
 
 class Trainer:
-    """Trains `network` in place. After each epoch, all that it needs to go on is in `folder`."""
+    """Trains `network` in place. After each epoch, all that it needs to resume is in `folder`."""
 
     def __init__(
         self,
@@ -120,10 +150,10 @@ class Trainer:
         self._best: dict[str, Tensor] = {}
         self._state_path, self._identity = folder / "state.pt", identity
 
-    def resume(self) -> bool:
-        """Whether there was a run to go on with."""
+    def resume(self) -> None:
+        """Loads the state of an earlier run, if there is one."""
         if not self._state_path.exists():
-            return False
+            return
         state = STATE.read(self._state_path)
         try:
             changed = [k for k, v in self._identity.items() if state["identity"].get(k) != v]
@@ -140,16 +170,19 @@ class Trainer:
                 f"{', '.join(changed)}. Repeat its command, or leave out --resume to start afresh."
             )
         log.info("Resuming after epoch %d.", self.progress.epoch)
-        return True
-
-    def keep_unless_beaten(self, start: Validation) -> None:
-        """Makes the present weights the best so far, as epoch 0."""
-        self.progress.best_merit, self._best = start.merit, self._weights()
 
     def fit(
-        self, batches: Epochs, validate: Callable[[], Validation] | None, epochs: int, seed: int
+        self,
+        batches: BatchSource,
+        validate: Callable[[], Validation] | None,
+        epochs: int,
+        seed: int,
+        fine_tuning: bool = False,
     ) -> None:
-        """Leaves the network at its best epoch or, without validation, at its last."""
+        """Leaves the network at its best epoch or, without validation, at its last.
+
+        In fine-tuning, the initial weights compete as epoch 0.
+        """
         progress, patience = self.progress, max(PATIENCE, epochs // 3)
         if progress.epoch and progress.planned != epochs:
             log.warning(
@@ -158,6 +191,10 @@ class Trainer:
                 *(progress.planned, epochs),
             )
         progress.planned = progress.planned or epochs
+        if fine_tuning and validate and not progress.epoch:
+            initial = validate()
+            log.info("Before training: validation %s %.4f", initial.criterion, initial.merit)
+            progress.best_merit, self._best = initial.merit, self._weights()
         while progress.epoch < epochs and progress.epoch - progress.best_epoch < patience:
             first_step = progress.epoch * len(batches)
             losses = self._train_epoch(batches, epochs, seed)
@@ -180,7 +217,7 @@ class Trainer:
     def _weights(self) -> dict[str, Tensor]:
         return {name: value.clone() for name, value in self._network.state_dict().items()}
 
-    def _train_epoch(self, batches: Epochs, epochs: int, seed: int) -> list[float]:
+    def _train_epoch(self, batches: BatchSource, epochs: int, seed: int) -> list[float]:
         epoch = self.progress.epoch
         # Seeding each epoch by itself makes a resumed run the same as an unbroken one.
         rng = np.random.default_rng([seed, epoch])
@@ -236,7 +273,7 @@ class Trainer:
         ]
 
         def run(xs: list[Tensor]) -> tuple[Tensor, Tensor]:
-            with fast_products(self.device):
+            with autocast(self.device):
                 found = [self._network.from_words(x, inputs[i][1])[0] for i, x in enumerate(xs)]
             vectors = torch.cat(found)[places]
             return vectors, self._loss(vectors, batch)
@@ -246,7 +283,7 @@ class Trainer:
             raise SbaError("Training diverged: the loss is not finite. Try another --seed.")
         loss.backward()
         if epsilon := self._hyperparameters.epsilon:
-            moved, adversarial = run([x + epsilon * _worst_direction(x) for x in xs])
+            moved, adversarial = run([x + epsilon * _perturbation(x) for x in xs])
             drift = (moved - vectors.detach()).square().sum(dim=1).mean()
             (adversarial + CONSISTENCY * drift).backward()
         if words.requires_grad:
@@ -294,7 +331,7 @@ def _gradient(x: Tensor) -> Tensor:
     return x.grad
 
 
-def _worst_direction(x: Tensor) -> Tensor:
+def _perturbation(x: Tensor) -> Tensor:
     """Each text's gradient, scaled to the length of its word vectors."""
     size, slope = (t.norm(dim=(1, 2), keepdim=True) for t in (x.detach(), _gradient(x)))
     direction: Tensor = size * _gradient(x) / (slope + 1e-12)

@@ -7,9 +7,8 @@ from torch.nn import functional
 
 from sba_infer.arrays import Floats
 from sba_train.dataset.batches import Batch, TokenizedRows
-from sba_train.dataset.given import MATCH
+from sba_train.dataset.inputs import MATCH
 from sba_train.dataset.pairs import components
-from sba_train.dataset.ragged import Integers
 
 RANKING_WEIGHT = 0.2
 RANKING_SCALE = 20.0
@@ -76,30 +75,23 @@ class Classification(nn.Module):
         return functional.nll_loss((vectors + 1e-12).log(), vectors.new_tensor(batch.labels).long())
 
 
-class _WithTargets(nn.Module):
+class Distillation(nn.Module):
+    """Another loss, plus each text's distance to a fixed target.
+
+    The targets are a teacher's vectors of the rows' texts. For `rehearsal`, which counters
+    forgetting, they are the initial model's vectors of the general texts.
+    """
+
     targets: Tensor
 
-    def __init__(self, inner: nn.Module, targets: Floats, weight: float) -> None:
+    def __init__(self, inner: nn.Module, targets: Floats, weight: float, rehearsal: bool) -> None:
         super().__init__()
-        self.inner, self._weight = inner, weight
+        self.inner, self._weight, self._rehearsal = inner, weight, rehearsal
         self.register_buffer("targets", torch.as_tensor(targets), persistent=False)
 
-    def _distance(self, vectors: Tensor, numbers: Integers) -> Tensor:
-        return self._weight * (1 - (vectors * self.targets[numbers]).sum(dim=1).mean())
-
-
-class Distilled(_WithTargets):
-    """Another loss, plus the distance to the teacher's vector of each text."""
-
     def forward(self, vectors: Tensor, batch: Batch) -> Tensor:
-        loss: Tensor = self.inner(vectors, batch) + self._distance(vectors, batch.numbers)
-        return loss
-
-
-class Rehearsed(_WithTargets):
-    """Another loss, plus how far general texts have moved from the start: against forgetting."""
-
-    def forward(self, vectors: Tensor, batch: Batch) -> Tensor:
-        own, general = vectors[: len(batch.numbers)], vectors[len(batch.numbers) :]
-        loss: Tensor = self.inner(own, batch) + self._distance(general, batch.general)
-        return loss
+        own, taught, numbers = vectors, vectors, batch.numbers
+        if self._rehearsal:
+            own, taught, numbers = vectors[: len(numbers)], vectors[len(numbers) :], batch.general
+        loss: Tensor = self.inner(own, batch)
+        return loss + self._weight * (1 - (taught * self.targets[numbers]).sum(dim=1).mean())

@@ -3,15 +3,25 @@
 Att-BiLSTM (Zhou et al. 2016) classifies one text with the same parts.
 """
 
+import zlib
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sba_infer.arrays import Floats
+from sba_infer.tokenizer import CONTINUES, Vocabulary
+from sba_train.dataset.ragged import Integers, Ragged
+from sba_train.normalization import has_chinese
+
 MASKED = -1e4  # -1e9 overflows FP16, and -inf gives NaN for a text with no tokens
+NGRAM_BUCKETS = 1 << 14
+EMBEDDING_STD = 0.3  # of the initial word vectors
 
 
 @dataclass(frozen=True)
@@ -79,13 +89,6 @@ class AttBiLSTM(Network):
         return self.dense(self.dropout(torch.tanh(s))).float().softmax(dim=1), alpha
 
 
-def with_weights(sizes: Sizes, weights: dict[str, Tensor], classifier: bool) -> Network:
-    with torch.device("meta"):  # draws nothing from the caller's random numbers
-        network = (AttBiLSTM if classifier else SBA)(sizes)
-    network.load_state_dict(weights, assign=True)
-    return network.eval()
-
-
 def attend(h: Tensor, logits: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
     """The states, weighted by a softmax over the real tokens, and those weights."""
     alpha = logits[..., 0].float().masked_fill(~real, MASKED).softmax(dim=1) * real
@@ -115,11 +118,67 @@ class BiLSTM(nn.Module):
         return torch.cat([self.forwards(x)[0], reverse(self.backwards(reverse(x))[0])], dim=2)
 
 
+class ComposedEmbedding(nn.Module):
+    """A token's own row, plus, if `composed`, the mean of its characters' or n-grams' rows.
+
+    Tokens then share what is learned about their parts. `merged()` adds the rows up, so the
+    exported model has a plain embedding and pays nothing. The gradients are sparse.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, size: int, composed: bool) -> None:
+        super().__init__()
+        numbers: dict[str | int, int] = {}
+        self._parts = Ragged.of(
+            [numbers.setdefault(part, len(numbers)) for part in _parts(token)] if composed else ()
+            for token in ("",) * vocabulary.first_id + vocabulary.tokens
+        )
+        self.own = nn.Parameter(EMBEDDING_STD * torch.randn(vocabulary.size, size))
+        self.shared = nn.Parameter(EMBEDDING_STD * torch.randn(len(numbers), size))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        distinct, places = ids.unique(return_inverse=True)
+        return functional.embedding(places, self._rows(distinct.cpu().numpy()))
+
+    @torch.no_grad()
+    def merged(self) -> nn.Module:
+        table: nn.Module = nn.Embedding.from_pretrained(self._rows(np.arange(len(self.own))))
+        return table
+
+    @torch.no_grad()
+    def initialize(self, ids: Iterable[int], vectors: Floats, alone: bool = True) -> None:
+        """With `alone`, the parts start at zero, so that those tokens have just these vectors."""
+        self.own[[*ids]] = torch.tensor(vectors, dtype=self.own.dtype, device=self.own.device)
+        if alone:
+            self.shared.zero_()
+
+    def _rows(self, ids: Integers) -> Tensor:
+        parts = self._parts.take(ids)
+        rows, values, starts = (
+            torch.as_tensor(array, device=self.own.device)
+            for array in (ids, parts.values, parts.starts)
+        )
+        own = functional.embedding(rows, self.own, sparse=True)
+        if not len(values):
+            return own
+        distinct, places = values.unique(return_inverse=True)
+        shared = functional.embedding(distinct, self.shared, sparse=True)
+        return own + functional.embedding_bag(places, shared, starts, mode="mean")
+
+
+def _parts(token: str) -> list[str] | list[int]:
+    """A Chinese word's characters, or another word's hashed 3- and 4-grams."""
+    if not token or has_chinese(token):
+        return list(token)
+    marked = f"{token[len(CONTINUES) :]}>" if token.startswith(CONTINUES) else f"<{token}>"
+    grams = [marked[i : i + n] for n in (3, 4) for i in range(len(marked) - n + 1)]
+    return [zlib.crc32(gram.encode()) % NGRAM_BUCKETS for gram in grams]
+
+
 def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def fast_products(device: torch.device) -> AbstractContextManager[Any]:
+def autocast(device: torch.device) -> AbstractContextManager[Any]:
     """Runs matrix products in bfloat16 on CPUs that have it, which halves the time of a step."""
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
     # Threads would share the cache of cast weights, and their gradients would then vary by run.

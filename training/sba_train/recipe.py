@@ -12,18 +12,17 @@ from random import Random
 import torch
 from torch import nn
 
-from sba_infer.tokenizer import Tokenizer
+from sba_infer.data import Pair
 from sba_train import losses
 from sba_train.calibration import Validation, validate_classes, validate_pairs
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.batches import Batches, TokenizedRows, WordSplitter
-from sba_train.dataset.corpus import Corpus, tokenized_rows
-from sba_train.embedding import ComposedEmbedding
+from sba_train.dataset.batches import Batches, TokenizedRows, WordSplitter, tokenized
+from sba_train.dataset.corpus import Corpus
 from sba_train.examples import everyday
 from sba_train.loop import Hyperparameters, Trainer, encode
-from sba_train.network import SBA, AttBiLSTM, Network, Sizes
+from sba_train.network import SBA, AttBiLSTM, ComposedEmbedding, Network, Sizes
 from sba_train.settings import Settings
-from sba_train.starts import weights
+from sba_train.starts.initialization import initialize, pca, procrustes
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +35,11 @@ EMBEDDING_LEARNING_RATES = {
     "from a file": 5e-4,  # large steps would erase what a file knows
 }
 EPSILON = 0.05  # of adversarial training
-LEAST_FOR_SKIP_GRAM = 100_000  # tokens; from fewer, it does worse than random vectors
 TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
 
 # Fine-tuning
-PAIR_RATES = (5e-3, 9e-3)  # of the network and of the embedding, at the largest batch size
-GROUP_RATES = (6e-3, 2e-3)
+PAIR_LEARNING_RATES = (5e-3, 9e-3)  # the network's and the embedding's, at the largest batch size
+GROUP_LEARNING_RATES = (6e-3, 2e-3)
 GROUP_BATCH_SIZE = 64
 GROUP_EPOCHS = 4
 GROUP_EPOCH_TEXTS = 4000  # an epoch repeats fewer texts until it has about so many
@@ -50,10 +48,9 @@ GROUP_EPSILON = 0.15
 NOISE = 0.04
 TOKEN_DROPOUT = 0.15
 GENERAL_TEXTS = 4000
-GENERAL_BATCH_SIZE = 16
 REHEARSAL_WEIGHT = 2.0  # it halves at HALF_REHEARSAL rows, and goes on falling
 HALF_REHEARSAL = 2000
-LEAST_FOR_THRESHOLD = 200  # pairs made from groups; on fewer, the start's threshold is the better
+LEAST_FOR_THRESHOLD = 200  # pairs made from groups; on fewer, the initial threshold is the better
 
 Architecture = Callable[[Sizes, float], Network]
 
@@ -63,7 +60,7 @@ class Fitted:
     network: Network
     validation: Validation
     history: list[dict[str, float | None]]  # each epoch's loss and validation figures
-    best_epoch: int  # 0 if training did not improve on the start
+    best_epoch: int  # 0 if training did not improve on the initial model
 
 
 def fit(
@@ -91,16 +88,14 @@ def fit(
     if not corpus.validation:
         log.info("No group has a text to spare, so nothing was validated.")
     elif not fitted.best_epoch:
-        log.warning("Training did not improve on the start in validation, so the start is kept.")
+        log.warning("No epoch did better in validation than the initial model, so that is kept.")
     if corpus.validation and result.near_chance:
         log.warning(
             f"The validation {result.criterion} is {result.merit:.3f}, and chance is "
             f"{result.chance:.3f}. Check that the labels and the columns are the right ones."
         )
-    few = len(corpus.validation or ()) < LEAST_FOR_THRESHOLD
-    if corpus.start and corpus.grouped and few and not corpus.classes:
-        log.info("With so few phrasings, the threshold and the calibration stay the start's.")
-        result.threshold, result.calibration = corpus.start.threshold, corpus.start.calibration
+    if _keeps_threshold(corpus):
+        log.info("With so few phrasings, the initial model's threshold and calibration are kept.")
     return fitted
 
 
@@ -124,17 +119,19 @@ def _fit(
 ) -> Fitted:
     torch.manual_seed(settings.seed)
     network = architecture(_sizes(corpus, settings), DROPOUT[settings.task])
-    composed = not (settings.recipe == "paper" or settings.freeze_vectors or corpus.start)
+    composed = not (settings.recipe == "paper" or settings.freeze_vectors or corpus.initial)
     embedding = ComposedEmbedding(corpus.vocabulary, network.sizes.embedding, composed)
     network.embedding = embedding.requires_grad_(not settings.freeze_vectors)
-    _initialize(network, embedding, corpus, settings)
+    initialize(network, embedding, corpus, settings)
+    kept = corpus.initial if _keeps_threshold(corpus) else None
 
     def validate() -> Validation:
         assert corpus.validation
         vectors = encode(network, corpus.validation.texts)
         if corpus.classes:
             return validate_classes(vectors, corpus.validation)
-        return validate_pairs(vectors, corpus.validation, settings.optimize)
+        threshold = kept.threshold if kept else None
+        return validate_pairs(vectors, corpus.validation, settings.optimize, threshold)
 
     batches, epochs, hyperparameters = _schedule(corpus, settings)
     loss = _loss(network, corpus, settings, batches.general)
@@ -146,23 +143,28 @@ def _fit(
         f"Training on {len(corpus.training):,} {unit}{held_out}, with "
         f"{len(corpus.vocabulary.tokens):,} tokens, on {trainer.device}."
     )
-    same_task = corpus.start and corpus.start.classes == corpus.classes
-    if not (resume and trainer.resume()) and same_task and corpus.validation:
-        start = validate()
-        log.info("The start: validation %s %.4f", start.criterion, start.merit)
-        trainer.keep_unless_beaten(start)
+    if resume:
+        trainer.resume()
+    same_task = corpus.initial is not None and corpus.initial.classes == corpus.classes
     epochs = settings.epochs or epochs
-    trainer.fit(batches, validate if corpus.validation else None, epochs, settings.seed)
+    trainer.fit(batches, validate if corpus.validation else None, epochs, settings.seed, same_task)
 
-    network.embedding = nn.Embedding.from_pretrained(embedding.table())
+    network.embedding = embedding.merged()
     result = validate() if corpus.validation else Validation()
+    if kept:
+        result.threshold, result.calibration = kept.threshold, kept.calibration
     return Fitted(network.cpu(), result, trainer.progress.history, trainer.progress.best_epoch)
+
+
+def _keeps_threshold(corpus: Corpus) -> bool:
+    few = len(corpus.validation or ()) < LEAST_FOR_THRESHOLD
+    return bool(corpus.initial and corpus.grouped and few and not corpus.classes)
 
 
 def _sizes(corpus: Corpus, settings: Settings) -> Sizes:
     chosen = {"hidden": settings.hidden or Sizes.hidden}
-    if corpus.start:
-        chosen = asdict(corpus.start.sizes)
+    if corpus.initial:
+        chosen = asdict(corpus.initial.sizes)
     elif corpus.vectors:
         chosen["embedding"] = len(next(iter(corpus.vectors.values())))
     if corpus.classes:
@@ -178,31 +180,24 @@ def _schedule(corpus: Corpus, settings: Settings) -> tuple[Batches, int, Hyperpa
     scale = math.sqrt(batches.size / BATCH_SIZES[1])
     rate = scale * LEARNING_RATES[settings.task]
     if settings.recipe == "paper":
-        rate /= 3 if corpus.start else 1
+        rate /= 3 if corpus.initial else 1
         return batches, epochs, Hyperparameters(rate, rate)
-    if not corpus.start:
+    if not corpus.initial:
         batches.splitter = WordSplitter(corpus.vocabulary, corpus.tokenizer, rows.texts)
         word_rate = EMBEDDING_LEARNING_RATES["from a file" if corpus.vectors else "learned"]
         return batches, epochs, Hyperparameters(rate, scale * word_rate, EPSILON)
 
     batches.noise = NOISE
     if not corpus.classes:
-        batches.general, batches.general_size = _general_texts(corpus.tokenizer), GENERAL_BATCH_SIZE
+        texts = [text for pair in everyday() for example in pair for text in example[2:]]
+        chosen = dict.fromkeys(Random(0).sample(texts, GENERAL_TEXTS))
+        batches.general = tokenized([Pair(text, "", None) for text in chosen], corpus.tokenizer, 1)
     if not corpus.grouped:
-        return (
-            batches,
-            epochs,
-            Hyperparameters(scale * PAIR_RATES[0], scale * PAIR_RATES[1], EPSILON),
-        )
+        rate, word_rate = PAIR_LEARNING_RATES
+        return batches, epochs, Hyperparameters(scale * rate, scale * word_rate, EPSILON)
     batches.size, batches.token_dropout = GROUP_BATCH_SIZE, TOKEN_DROPOUT
     batches.repeats = _within((1, MOST_REPEATS), GROUP_EPOCH_TEXTS // len(rows))
-    return batches, GROUP_EPOCHS, Hyperparameters(*GROUP_RATES, GROUP_EPSILON)
-
-
-def _general_texts(tokenizer: Tokenizer) -> TokenizedRows:
-    texts = [text for pair in everyday() for example in pair for text in example[2:]]
-    chosen = Random(0).sample(texts, GENERAL_TEXTS)
-    return tokenized_rows([((text,), 0.0) for text in dict.fromkeys(chosen)], tokenizer)
+    return batches, GROUP_EPOCHS, Hyperparameters(*GROUP_LEARNING_RATES, GROUP_EPSILON)
 
 
 def _loss(
@@ -217,47 +212,16 @@ def _loss(
     elif corpus.grouped:
         loss = losses.CentreSoftmax(rows, encode(network, rows.texts))
     else:
-        loss = losses.LogisticAndRanking(rows, corpus.start.threshold if corpus.start else 0.5)
+        loss = losses.LogisticAndRanking(rows, corpus.initial.threshold if corpus.initial else 0.5)
     if corpus.teacher:
-        targets = weights.pca(corpus.teacher.encode(rows.strings), network.sizes.dimension)
-        if corpus.start:
-            targets = targets @ weights.procrustes(targets, encode(network, rows.texts))
-        loss = losses.Distilled(loss, targets, TEACHER_WEIGHT[corpus.labelled])
+        targets = pca(corpus.teacher.encode(rows.strings), network.sizes.dimension)
+        if corpus.initial:
+            targets = targets @ procrustes(targets, encode(network, rows.texts))
+        loss = losses.Distillation(loss, targets, TEACHER_WEIGHT[corpus.labelled], rehearsal=False)
     if general:
         weight = REHEARSAL_WEIGHT * HALF_REHEARSAL / (HALF_REHEARSAL + len(rows))
-        loss = losses.Rehearsed(loss, encode(network, general.texts), weight)
+        loss = losses.Distillation(loss, encode(network, general.texts), weight, rehearsal=True)
     return loss
-
-
-@torch.no_grad()
-def _initialize(
-    network: Network, embedding: ComposedEmbedding, corpus: Corpus, settings: Settings
-) -> None:
-    vocabulary, texts = corpus.vocabulary, corpus.training.texts
-    size, paper = embedding.own.shape[1], settings.recipe == "paper"
-    if start := corpus.start:
-        tokenizer = Tokenizer(start.vocabulary, start.normalization, None)
-        embedding.initialize(*weights.from_checkpoint(start, tokenizer, vocabulary), alone=True)
-        new_head = corpus.classes and not start.classes
-        for name, value in start.weights.items():
-            if name.startswith("bilstm.") or not (new_head or name.startswith("embedding.")):
-                network.get_parameter(name)[: len(value)] = value  # new classes come last
-        return
-
-    if not paper:
-        weights.pass_words_through(network)
-    if corpus.vectors is not None:
-        ids, vectors = weights.from_file(corpus.vectors, vocabulary)
-        log.info(f"{len(ids):,} of the tokens start from {settings.vectors}.")
-        as_given = paper or settings.freeze_vectors
-        embedding.initialize(ids, vectors if as_given else weights.scaled(vectors), alone=True)
-    elif corpus.teacher:
-        ids, vectors = weights.from_teacher(corpus.teacher, vocabulary, size)
-        embedding.initialize(ids, weights.damp_top_components(vectors), alone=True)
-    elif paper or settings.freeze_vectors or len(texts.values) >= LEAST_FOR_SKIP_GRAM:
-        ids, vectors = weights.skip_gram(texts, size, settings.seed)
-        vectors = vectors if paper else weights.damp_top_components(vectors)
-        embedding.initialize(ids, vectors, alone=False)
 
 
 def _identity(corpus: Corpus, settings: Settings) -> dict[str, object]:

@@ -1,5 +1,6 @@
-"""The user's choices for a training run."""
+"""The user's choices for a training run, and for the cache."""
 
+import os
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from pathlib import Path
@@ -13,7 +14,7 @@ CHOICES = {
     "recipe": ("best", "paper"),
     "optimize": ("f1", "accuracy"),
 }
-NO_START = "none"  # as --init
+NO_INIT = "none"  # as --init
 _RANGES = {
     "seed": (0, 2**32 - 1),
     "epochs": (1, 10_000),
@@ -25,7 +26,7 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves a number to the recipe, or to the model that training starts from."""
+    """None leaves a number to the recipe, or to the model that is fine-tuned."""
 
     task: str = "similarity"
     recipe: str = "best"
@@ -54,13 +55,20 @@ class Settings:
         for name, choices in CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
-        if self.init and self.vectors and not self.from_nothing:
+        if self.init and self.vectors and not self.from_scratch:
             raise InputError("--init brings its own word vectors, so leave out --vectors.")
 
     @property
-    def from_nothing(self) -> bool:
+    def from_scratch(self) -> bool:
         """A checkpoint that has the word for its name comes first."""
-        return self.init == Path(NO_START) and not Path(NO_START).is_file()
+        return self.init == Path(NO_INIT) and not Path(NO_INIT).is_file()
 
     def record(self) -> dict[str, Any]:
         return {k: str(v) if isinstance(v, Path) else v for k, v in asdict(self).items()}
+
+
+def cache_folder() -> Path:
+    """The folder for what is slow to make or fetch, and can be had again."""
+    if chosen := os.environ.get("SBA_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sba-infer"

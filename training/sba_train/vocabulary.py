@@ -13,7 +13,7 @@ from sba_train.dataset.ragged import Ragged
 from sba_train.normalization import has_chinese
 
 MIN_COUNT = 3
-EARNS_ITS_ROW = 30  # a Chinese word that is seen less often does better as its characters
+CHINESE_MIN_COUNT = 30  # a rarer Chinese word does better as its characters
 MOST_GROWTH = 0.06  # in the number of tokens, from spelling such words out
 LEAST_SAVED = 30  # tokens, for a word to join a trained model, which can already spell it
 LONGEST_WORD = 32
@@ -104,7 +104,7 @@ def _better_as_characters(words: Counter[str]) -> set[str]:
     """The rarest Chinese words, for as long as spelling them out adds few tokens."""
     allowance, chosen = MOST_GROWTH * words.total(), set()
     for word, count in reversed(words.most_common()):
-        if MIN_COUNT <= count < EARNS_ITS_ROW and len(word) > 1 and has_chinese(word):
+        if MIN_COUNT <= count < CHINESE_MIN_COUNT and len(word) > 1 and has_chinese(word):
             if (allowance := allowance - count * (len(word) - 1)) < 0:
                 break
             chosen.add(word)
@@ -137,3 +137,8 @@ def pieces(words: Counter[str]) -> set[str]:
     common = [piece for piece, count in counts.items() if count >= WORDS_PER_PIECE]
     common.sort(key=lambda piece: (counts[piece] * (1 - len(piece.lstrip("#"))), piece))
     return set(common[:MOST_PIECES])
+
+
+def bare(token: str) -> str:
+    """Without the mark of a token that continues a word."""
+    return token.removeprefix(CONTINUES) or token

@@ -7,7 +7,7 @@ from pathlib import Path
 from sba_bench.accuracy.baselines import NETWORKS
 from sba_bench.accuracy.datasets import FAQS
 from sba_infer.bundle import BASE
-from sba_train.settings import NO_START, Settings
+from sba_train.settings import NO_INIT, Settings
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -38,7 +38,7 @@ class Run:
 
 
 def every_run(english_vectors: Path | None) -> list[Run]:
-    classify, scratch = Settings(task="classify"), Settings(init=Path(NO_START))
+    classify, scratch = Settings(task="classify"), Settings(init=Path(NO_INIT))
     pair_sets = ("atec", "quora", "lcqmc", "bq", "stsb-en", "stsb-zh", "lcqmc-500", "quora-500")
     semeval = replace(classify, vectors=english_vectors), "word vectors" if english_vectors else ""
     runs = [

@@ -22,16 +22,14 @@ from sba_infer.data import Pair
 from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import loop, pkuseg
-from sba_train.api import blank_vocabulary
 from sba_train.dataset import pairs
 from sba_train.dataset.corpus import hold_out, prepare
-from sba_train.dataset.given import texts_of
+from sba_train.dataset.inputs import texts_of
 from sba_train.dataset.ragged import Ragged
 from sba_train.network import Network, Sizes
 from sba_train.normalization import normalization_tables
 from sba_train.recipe import checkpoint_of, fit
 from sba_train.starts.teacher import Teacher
-from sba_train.starts.trained import choose_start
 
 MOST_FOR_TRANSFORMER = 4000  # pairs, of the validation and of the test data: it is slow on a CPU
 BATCH, TIMED_TEXTS = 256, 1536  # few, since the transformer takes milliseconds for each
@@ -95,10 +93,8 @@ def _untrained(model: str, splits: Splits) -> scoring.Encoder:
 
 def _trained(run: plan.Run, splits: Splits, data: Path, out: Path) -> Figures:
     began, began_cpu = time.perf_counter(), time.process_time()
-    start = choose_start(run.settings)
     tags = ENTITY_TAGS if run.data == "semeval" else None
-    blank = blank_vocabulary(run.settings, None, tags, start and start.checkpoint.vocabulary)
-    corpus = prepare(splits.training, splits.validation, blank, run.settings, start)
+    corpus = prepare(splits.training, splits.validation, run.settings, user_dict=tags)
     folder = out / f"{run.name}.run"
     resume = (folder / "state.pt").exists()
     fitted = fit(corpus, run.settings, folder, resume, NETWORKS.get(run.model))
@@ -126,9 +122,9 @@ def _figures(run: plan.Run, splits: Splits, encode: scoring.Encoder) -> Figures:
     if run.table == "faq":
         return {"top_1": scoring.top_1(encode, data.rows, splits.test)}
     kept, held = hold_out(data, splits.validation, seed)
-    training = pairs.training_pairs(kept, seed, None) if run.model in NETWORKS else []
+    training = pairs.as_pairs(kept, seed, None) if run.model in NETWORKS else []
     sample = random.Random(0).sample(training, min(len(training), 10_000))
-    validation = pairs.validation_pairs(held, kept, seed, None)
+    validation = pairs.as_pairs(held, seed, None, kept)
     test = pairs.scaled(data._replace(rows=splits.test), like=data).rows
     if (run.model, run.table) == (plan.TRANSFORMER, "comparison"):
         validation, test = validation[:MOST_FOR_TRANSFORMER], test[:MOST_FOR_TRANSFORMER]

@@ -12,7 +12,7 @@ from scipy import sparse
 from sba_infer.data import Pair
 from sba_infer.evaluation.metrics import Metrics, Numbers, classification_figures, measure
 from sba_train.calibration import best_threshold
-from sba_train.dataset.given import MATCH, is_match
+from sba_train.dataset.inputs import MATCH, is_match
 
 Encoder = Callable[[Sequence[str]], Any]  # to rows of unit length, dense or sparse
 

@@ -13,7 +13,7 @@ from sba_bench.speed.contenders import STOCK, Contender, Tokens
 from sba_bench.texts import Batch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import require
-from sba_train.pkuseg.sources import DOMAINS, Source, find_again
+from sba_train.pkuseg import DOMAINS, Source, find_again
 
 SIZES = (8, 16, 32, 64, 128, 256)
 

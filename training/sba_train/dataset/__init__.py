@@ -1,1 +1,1 @@
-"""From the user's rows to batches: given, splits, pairs, corpus, batches, in that order."""
+"""From the user's rows to batches: inputs, pairs, corpus, batches, in that order."""

@@ -1,18 +1,20 @@
 """Rows as token ids, and an epoch's batches of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from sba_infer.arrays import Floats
+from sba_infer.data import Pair
 from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
 from sba_train.dataset.noise import add_noise
 from sba_train.dataset.ragged import Integers, Ragged
 
 POOL = 32  # batches that are sorted by length together: little padding, and still well mixed
+GENERAL_BATCH_SIZE = 16
 SPLIT_PRIOR = 2.0  # a word seen n times is split with chance 2 / (2 + n), and at most half the time
 
 
@@ -25,8 +27,24 @@ class TokenizedRows:
     sides: Integers  # for each row, the numbers of its texts
     labels: Floats
 
+    @classmethod
+    def of(cls, rows: Sequence[Pair], texts: tuple[str, ...], ids: Ragged, width: int) -> Self:
+        """`width` is the number of texts in a row."""
+        numbers = {text: number for number, text in enumerate(texts)}
+        sides = np.array([[numbers[text] for text in (row.a, row.b)[:width]] for row in rows])
+        return cls(texts, ids, sides, np.array([row.label or 0 for row in rows], np.float32))
+
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def distinct_texts(rows: Sequence[Pair], width: int) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for row in rows for text in (row.a, row.b)[:width]))
+
+
+def tokenized(rows: Sequence[Pair], tokenizer: Tokenizer, width: int) -> TokenizedRows:
+    texts = distinct_texts(rows, width)
+    return TokenizedRows.of(rows, texts, Ragged.tokenized(texts, tokenizer), width)
 
 
 class Batch(NamedTuple):
@@ -65,8 +83,7 @@ class Batches:
     splitter: WordSplitter | None = None
     noise: float = 0.0  # the share of the texts that get some
     token_dropout: float = 0.0
-    general: TokenizedRows | None = None
-    general_size: int = 0  # how many of those each batch has
+    general: TokenizedRows | None = None  # everyday texts, for rehearsal
 
     def __len__(self) -> int:
         return -(-len(self.rows) * self.repeats // self.size)
@@ -98,7 +115,7 @@ class Batches:
         """Some general texts for each batch, the shortest first."""
         if self.general is None:
             return [(np.empty(0, np.int64), Ragged.of([]))] * len(self)
-        numbers = rng.integers(len(self.general), size=len(self) * self.general_size)
+        numbers = rng.integers(len(self.general), size=len(self) * GENERAL_BATCH_SIZE)
         texts = self._noisy(self.general, numbers, 2 * self.noise, rng)
         parts = np.split(np.argsort(texts.lengths, kind="stable"), len(self))
         return [(numbers[part], texts.take(part)) for part in parts]

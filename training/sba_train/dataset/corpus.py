@@ -2,35 +2,36 @@
 
 import logging
 import re
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from sba_infer.arrays import Floats, Tensors
+from sba_infer.bundle import BASE, READY_MADE, find_model
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
-from sba_infer.errors import InputError
-from sba_infer.tokenizer import Tokenizer, Vocabulary
+from sba_infer.errors import InputError, require
+from sba_infer.tokenizer import NEWEST_RULES, Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset import pairs
-from sba_train.dataset.batches import TokenizedRows
-from sba_train.dataset.given import is_match
-from sba_train.dataset.ragged import Ragged
-from sba_train.dataset.splits import split, too_few
+from sba_train.dataset.batches import TokenizedRows, distinct_texts, tokenized
+from sba_train.dataset.inputs import Words, is_match, word_list
 from sba_train.normalization import has_chinese, normalization_tables
 from sba_train.settings import Settings
 from sba_train.starts.teacher import Teacher
-from sba_train.starts.trained import Start
+from sba_train.starts.trained import initial_model
 from sba_train.starts.word_vectors import read_vectors
 from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabulary
 
 log = logging.getLogger(__name__)
 
-Example = tuple[tuple[str, ...], float]  # one text or two, and the label
-
+VALIDATION_SHARE = 0.1
+FEW_HELD_OUT = 200  # where the share is fewer rows, it is too noisy, and up to twice it is taken
+MOST_HELD_OUT = 10_000  # more would only be missed in training
 FEW_TEXTS = 5000  # up to this many in groups, the held-out ones are too valuable to leave unused
 LONGEST_NAME = 60  # bytes of UTF-8
 MOST_GROUPS = 5000  # more are learned as pairs, since each step scores every group's centre
@@ -50,41 +51,46 @@ class Corpus:
     segmenter: dict[str, str] | None
     teacher: Teacher | None
     vectors: dict[str, Floats] | None
-    start: Checkpoint | None
+    initial: Checkpoint | None  # the model that is fine-tuned
 
 
 def prepare(
     data: Supervision,
     valid: Supervision | None,
-    blank: Vocabulary,
     settings: Settings,
-    start: Start | None = None,
+    stopwords: Words = None,
+    user_dict: Words = None,
 ) -> Corpus:
-    """`blank` has the tokenizer's settings, and no tokens but those of the start."""
+    trained = initial_model(settings)
+    blank = _blank_vocabulary(settings, stopwords, user_dict, trained)
     teacher = Teacher(settings.teacher) if settings.teacher else None
-    trained = start.checkpoint if start else None
     classes = _classes(data, trained) if settings.task == "classify" else []
     groups = classes or _groups(data, settings, trained)
     kept, held = hold_out(data, valid, settings.seed)
-    training = _in_groups(kept, groups) if groups else _as_pairs(kept, settings.seed, teacher)
-    validation = _validation(held, kept, classes, settings.seed, teacher)
+    training = _numbered(kept, groups) if groups else pairs.as_pairs(kept, settings.seed, teacher)
+    if classes or not held.rows:
+        validation = _numbered(held, classes)
+    else:
+        validation = pairs.as_pairs(held, settings.seed, teacher, kept)
+        validation = validation if len(set(map(is_match, validation))) == 2 else []
     if not validation and valid:
         raise InputError("The validation data gives only one class: it needs matches and not.")
     if not training or not (validation or (groups and trained)):
-        raise too_few()
+        raise InputError(
+            "There are too few pairs or texts to set some aside for validation, which needs both "
+            "matches and non-matches, or several texts of a class. Add rows, or pass --valid."
+        )
     refit = groups and trained and validation and not valid and len(data.rows) <= FEW_TEXTS
-    everything = _in_groups(data, groups) if refit else []
+    everything = _numbered(data, groups) if refit else []
     if groups and not classes:
         names = _names(groups)
         training, everything = training + names, everything and everything + names
-    texts = tuple(dict.fromkeys(text for sides, _ in (*training, *everything) for text in sides))
+    width = 1 if groups else 2
+    texts = distinct_texts(training + everything, width)
 
-    segmenter, tables = _segmenter(settings.segmenter, texts, start)
+    segmenter, tables = _segmenter(settings, texts, trained)
     normalization = trained.normalization if trained else normalization_tables()
-
-    def make(vocabulary: Vocabulary) -> Tokenizer:
-        return Tokenizer(vocabulary, normalization, tables)
-
+    make = partial(Tokenizer, normalization=normalization, segmenter=tables)
     segmented, vectors = SegmentedTexts(texts, blank, make), None
     if trained:
         vocabulary = extended_vocabulary(segmented.counts, blank, settings.min_count, make)
@@ -98,11 +104,12 @@ def prepare(
     if not len(ids.values):
         raise InputError("The training texts have no tokens: all are empty, stop words or rare.")
     if cut:
-        log.warning("Texts cut at %d tokens: %d. See --max-tokens.", vocabulary.max_tokens, cut)
+        log.warning(f"Texts cut at {vocabulary.max_tokens} tokens: {cut}. See --max-tokens.")
+    rows = partial(TokenizedRows.of, texts=texts, ids=ids, width=width)
     return Corpus(
-        training=_rows(training, texts, ids),
-        validation=tokenized_rows(validation, tokenizer) if validation else None,
-        everything=_rows(everything, texts, ids) if everything else None,
+        training=rows(training),
+        validation=tokenized(validation, tokenizer, 1 if classes else 2) if validation else None,
+        everything=rows(everything) if everything else None,
         labelled=data.kind != "texts",
         classes=classes,
         grouped=bool(groups),
@@ -112,7 +119,7 @@ def prepare(
         segmenter=segmenter,
         teacher=teacher,
         vectors=vectors,
-        start=trained,
+        initial=trained,
     )
 
 
@@ -127,15 +134,42 @@ def hold_out(
     return Supervision(data.kind, kept), Supervision(data.kind, held)
 
 
-def tokenized_rows(examples: Sequence[Example], tokenizer: Tokenizer) -> TokenizedRows:
-    texts = tuple(dict.fromkeys(text for sides, _ in examples for text in sides))
-    return _rows(examples, texts, Ragged.tokenized(texts, tokenizer))
+def split(
+    rows: list[Pair], seed: int, stratum: Callable[[Pair], Hashable]
+) -> tuple[list[Pair], list[Pair]]:
+    """Training and validation rows. Every stratum keeps a row for training, and gives its share."""
+    rng = np.random.default_rng(seed)
+    share = max(VALIDATION_SHARE, min(FEW_HELD_OUT / len(rows), 2 * VALIDATION_SHARE))
+    share = min(share, MOST_HELD_OUT / len(rows))
+    strata = defaultdict(list)
+    for position, row in enumerate(rows):
+        strata[stratum(row)].append(position)
+    shared = sorted((positions for positions in strata.values() if len(positions) > 1), key=len)
+    held: set[int] = set()
+    for rank, positions in enumerate(reversed(shared)):
+        # However few the rows, both labels are held out. A row from every small group would be
+        # far more than the share.
+        size = max(int(share * len(positions) + rng.random()), int(rank < 2))
+        held.update(rng.choice(positions, size, replace=False).tolist())
+    return [r for i, r in enumerate(rows) if i not in held], [rows[i] for i in sorted(held)]
 
 
-def _rows(examples: Sequence[Example], texts: tuple[str, ...], ids: Ragged) -> TokenizedRows:
-    numbers = {text: number for number, text in enumerate(texts)}
-    sides = np.array([[numbers[text] for text in sides] for sides, _ in examples])
-    return TokenizedRows(texts, ids, sides, np.array([label for _, label in examples], np.float32))
+def _blank_vocabulary(
+    settings: Settings, stopwords: Words, user_dict: Words, trained: Checkpoint | None
+) -> Vocabulary:
+    """The tokenizer's settings. A trained model's tokens and word lists are kept and added to."""
+    # The paper removes stop words and rare words. Att-BiLSTM's does not.
+    removes = settings.recipe == "paper" and settings.task == "similarity"
+    base = trained.vocabulary if trained else Vocabulary(drop_unknown=removes, rules=NEWEST_RULES)
+    if removes and not trained and stopwords is None:
+        usual = require("stopwordsiso", "train").stopwords(["zh", "en"])
+        stopwords = sorted(word for word in usual if len(word.split()) == 1)
+    return replace(
+        base,
+        max_tokens=settings.max_tokens or base.max_tokens,
+        stop_words=tuple(dict.fromkeys(base.stop_words + word_list(stopwords, "stopwords"))),
+        user_words=tuple(dict.fromkeys(base.user_words + word_list(user_dict, "user_dict"))),
+    )
 
 
 def _classes(data: Supervision, trained: Checkpoint | None) -> list[str]:
@@ -144,58 +178,43 @@ def _classes(data: Supervision, trained: Checkpoint | None) -> list[str]:
 
 
 def _groups(data: Supervision, settings: Settings, trained: Checkpoint | None) -> list[str]:
-    """The groups that get a centre each. That needs a start which can place them."""
+    """The groups that get a centre each. That needs a trained model, which can place them."""
     if data.kind != "groups" or not trained or settings.recipe == "paper":
         return []
     sizes = Counter(row.b for row in data.rows)
     return list(sizes) if len(sizes) <= MOST_GROUPS or len(data.rows) < 2 * len(sizes) else []
 
 
-def _names(groups: list[str]) -> list[Example]:
+def _names(groups: list[str]) -> list[Pair]:
     """A group's name is one more phrasing, if it is a few words: not a code, nor a long answer."""
     spaced = (re.sub(r"[_-]+", " ", name).strip() for name in groups)
     return [
-        ((name,), float(number))
+        Pair(name, "", number)
         for number, name in enumerate(spaced)
         if 3 <= len(name.encode(errors="replace")) <= LONGEST_NAME and not re.search(r"\d", name)
     ]
 
 
-def _in_groups(data: Supervision, groups: list[str]) -> list[Example]:
-    numbers = {group: float(number) for number, group in enumerate(groups)}
+def _numbered(data: Supervision, groups: list[str]) -> list[Pair]:
+    numbers = {group: number for number, group in enumerate(groups)}
     if unseen := sorted({row.b for row in data.rows} - numbers.keys()):
         raise InputError(f"The validation data has a class that training lacks: {unseen[0]!r}.")
-    return [((row.a,), numbers[row.b]) for row in data.rows]
-
-
-def _as_pairs(data: Supervision, seed: int, teacher: Teacher | None) -> list[Example]:
-    return _examples(pairs.training_pairs(data, seed, teacher))
-
-
-def _validation(
-    held: Supervision, kept: Supervision, classes: list[str], seed: int, teacher: Teacher | None
-) -> list[Example]:
-    if classes or not held.rows:
-        return _in_groups(held, classes)
-    found = pairs.validation_pairs(held, kept, seed, teacher)
-    return _examples(found) if len(set(map(is_match, found))) == 2 else []
-
-
-def _examples(found: list[Pair]) -> list[Example]:
-    return [((a, b), label or 0.0) for a, b, label in found]
+    return [Pair(row.a, "", numbers[row.b]) for row in data.rows]
 
 
 def _segmenter(
-    choice: str, texts: Sequence[str], start: Start | None
+    settings: Settings, texts: Sequence[str], trained: Checkpoint | None
 ) -> tuple[dict[str, str] | None, Tensors | None]:
-    if start and (record := start.checkpoint.segmenter):
+    choice = settings.segmenter
+    if trained and (record := trained.segmenter):
         if choice == "chars":
             raise InputError("The model of --init uses pkuseg, so leave out --segmenter chars.")
         moved = None if choice in ("auto", record["name"]) else choice
         return record, pkuseg.tables(pkuseg.compiled_again(record, moved))
     if choice == "auto":
         # The ready-made model was trained both with pkuseg and without. Others keep their way.
-        own = start.checkpoint.vocabulary.tokens if start and not start.ready_made else ()
+        ready_made = find_model(settings.init or BASE).parent == READY_MADE
+        own = trained.vocabulary.tokens if trained and not ready_made else ()
         wanted = any(map(has_chinese, texts)) and not any(map(has_chinese, own))
         choice = "default" if wanted else "chars"
     if choice == "chars":

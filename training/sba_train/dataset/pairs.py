@@ -11,14 +11,14 @@ from scipy.sparse.csgraph import connected_components
 
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
-from sba_train.dataset.given import MATCH, texts_of
+from sba_train.dataset.inputs import MATCH, texts_of
 from sba_train.dataset.ragged import Integers
 from sba_train.starts.teacher import Teacher
 
 LEAST_MATCHES = 4000  # small groups of texts are paired in this many ways, where there are so many
 # Non-matches for each match, and the share of them with similar words. In use, most texts do not
 # match, and a threshold chosen on fewer or easier ones would accept anything on the same topic.
-IN_VALIDATION = (4, 0.5)
+VALIDATION_NEGATIVES = (4, 0.5)
 COMPARISONS = 2e8  # bounds the search for similar texts
 _TERM = re.compile(r"[a-z0-9]+|\w")
 
@@ -33,16 +33,6 @@ def scaled(data: Supervision, like: Supervision) -> Supervision:
     return Supervision(data.kind, rows)
 
 
-def training_pairs(data: Supervision, seed: int, teacher: Teacher | None) -> list[Pair]:
-    return _pairs(data, None, np.random.default_rng(seed), teacher)
-
-
-def validation_pairs(
-    data: Supervision, training: Supervision, seed: int, teacher: Teacher | None
-) -> list[Pair]:
-    return _pairs(data, training, np.random.default_rng([seed, 1]), teacher)
-
-
 def components(sides: Integers, count: int) -> Integers:
     """A number for each of `count` texts, shared by those that a chain of pairs connects."""
     links = sparse.coo_matrix((np.ones(len(sides)), tuple(sides.T)), shape=(count, count))
@@ -50,24 +40,26 @@ def components(sides: Integers, count: int) -> Integers:
     return numbers
 
 
-def _pairs(
-    data: Supervision, known: Supervision | None, rng: np.random.Generator, teacher: Teacher | None
+def as_pairs(
+    data: Supervision, seed: int, teacher: Teacher | None, training: Supervision | None = None
 ) -> list[Pair]:
-    """Validation texts also find partners and negatives among the `known` ones of training."""
-    validating = known is not None
-    rows = data.rows + known.rows if known and known.kind == data.kind else data.rows
+    """With `training`, `data` is for validation, and also finds partners and negatives in that."""
+    rng = np.random.default_rng([seed, 1] if training else seed)
+    rows = data.rows + training.rows if training and training.kind == data.kind else data.rows
     if data.kind == "texts":
         assert teacher
         texts = list(dict.fromkeys(row.a for row in rows))
         return _by_teacher(texts, len({row.a for row in data.rows}), teacher, rng)
     if data.kind == "groups":
-        return _from_groups(rows, len(data.rows), IN_VALIDATION if validating else (1, 0.5), rng)
+        return _from_groups(
+            rows, len(data.rows), VALIDATION_NEGATIVES if training else (1, 0.5), rng
+        )
     if data.kind == "matching pairs":
         texts = list(dict.fromkeys(texts_of(rows)))
         numbers = {text: number for number, text in enumerate(texts)}
         sides = np.array([(numbers[row.a], numbers[row.b]) for row in rows])
         # A similar text may well be an unlisted match, so training is not told that it is none.
-        sampling = IN_VALIDATION if validating else (1, 0.0)
+        sampling = VALIDATION_NEGATIVES if training else (1, 0.0)
         return _with_negatives(
             texts, components(sides, len(texts)), sides[: len(data.rows)], sampling, rng
         )

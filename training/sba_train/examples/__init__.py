@@ -51,7 +51,7 @@ def unseen_pairs() -> list[Pair]:
 
 
 def faq_pairs(phrasings: list[Phrasing], seed: int = 0) -> list[Pair]:
-    """Every match within a language, each with a non-match, which is a near miss half the time."""
+    """Every match within a language, each with a negative, which is a hard one half the time."""
     rng = random.Random(seed)
     groups = defaultdict(list)
     for phrasing in phrasings:
@@ -61,8 +61,8 @@ def faq_pairs(phrasings: list[Phrasing], seed: int = 0) -> list[Pair]:
         others = [p for p in phrasings if p.language == language and p.intent != intent]
         near = [p for p in others if p.topic == group[0].topic] or others
         for a, b in combinations(group, 2):
-            rival = rng.choice(rng.choice((near, others)))
-            pairs += [Pair(a.text, b.text, 1.0), Pair(rng.choice((a, b)).text, rival.text, 0.0)]
+            negative = rng.choice(rng.choice((near, others)))
+            pairs += [Pair(a.text, b.text, 1.0), Pair(rng.choice((a, b)).text, negative.text, 0.0)]
     return pairs
 
 

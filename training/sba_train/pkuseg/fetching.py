@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sba_infer.errors import FormatError, UnavailableError, one_line, require
 from sba_infer.storage import file_hash, new_file
-from sba_train.cache import cache_folder
+from sba_train.settings import cache_folder
 
 log = logging.getLogger(__name__)
 

@@ -23,7 +23,7 @@ PLAN = Path(__file__).with_name("base-1.toml")
 )
 @click.option("--segmenter", default="default", help="The pkuseg model that finds Chinese words.")
 def main(corpus: Path, out: Path, plan_file: Path | None, segmenter: str) -> None:
-    """Make a ready-made model from the texts in CORPUS. Run it again to go on after a stop.
+    """Make a ready-made model from the texts in CORPUS. Run it again to resume after a stop.
 
     CORPUS has text/LANGUAGE-NAME.txt, a text a line, and may have translations from English in
     parallel/NAME.tsv. Either may be compressed as .xz.

@@ -16,7 +16,7 @@ LONGEST = 150  # bytes of UTF-8. A teacher's time goes by the token, and users' 
 
 
 @dataclass
-class Corpus:
+class TextPool:
     """Distinct texts, by number."""
 
     numbers: dict[str, int] = field(default_factory=dict)
@@ -39,9 +39,9 @@ class Corpus:
         return number
 
 
-def sample(folder: Path, quotas: dict[str, Any]) -> Corpus:
+def sample(folder: Path, quotas: dict[str, Any]) -> TextPool:
     simplify = require("opencc", "train").OpenCC("t2s").convert
-    corpus = Corpus()
+    corpus = TextPool()
     for kind, pattern in (("text", "*.txt*"), ("parallel", "*.tsv*")):
         for path in sorted((folder / kind).glob(pattern)):
             name, lines = path.name.split(".")[0], _read_lines(path)

@@ -18,7 +18,7 @@ from sba_train.dataset.noise import add_noise
 from sba_train.dataset.ragged import Integers, Ragged
 from sba_train.loop import Halves
 from sba_train.pretrain.near_copies import NearCopies, renumbered
-from sba_train.starts.weights import centred_basis, unit
+from sba_train.starts.initialization import centred_basis, unit
 
 BATCH_SIZE = 384  # texts, without their variants
 # A variant's role. The last two are the written examples' paraphrases and near copies.
@@ -53,7 +53,7 @@ class Stage:
 
 
 @dataclass
-class Material:
+class PretrainingData:
     texts: list[str]
     repeats: Integers
     careful: NDArray[np.bool_]
@@ -64,26 +64,24 @@ class Material:
     near_copies: NearCopies
 
 
-class Batch(NamedTuple):
+class PretrainingBatch(NamedTuple):
     texts: Ragged  # the corpus's, then their variants
     targets: Floats
     anchors: Integers  # for each variant, the place of its text in the batch
     roles: Integers
 
 
-class Batches:
-    def __init__(self, material: Material, stage: Stage) -> None:
-        self._material, self._stage = material, stage
+class PretrainingBatches:
+    def __init__(self, data: PretrainingData, stage: Stage) -> None:
+        self._data, self._stage = data, stage
         self._pool = np.repeat(
-            np.arange(len(material.texts)),
-            material.repeats * np.where(material.careful, stage.careful_repeats, 1),
+            np.arange(len(data.texts)),
+            data.repeats * np.where(data.careful, stage.careful_repeats, 1),
         )
         self._drawn = round(stage.sample * len(self._pool))
-        swaps = [
-            material.texts[number] in material.near_copies.swaps for number in material.written
-        ]
+        swaps = [data.texts[number] in data.near_copies.swaps for number in data.written]
         repeats = np.where(swaps, stage.swap_repeats, stage.example_repeats)
-        self._examples = np.repeat([*material.written], repeats)
+        self._examples = np.repeat([*data.written], repeats)
 
     def __len__(self) -> int:
         return -(-(self._drawn + len(self._examples)) // BATCH_SIZE)
@@ -91,11 +89,11 @@ class Batches:
     def epoch(self, rng: np.random.Generator) -> Iterator[Halves]:
         drawn = rng.permutation(self._pool)[: self._drawn]
         numbers = rng.permutation(np.append(drawn, self._examples))
-        texts = [self._material.texts[number] for number in numbers]
-        lengths = self._material.tokenizers[0].ids(tuple(texts)).lengths
+        texts = [self._data.texts[number] for number in numbers]
+        lengths = self._data.tokenizers[0].ids(tuple(texts)).lengths
         batches, random = similar_lengths(lengths, BATCH_SIZE), Random(int(rng.integers(1 << 62)))
         if self._stage.by_topic:
-            order = np.lexsort((_topics(self._material.targets[numbers], rng), lengths))
+            order = np.lexsort((_topics(self._data.targets[numbers], rng), lengths))
             batches = np.split(order, range(BATCH_SIZE, len(order), BATCH_SIZE))
         for turn in rng.permutation(len(batches)):
             chosen = numbers[batches[turn]]
@@ -106,20 +104,20 @@ class Batches:
 
     def _batch(
         self, numbers: Integers, noise: float, rng: np.random.Generator, random: Random
-    ) -> Batch:
-        material, stage = self._material, self._stage
-        texts, variants = [material.texts[number] for number in numbers], []
-        targets = material.targets[numbers]
+    ) -> PretrainingBatch:
+        data, stage = self._data, self._stage
+        texts, variants = [data.texts[number] for number in numbers], []
+        targets = data.targets[numbers]
         for place, number in enumerate(numbers.tolist()):
             text, draw = texts[place], random.random()
-            if written := material.written.get(number):
-                if draw < 0.8 and (other_swap := material.near_copies.refilled(text, random)):
+            if written := data.written.get(number):
+                if draw < 0.8 and (other_swap := data.near_copies.refilled(text, random)):
                     texts[place], written, shift = other_swap
                     targets[place] += shift
                 variants += [(place, PARAPHRASE, written[0]), (place, WRITTEN, written[1])]
                 continue
             if draw < noise:
-                cut = material.tokenizers[1].words
+                cut = data.tokenizers[1].words
                 variants.append((place, NOISY, add_noise(text, cut, random)))
             elif random.random() < stage.numbers and (three := renumbered(text, random)):
                 texts[place] = three[0]
@@ -127,12 +125,12 @@ class Batches:
                 continue
             for kind in ("negation", "opposite", "swap"):
                 if random.random() < getattr(stage, kind + "s"):
-                    other = material.near_copies.of(text, kind, random)
+                    other = data.near_copies.of(text, kind, random)
                     variants += [(place, GENERATED, other)] if other else []
         anchors, roles = (np.array([variant[i] for variant in variants], np.int64) for i in (0, 1))
-        tokenizer = material.tokenizers[random.random() < 0.4]
+        tokenizer = data.tokenizers[random.random() < 0.4]
         ids = Ragged(*tokenizer.ids((*texts, *(variant[2] for variant in variants)))[:2])
-        return Batch(material.splitter.split(ids, rng), unit(targets), anchors, roles)
+        return PretrainingBatch(data.splitter.split(ids, rng), unit(targets), anchors, roles)
 
 
 def _topics(targets: Floats, rng: np.random.Generator) -> Integers:
@@ -142,7 +140,7 @@ def _topics(targets: Floats, rng: np.random.Generator) -> Integers:
     return np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
 
 
-class Distillation(nn.Module):
+class PretrainingLoss(nn.Module):
     """The teachers fill most of the output's dimensions. The rest are free for what they miss.
 
     There, a negation, a number or an order can set two texts apart without a fight with the
@@ -156,7 +154,7 @@ class Distillation(nn.Module):
         self._stage = stage
         self.register_buffer("basis", torch.tensor(centred_basis(dimension)[:taught].T), False)
 
-    def forward(self, vectors: Tensor, batch: Batch) -> Tensor:
+    def forward(self, vectors: Tensor, batch: PretrainingBatch) -> Tensor:
         targets, anchors, roles = (torch.as_tensor(a, device=vectors.device) for a in batch[1:])
         texts, variants = vectors[: len(targets)], vectors[len(targets) :]
         loss = self._teachers(vectors, targets, anchors, roles)

@@ -5,12 +5,12 @@ import logging
 import re
 from collections import Counter
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
@@ -19,22 +19,21 @@ from sba_infer.tokenizer import CONTINUES, NEWEST_RULES, Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.calibration import Validation, validate_pairs
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.batches import WordSplitter
-from sba_train.dataset.corpus import tokenized_rows
-from sba_train.dataset.pairs import validation_pairs
+from sba_train.dataset.batches import WordSplitter, tokenized
+from sba_train.dataset.pairs import as_pairs
 from sba_train.dataset.ragged import Ragged
-from sba_train.embedding import ComposedEmbedding
 from sba_train.examples import Contrast, everyday
 from sba_train.loop import Hyperparameters, Trainer, encode
-from sba_train.network import SBA, Network, Sizes
+from sba_train.network import SBA, ComposedEmbedding, Network, Sizes
 from sba_train.normalization import has_chinese, normalization_tables
-from sba_train.pretrain.corpus import ENGLISH, Corpus, sample
+from sba_train.pretrain.corpus import ENGLISH, TextPool, sample
 from sba_train.pretrain.near_copies import NearCopies
-from sba_train.pretrain.objective import Batches, Distillation, Material, Stage
+from sba_train.pretrain.objective import PretrainingBatches, PretrainingData, PretrainingLoss, Stage
 from sba_train.pretrain.quantized import QuantizedTeacher
-from sba_train.pretrain.targets import Teachers, targets
-from sba_train.starts import weights
-from sba_train.vocabulary import MakeTokenizer, characters, pieces, with_tokens
+from sba_train.pretrain.targets import targets
+from sba_train.starts.initialization import centred_basis, pass_words_through, scaled
+from sba_train.starts.teacher import Teacher
+from sba_train.vocabulary import MakeTokenizer, bare, characters, pieces, with_tokens
 
 log = logging.getLogger(__name__)
 
@@ -53,32 +52,29 @@ def pretrain(
     folder: Path, plan: dict[str, Any], stages: list[Stage], segmenter: str, run: Path
 ) -> Checkpoint:
     """`run` gets the curves and each stage's state. What is found there is not done again."""
-    source = pkuseg.find(segmenter)
-    tables = pkuseg.tables(pkuseg.compiled(source))
+    tables = pkuseg.tables(pkuseg.compiled(pkuseg.find(segmenter)))
     examples = everyday()
     training = [pair for number, pair in enumerate(examples) if number % HELD_OUT]
     held_out = [example for pair in examples[::HELD_OUT] for example in pair]
 
-    def make(vocabulary: Vocabulary) -> Tokenizer:
-        return Tokenizer(vocabulary, normalization_tables(), tables)
-
-    vocabulary, material = prepare(sample(folder, plan), training, plan, make)
-    log.info(f"{len(material.texts):,} texts, and {len(vocabulary.tokens):,} tokens.")
-    network = initial_network(vocabulary, material)
-    digest = hashlib.sha256(repr((material.texts, vocabulary)).encode()).hexdigest()
+    make = partial(Tokenizer, normalization=normalization_tables(), segmenter=tables)
+    vocabulary, data = prepare(sample(folder, plan), training, plan, make)
+    log.info(f"{len(data.texts):,} texts, and {len(vocabulary.tokens):,} tokens.")
+    network = initial_network(vocabulary, data)
+    digest = hashlib.sha256(repr((data.texts, vocabulary)).encode()).hexdigest()
     for number, stage in enumerate(stages, 1):
         log.info("Stage %d of %d.", number, len(stages))
-        rates = Hyperparameters(stage.learning_rate, stage.embedding_learning_rate)
+        learning_rates = Hyperparameters(stage.learning_rate, stage.embedding_learning_rate)
         identity = {"texts": digest, "teachers": plan["teachers"]}
         identity["stages"] = [asdict(each) for each in stages[:number]]
-        loss = Distillation(stage, TAUGHT, network.sizes.dimension)
-        trainer = Trainer(network, loss, rates, run / f"stage-{number}", identity)
+        loss = PretrainingLoss(stage, TAUGHT, network.sizes.dimension)
+        trainer = Trainer(network, loss, learning_rates, run / f"stage-{number}", identity)
         trainer.resume()
-        trainer.fit(Batches(material, stage), None, stage.epochs, seed=number)
+        trainer.fit(PretrainingBatches(data, stage), None, stage.epochs, seed=number)
 
     assert isinstance(network.embedding, ComposedEmbedding)
-    network.embedding = nn.Embedding.from_pretrained(network.embedding.table())
-    result = validate(network, held_out, material.tokenizers[0])
+    network.embedding = network.embedding.merged()
+    result = validate(network, held_out, data.tokenizers[0])
     return Checkpoint(
         sizes=network.sizes,
         weights=dict(network.cpu().state_dict()),
@@ -93,11 +89,11 @@ def pretrain(
 
 
 def prepare(
-    corpus: Corpus,
+    corpus: TextPool,
     examples: list[tuple[Contrast, Contrast]],
     plan: dict[str, Any],
     make: MakeTokenizer,
-) -> tuple[Vocabulary, Material]:
+) -> tuple[Vocabulary, PretrainingData]:
     """Adds the examples to the corpus, and then each token as a text of its own."""
     written: dict[int, tuple[str, str]] = {}
     for english, chinese in examples:
@@ -113,18 +109,16 @@ def prepare(
     for token in vocabulary.tokens:
         foreign = not token.isascii() or (token in other_words and token not in english_words)
         is_word = token.isalpha() and (len(token) > 1 or foreign)
-        corpus.add(_bare(token), "" if foreign else ENGLISH, repeats=int(is_word))
+        corpus.add(bare(token), "" if foreign else ENGLISH, repeats=int(is_word))
 
-    names = plan["teachers"]
-    teachers = Teachers(
-        QuantizedTeacher(names["english"]),
-        QuantizedTeacher(names["careful"], smooth=True),
-        QuantizedTeacher(names["multilingual"]),
-    )
+    teachers: dict[str, Teacher] = {
+        role: QuantizedTeacher(name, smooth=role == "careful")
+        for role, name in plan["teachers"].items()
+    }
     found, texts = targets(corpus, teachers, TAUGHT), list(corpus.numbers)
     words = {token: found[corpus.numbers[token]] for token in vocabulary.tokens if token.isalpha()}
     by_vocabulary, by_pkuseg = Tokenizer(vocabulary, normalization_tables(), None), make(vocabulary)
-    return vocabulary, Material(
+    return vocabulary, PretrainingData(
         texts=texts,
         repeats=np.array(corpus.repeats),
         careful=np.isin(np.arange(len(texts)), [*corpus.careful]),
@@ -136,17 +130,16 @@ def prepare(
     )
 
 
-def initial_network(vocabulary: Vocabulary, material: Material) -> Network:
+def initial_network(vocabulary: Vocabulary, data: PretrainingData) -> Network:
     """Close to the average of its word vectors, which are the teachers' vectors of the words."""
     torch.manual_seed(0)
     network = SBA(Sizes(vocabulary.size))
     network.embedding = ComposedEmbedding(vocabulary, network.sizes.embedding, composed=True)
-    numbers = {text: number for number, text in enumerate(material.texts)}
-    vectors = material.targets[[numbers[_bare(token)] for token in vocabulary.tokens]]
-    vectors = vectors @ weights.centred_basis(network.sizes.embedding)[:TAUGHT]
-    ids = list(range(vocabulary.first_id, vocabulary.size))
-    network.embedding.initialize(ids, weights.scaled(vectors), alone=True)
-    weights.pass_words_through(network)
+    numbers = {text: number for number, text in enumerate(data.texts)}
+    vectors = data.targets[[numbers[bare(token)] for token in vocabulary.tokens]]
+    vectors = vectors @ centred_basis(network.sizes.embedding)[:TAUGHT]
+    network.embedding.initialize(range(vocabulary.first_id, vocabulary.size), scaled(vectors))
+    pass_words_through(network)
     return network
 
 
@@ -157,21 +150,23 @@ def validate(network: Network, examples: list[Contrast], tokenizer: Tokenizer) -
     too low for real pairs. It is where a match becomes more likely than not.
     """
     matches = Supervision("matching pairs", [Pair(e.text, e.paraphrase, None) for e in examples])
-    pairs = validation_pairs(matches, Supervision(matches.kind, []), 0, None)
-    pairs += [Pair(e.text, e.near_copy, 0.0) for e in examples[::3]]
-    rows = tokenized_rows([((a, b), label or 0.0) for a, b, label in pairs], tokenizer)
-    return validate_pairs(encode(network, rows.texts), rows, "probability")
+    pairs = as_pairs(matches, 0, None, Supervision(matches.kind, []))
+    rows = tokenized(pairs + [Pair(e.text, e.near_copy, 0.0) for e in examples[::3]], tokenizer, 2)
+    vectors = encode(network, rows.texts)
+    slope, intercept = validate_pairs(vectors, rows, "f1").calibration.values()
+    even_odds = float(np.clip(-intercept / slope, -1, 1)) if slope else None
+    return validate_pairs(vectors, rows, "f1", even_odds)
 
 
 def _vocabulary(words: Counter[str], size: int, make: MakeTokenizer) -> Vocabulary:
-    def earns_a_row(word: str, count: int) -> bool:
+    def is_token(word: str, count: int) -> bool:
         if _NUMERAL.fullmatch(word):  # a number is told from another by its digits
             return False
         if has_chinese(word):
             return count > 2 and 1 < len(word) <= LONGEST_CHINESE_WORD
         return count > 1
 
-    tokens = [word for word, count in words.most_common() if earns_a_row(word, count)][:size]
+    tokens = [word for word, count in words.most_common() if is_token(word, count)][:size]
     spelling = characters(words) | pieces(words)
     chinese = [char for char in spelling if has_chinese(char)]
     syllables = set(filter(str.isascii, require("pypinyin", "train").lazy_pinyin(chinese)))
@@ -179,7 +174,3 @@ def _vocabulary(words: Counter[str], size: int, make: MakeTokenizer) -> Vocabula
     return with_tokens(
         Vocabulary(rules=NEWEST_RULES), {*tokens, *spelling, *ROUND_NUMBERS}, words, make
     )
-
-
-def _bare(token: str) -> str:
-    return token.removeprefix(CONTINUES) or token

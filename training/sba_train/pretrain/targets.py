@@ -1,15 +1,14 @@
 """The vector that each text is to get: the teachers' vectors, brought into one small space."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_train.dataset.ragged import Integers
-from sba_train.pretrain.corpus import Corpus
+from sba_train.pretrain.corpus import TextPool
+from sba_train.starts.initialization import principal_axes, procrustes, unit
 from sba_train.starts.teacher import Teacher
-from sba_train.starts.weights import principal_axes, procrustes, unit
 
 WHITENING = 0.25  # the power of its variance that each principal component is divided by
 REGRESSED = 0.4  # in other languages, the share that is predicted English, and not their own PCA
@@ -19,30 +18,27 @@ RIDGE = 1e-4
 Map = Callable[[Floats], Floats]
 
 
-class Teachers(NamedTuple):
-    english: Teacher  # reads every English text
-    careful: Teacher  # better and slower: it reads some of them too
-    multilingual: Teacher  # reads the other languages
+def targets(corpus: TextPool, teachers: dict[str, Teacher], size: int) -> Floats:
+    """Rows of unit length. The space is the PCA of the two English teachers, side by side.
 
-
-def targets(corpus: Corpus, teachers: Teachers, size: int) -> Floats:
-    """Rows of unit length. The space is the PCA of the two English teachers, side by side."""
+    "english" reads every English text, the slower "careful" some, and "multilingual" the others.
+    """
     texts, is_english = list(corpus.numbers), corpus.english()
     english, foreign = np.flatnonzero(is_english), np.flatnonzero(~is_english)
 
-    def encode(teacher: Teacher, numbers: Integers) -> Floats:
-        return teacher.encode([texts[number] for number in numbers])
+    def encode(role: str, numbers: Integers) -> Floats:
+        return teachers[role].encode([texts[number] for number in numbers])
 
     found = np.empty((len(texts), size), np.float32)
-    quick, twice = encode(teachers.english, english), np.isin(english, [*corpus.careful])
-    both = np.hstack([quick[twice], encode(teachers.careful, english[twice])])
+    quick, twice = encode("english", english), np.isin(english, [*corpus.careful])
+    both = np.hstack([quick[twice], encode("careful", english[twice])])
     careful = fit_pca(both, size)(both)
     found[english] = fit_regression(quick[twice], careful)(quick)
     found[english[twice]] = careful
     found[english] = unit(found[english])
 
     originals, translations = np.array(corpus.translations).T
-    vectors, places = encode(teachers.multilingual, foreign), foreign.searchsorted(translations)
+    vectors, places = encode("multilingual", foreign), foreign.searchsorted(translations)
     own = unit(fit_pca(vectors, size)(vectors))
     own = own @ procrustes(own[places], found[originals])
     predicted = unit(fit_regression(vectors[places], found[originals])(vectors))

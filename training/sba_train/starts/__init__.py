@@ -1,1 +1,1 @@
-"""What training starts from: a trained model, word vectors, a teacher, or nothing."""
+"""Initialisation: from a trained model, from word vectors, from a teacher, or at random."""

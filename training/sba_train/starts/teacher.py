@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import UnavailableError, require
-from sba_train.cache import cache_folder
-from sba_train.network import fast_products, training_device
+from sba_train.network import autocast, training_device
+from sba_train.settings import cache_folder
 
 log = logging.getLogger(__name__)
 
@@ -73,10 +73,10 @@ class Teacher:
         return halves.reshape(len(texts), -1).astype(np.float32)
 
     def run(self, texts: Sequence[str]) -> Any:
-        """Past the cache."""
+        """Encodes without the cache."""
         model = self._model
         valid = [text.encode(errors="replace").decode() for text in texts]  # no lone surrogates
-        with fast_products(training_device()):
+        with autocast(training_device()):
             vectors = model.encode(
                 valid, batch_size=128, normalize_embeddings=True, show_progress_bar=False
             )

@@ -1,4 +1,4 @@
-"""What the user gave to learn from, out of files or rows, checked: the data and the word lists."""
+"""The training data and the word lists, from files or from Python objects, checked."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from sba_infer.data.supervision import (
     read_supervision,
     repeats_like_groups,
 )
-from sba_infer.errors import InputError, InputTypeError, require
+from sba_infer.errors import InputError, InputTypeError
 from sba_infer.storage import StrPath
 from sba_infer.texts import blocks, check_text
 from sba_train.dataset.word_lists import read_words
@@ -28,7 +28,7 @@ Words = StrPath | Iterable[str] | None
 MATCH = 0.7  # a label from here up is a match: 3.5 on a scale of 0 to 5
 
 
-def gather(data: Data, name: str, reading: ReadOptions, task: str, teacher: bool) -> Supervision:
+def load_data(data: Data, name: str, reading: ReadOptions, task: str, teacher: bool) -> Supervision:
     """The rows of all files, which must be of one kind. A classifier's classes are its groups."""
     if isinstance(data, str | os.PathLike):
         data = [data]
@@ -127,8 +127,8 @@ def texts_of(pairs: Iterable[Pair]) -> Iterator[str]:
 def word_list(source: Words, name: str) -> tuple[str, ...]:
     if isinstance(source, str | os.PathLike):
         source = read_words(source)
-    given = () if source is None else source
-    entries = dict.fromkeys(str(word).strip() for block in blocks(given, name) for word in block)
+    words = () if source is None else source
+    entries = dict.fromkeys(str(word).strip() for block in blocks(words, name) for word in block)
     if spaced := [entry for entry in entries if len(entry.split()) > 1]:
         log.warning(
             "%s: entries with a space can never match, since texts are first cut at spaces. "
@@ -136,9 +136,3 @@ def word_list(source: Words, name: str) -> tuple[str, ...]:
             *(name, len(spaced), spaced[0]),
         )
     return tuple(entry for entry in entries if len(entry.split()) == 1)
-
-
-def usual_stop_words() -> list[str]:
-    """The Stopwords ISO lists for Chinese and English, which hold 不, "not" and question words."""
-    words = require("stopwordsiso", "train").stopwords(["zh", "en"])
-    return sorted(word for word in words if len(word.split()) == 1)

@@ -1,4 +1,4 @@
-"""Word vectors from a file, the paper's recipe, and going on from an earlier model."""
+"""Word vectors from a file, the paper's recipe, and fine-tuning an earlier model."""
 
 import gzip
 
@@ -9,10 +9,10 @@ from gensim.models import FastText
 from gensim.models.fasttext import save_facebook_model
 
 from sba_infer import SbaError
-from sba_train import recipe
 from sba_train.dataset.batches import Batch
 from sba_train.examples import faq_pairs
 from sba_train.losses import Contrastive
+from sba_train.starts import initialization
 from sba_train.starts.word_vectors import read_vectors
 
 VECTORS = {"Order": [1, 2, 3], "order": [9, 9, 9], "退款": [-0.5, 0, 1e-3], "zebra": [3, 2, 1]}
@@ -66,7 +66,9 @@ def test_what_is_not_a_vector_file_is_refused(tmp_path, content):
 
 
 @pytest.mark.parametrize("frozen", [True, False])
-def test_given_vectors_set_the_width_and_stay_only_if_frozen(trained, english, tmp_path, frozen):
+def test_pretrained_vectors_set_the_width_and_stay_only_if_frozen(
+    trained, english, tmp_path, frozen
+):
     (path := tmp_path / "vectors").write_bytes(GLOVE)
     checkpoint, model = trained(faq_pairs(english)[::9], vectors=path, freeze_vectors=frozen)
     assert checkpoint.sizes.embedding == 3
@@ -86,10 +88,10 @@ def test_the_papers_loss():
     assert float(loss) == pytest.approx((0.4**2 / 4 + 0.1**2 + 0) / 3)
 
 
-def test_skip_gram_starts_the_vectors_of_a_large_corpus(trained, english, monkeypatch):
+def test_skip_gram_initialises_the_vectors_of_a_large_corpus(trained, english, monkeypatch):
     pairs = faq_pairs(english)[::9]
     at_random = trained(pairs)[0]
-    monkeypatch.setattr(recipe, "LEAST_FOR_SKIP_GRAM", 0)
+    monkeypatch.setattr(initialization, "LEAST_FOR_SKIP_GRAM", 0)
     first, again = trained(pairs)[0], trained(pairs)[0]
     assert torch.equal(row_of(first, "order"), row_of(again, "order"))
     assert not torch.allclose(row_of(first, "order"), row_of(at_random, "order"), atol=0.1)
