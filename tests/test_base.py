@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import sba_infer
+from sba_export import samples
 from sba_infer import SbaError
 from sba_infer.bundle import READY_MADE, Bundle
 from sba_infer.jobs.worker import Parcel
@@ -68,7 +69,9 @@ def test_a_ray_worker_gets_all_that_it_needs(base, texts):
     assert on_worker.encode(texts).tobytes() == base.encode(texts).tobytes()
 
 
-def test_the_other_back_ends_get_the_same_model_by_export(sba, base, texts):
+@pytest.mark.slow
+def test_the_other_back_ends_get_the_same_model_by_export(sba, base, texts, monkeypatch):
+    monkeypatch.setattr(samples, "standard", samples.odd_shapes)
     for command in (("score", "base-1", "a", "b", "--backend", "onnx-cpu"), ("build", "base-1")):
         assert "sba-export base-1 --out" in sba(*command, status=1).stderr
     sba("export", "base-1", "--out", "full")

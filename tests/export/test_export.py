@@ -5,10 +5,16 @@ import pytest
 import torch
 
 import sba_infer
-from sba_export import export, graph
+from sba_export import export, graph, samples
 from sba_infer import SbaError
 from sba_infer.bundle import GRAPHS
 from tests import made_up
+
+
+@pytest.fixture(autouse=True)
+def _small_sample(bundle, monkeypatch):
+    """The session's bundle has been through the check on the whole sample."""
+    monkeypatch.setattr(samples, "standard", samples.odd_shapes)
 
 
 def contents(folder):
@@ -38,6 +44,7 @@ def test_the_graph_has_the_form_that_tensorrt_builds(bundle, name):
     assert model.opset_import[0].version == 17
 
 
+@pytest.mark.slow
 def test_the_fingerprint_covers_the_weights_and_not_the_threshold(sba, checkpoint, model):
     sba("export", checkpoint, "--out", "model.sba", "--threshold", "0.9")
     again = sba_infer.load("model.sba")
@@ -50,6 +57,7 @@ def test_the_fingerprint_covers_the_weights_and_not_the_threshold(sba, checkpoin
     assert sba_infer.load("model.sba").fingerprint != model.fingerprint
 
 
+@pytest.mark.slow
 def test_a_graph_that_fails_the_check_is_not_published(checkpoint, own_bundle, monkeypatch):
     before = contents(own_bundle.parent)
     monkeypatch.setattr(graph, "MASKED", 0.0)  # right at full length, wrong on padded rows

@@ -25,6 +25,7 @@ def test_only_the_embedding_and_the_lstm_are_in_fp16(bundle):
     assert halves <= {"Gather", "LSTM", "Cast", "Concat", "Reshape", "Shape", "Transpose"}
 
 
+@pytest.mark.slow
 def test_fp16_arithmetic_keeps_a_trained_models_scores_and_decisions(checkpoint, bundle, pairs):
     network, bundle = Checkpoint.load(checkpoint).network(), Bundle(bundle)
     tokenizer = bundle.tokenizer()
@@ -65,6 +66,7 @@ def test_a_weight_that_fp16_cannot_hold_is_refused_by_name(tmp_path, name):
     assert not (tmp_path / "model.sba").exists()
 
 
+@pytest.mark.slow
 def test_a_model_that_misses_the_bounds_is_exported_for_fp32(sba, tmp_path, monkeypatch):
     monkeypatch.setitem(parity.BOUNDS, "fp16", parity.BOUNDS["fp16"]._replace(score=1e-7))
     made_up.untrained(hidden=4).save(tmp_path / "model.pt")

@@ -28,6 +28,7 @@ def on_gpu(backend):
     return [pytest.param("gpu", backend, p, marks=pytest.mark.gpu) for p in PRECISIONS[backend]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("device", "backend", "precision"),
     [

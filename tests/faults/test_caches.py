@@ -29,6 +29,7 @@ def cached(folder):
     return [path for path in (folder / "cache").rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["fcntl.flock", "os.rename"])
 def test_two_processes_fill_the_segmenter_cache_at_once(child, fill, tmp_path, step):
     child(
@@ -40,6 +41,7 @@ def test_two_processes_fill_the_segmenter_cache_at_once(child, fill, tmp_path, s
     assert len(cached(tmp_path)) == 1
 
 
+@pytest.mark.slow
 def test_the_segmenter_cache_heals_after_a_kill_and_after_damage(child, fill, tmp_path):
     child(f"{fill}at('os.rename', kill)\nfill()", -signal.SIGKILL)
     child(f"{fill}fill()")
@@ -78,6 +80,7 @@ def test_a_damaged_teacher_cache_heals(tmp_path, monkeypatch, damage):
     assert Teacher("any").encode(["a", "bb"]).tolist() == [[1, 1], [2, 1]]
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_the_teacher_cache_is_one_line(child, tmp_path):
     (tmp_path / "texts.txt").write_text("".join(f"text number {n}\n" for n in range(50)))
     errors = child("disk_full_at(100)\nsba('train texts.txt --teacher any')", 1)

@@ -13,6 +13,7 @@ def test_one_flipped_bit_in_the_weights_is_refused_by_name(sba, checkpoint, tmp_
     assert "model.pt is damaged" in sba("export", "model.pt", status=1).stderr
 
 
+@pytest.mark.slow
 def test_no_changed_byte_of_the_file_changes_what_is_read(tmp_path):
     weights = torch.arange(1.0, 9.0)
     FORMAT.write(path := tmp_path / "model.pt", {"weights": weights, "threshold": 0.5})

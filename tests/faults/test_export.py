@@ -13,6 +13,8 @@ from sba_infer.backends.cuda import engines
 from sba_infer.storage import with_checksum
 from tests import made_up
 
+pytestmark = pytest.mark.slow
+
 KILLED = -signal.SIGKILL
 BUILD = "use_gpu_double()\nsba('build model.sba --precision fp32 --max-tokens 4 --max-batch {}')"
 

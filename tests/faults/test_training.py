@@ -6,6 +6,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+pytestmark = pytest.mark.slow
+
 TRAIN = "train pairs.csv --segmenter chars --hidden 8 --epochs 3"
 KILLED = -signal.SIGKILL
 

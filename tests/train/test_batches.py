@@ -19,6 +19,7 @@ from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabu
 CUT = Tokenizer(Vocabulary(), normalization_tables(), None).words
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_pkuseg", [True, False])
 @pytest.mark.parametrize("build", [new_vocabulary, extended_vocabulary])
 def test_texts_that_were_segmented_once_get_the_tokenizers_ids(
@@ -58,6 +59,7 @@ def test_only_whole_numbers_are_written_out():
     assert noise.numbers_in_words(text, Random(0)) == "v2 costs 1.5 at 10:30 for three of us"
 
 
+@pytest.mark.slow
 @given(st.text(), st.integers())
 def test_noise_takes_any_text(text, seed):
     assert noise.add_noise(f"{text} 退款 refund", CUT, Random(seed)).strip()
@@ -73,6 +75,7 @@ def test_a_few_long_texts_do_not_pad_the_rest():
     assert [lengths[rows].max() for rows in loop.length_buckets(lengths)] == [6, 90]
 
 
+@pytest.mark.slow
 def test_sparse_updates_are_those_of_dense_adam_without_momentum():
     torch.manual_seed(0)
     sparse, dense = (torch.nn.Embedding(20, 1, sparse=flag) for flag in (True, False))

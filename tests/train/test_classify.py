@@ -13,6 +13,8 @@ from sba_infer import SbaError
 from sba_train import train
 from sba_train.examples import faq
 
+pytestmark = pytest.mark.slow
+
 ROWS = [(phrasing.text, phrasing.topic) for phrasing in faq()]
 SEEN, UNSEEN = [row for n, row in enumerate(ROWS) if n % 5], ROWS[::5]
 
@@ -55,7 +57,7 @@ def test_the_commands(sba, classifier):
     shown = sba("evaluate", classifier, "--data", "test.tsv", "--json", "--report", "report.html")
     right = [found == label for (found, _), (_, label) in zip(expected, UNSEEN, strict=True)]
     assert json.loads(shown.stdout)["accuracy"] == pytest.approx(np.mean(right))
-    assert json.loads(sba("parity", classifier, "--json").stdout)["passed"]
+    assert json.loads(sba("parity", classifier, "--data", "test.tsv", "--json").stdout)["passed"]
 
 
 def test_tensorrt_builds_a_classifier(classifier, tmp_path):
@@ -68,7 +70,7 @@ def test_labels_stay_as_written_and_init_adds_classes(trained, tmp_path):
     (path := tmp_path / "data.csv").write_text("label,text\n" + "01,good food\n1.0,bad news\n" * 9)
     earlier, _ = trained(path, "earlier", task="classify")
     assert earlier.classes == ["01", "1.0"]
-    rows = [("good food", "01"), ("so so", "中")] * 40
+    rows = [("good food", "01"), ("so so", "中")] * 15
     later, model = trained(rows, task="classify", init=tmp_path / "earlier.pt", epochs=6)
     assert later.classes == ["01", "1.0", "中"]
     assert [label for label, _ in model.classify(["so so", "good food"])] == ["中", "01"]

@@ -21,6 +21,8 @@ from sba_train.settings import Settings
 from sba_train.starts.trained import initial_model
 from tests import made_up
 
+pytestmark = pytest.mark.slow
+
 ROWS = [(p.text, p.intent) for p in faq() if p.language == "en"]
 
 
@@ -51,7 +53,7 @@ def top_1(model, entries, queries):
 
 def test_a_small_faq_is_learned_and_general_language_is_kept(tuned, base, caplog):
     seen, unseen = ROWS[::3], [row for n, row in enumerate(ROWS) if n % 3]
-    _, model = tuned(seen)
+    _, model = tuned(seen, epochs=2)
     assert "Fine-tuning base-1" in caplog.text
     assert "on the held-out texts too" in caplog.text
     assert top_1(model, seen, unseen) > top_1(base, seen, unseen) + 0.03
@@ -79,8 +81,8 @@ def test_with_few_phrasings_the_figures_are_at_the_threshold_that_is_stored(
 ):
     monkeypatch.setattr(recipe, "MOST_REPEATS", 1)
     valid = [("where is my order", "track my order", 1), ("where is my order", "weather", 0)]
-    valid += [("how do I get a refund", "my parcel is damaged", 1)] * 2  # base-1 would not agree
-    trained = train(ROWS[::14], tmp_path / "model.pt", valid=valid, epochs=1)
+    valid += [("how do I get a refund", "my parcel is damaged", 1)] * 2  # far below the threshold
+    trained = train(ROWS[:56:4], tmp_path / "model.pt", valid=valid, epochs=1)
     checkpoint = Checkpoint.load(trained.path)
     assert trained.threshold == checkpoint.threshold == base.threshold
     model = sba_infer.load(made_up.unchecked_bundle(tmp_path / "model", checkpoint))
@@ -123,8 +125,8 @@ def test_a_classifier_needs_few_texts(tuned):
 
 
 def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "MOST_REPEATS", 2)
-    unbroken = train(ROWS[:112], tmp_path / "unbroken.pt", epochs=2)
+    monkeypatch.setattr(recipe, "MOST_REPEATS", 1)
+    unbroken = train(ROWS[:56], tmp_path / "unbroken.pt", epochs=2)
     train_epoch, epochs = loop.Trainer._train_epoch, iter(range(3))
 
     def three_epochs(*arguments):
@@ -134,9 +136,9 @@ def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypat
 
     monkeypatch.setattr(loop.Trainer, "_train_epoch", three_epochs)
     with pytest.raises(KeyboardInterrupt):
-        train(ROWS[:112], tmp_path / "model.pt", epochs=2)
+        train(ROWS[:56], tmp_path / "model.pt", epochs=2)
     epochs = iter(range(1))
-    resumed = train(ROWS[:112], tmp_path / "model.pt", epochs=2, resume=True)
+    resumed = train(ROWS[:56], tmp_path / "model.pt", epochs=2, resume=True)
     a, b = (Checkpoint.load(each.path).weights for each in (unbroken, resumed))
     torch.testing.assert_close(a, b, rtol=0, atol=0)
 

@@ -51,6 +51,7 @@ def test_vector_files_are_read_by_their_content(tmp_path, content):
     np.testing.assert_allclose(list(found.values()), [[1, 2, 3], [-0.5, 0, 1e-3], [3, 2, 1]])
 
 
+@pytest.mark.slow
 def test_fasttext_binary_files_are_read(tmp_path):
     model = FastText([["cancel", "order"]] * 5, vector_size=4, bucket=50, workers=1)
     save_facebook_model(model, str(tmp_path / "vectors"))
@@ -65,6 +66,7 @@ def test_what_is_not_a_vector_file_is_refused(tmp_path, content):
         read_vectors(path, lowered)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("frozen", [True, False])
 def test_pretrained_vectors_set_the_width_and_stay_only_if_frozen(
     trained, english, tmp_path, frozen
@@ -76,6 +78,7 @@ def test_pretrained_vectors_set_the_width_and_stay_only_if_frozen(
     assert model.tokenize("zebra") == ["zebra"]  # which no training text has
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_removes_stop_words_and_rare_words(trained, english):
     _, model = trained(faq_pairs(english)[::9], recipe="paper")
     assert model.tokenize("Why is the zxqv refund not here") == ["refund"]
@@ -88,6 +91,7 @@ def test_the_papers_loss():
     assert float(loss) == pytest.approx((0.4**2 / 4 + 0.1**2 + 0) / 3)
 
 
+@pytest.mark.slow
 def test_skip_gram_initialises_the_vectors_of_a_large_corpus(trained, english, monkeypatch):
     pairs = faq_pairs(english)[::9]
     at_random = trained(pairs)[0]
@@ -97,6 +101,7 @@ def test_skip_gram_initialises_the_vectors_of_a_large_corpus(trained, english, m
     assert not torch.allclose(row_of(first, "order"), row_of(at_random, "order"), atol=0.1)
 
 
+@pytest.mark.slow
 def test_init_keeps_what_was_learned_and_adds_words(trained, english, tmp_path):
     earlier, before = trained(faq_pairs(english)[::3], "earlier", user_dict=["c++"])
     new = [(f"quokka {n}", f"{n} quokka" if n % 2 else "wombat", n % 2) for n in range(40)]

@@ -16,9 +16,14 @@ from tests import made_up
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SBA_CACHE_DIR", str(tmp_path / "cache"))
     (tmp_path / "cache").mkdir()
+    # The package's own dictionary has 390,000 words, which take seconds to compile.
+    (tmp_path / "dicts").mkdir()
+    (tmp_path / "dicts" / "default.pkl").write_bytes(pickle.dumps("电动车\n在线"))
+    monkeypatch.setattr("spacy_pkuseg.__path__", [str(tmp_path)])
     return tmp_path / "cache"
 
 
+@pytest.mark.slow
 def test_offline_the_error_says_how_to_supply_the_default_model(cache, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(cache))

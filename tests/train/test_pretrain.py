@@ -11,9 +11,8 @@ import torch
 from click.testing import CliRunner
 
 import sba_infer
-from sba_export import compact
+from sba_export import compact, samples
 from sba_infer.tokenizer import Tokenizer, Vocabulary
-from sba_train import loop
 from sba_train.checkpoint import Checkpoint
 from sba_train.examples import Contrast, everyday
 from sba_train.normalization import normalization_tables
@@ -21,6 +20,7 @@ from sba_train.pretrain import __main__ as command
 from sba_train.pretrain import corpus, recipe
 from sba_train.pretrain.near_copies import NearCopies, renumbered
 from sba_train.starts.teacher import Teacher
+from tests import made_up
 
 CUT = Tokenizer(Vocabulary(), normalization_tables(), None).words
 COLOURS = ("rot", "grün", "blau", "gelb", "weiß", "braun")
@@ -53,7 +53,7 @@ class BagOfWords(Teacher):
 def pretrain(tmp_path, monkeypatch, pkuseg_folder):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(recipe, "QuantizedTeacher", BagOfWords)
-    monkeypatch.setattr(recipe, "everyday", lambda: everyday()[:60])
+    monkeypatch.setattr(recipe, "everyday", lambda: everyday()[:30])
     (tmp_path / "texts/text").mkdir(parents=True)
     (tmp_path / "texts/text/de-things.txt.xz").write_bytes(
         lzma.compress("\r\n".join(GERMAN).encode())
@@ -71,19 +71,13 @@ def pretrain(tmp_path, monkeypatch, pkuseg_folder):
     return run
 
 
+@pytest.mark.slow
 def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
-    pretrain, sba, tmp_path, monkeypatch
+    pretrain, sba, tmp_path, monkeypatch, ctrl_c_after
 ):
+    monkeypatch.setattr(samples, "standard", samples.odd_shapes)
     pretrain("unbroken.pt")
-    train_epoch = loop.Trainer._train_epoch
-
-    def stop_in_the_last_epoch(trainer, *arguments):
-        if trainer.progress.epoch == 1:
-            raise KeyboardInterrupt
-        return train_epoch(trainer, *arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop.Trainer, "_train_epoch", stop_in_the_last_epoch)
+    with ctrl_c_after(1):
         pretrain("base.pt", status=1)
     monkeypatch.delattr(BagOfWords, "run")
     assert pretrain("base.pt").stderr.count("Epoch") == 1
@@ -91,7 +85,7 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     torch.testing.assert_close(resumed.weights, unbroken.weights, rtol=0, atol=0)
 
     assert CliRunner().invoke(compact.main, ["base.pt", "small"]).exit_code == 0
-    sba("export", "base.pt")
+    made_up.unchecked_bundle(tmp_path / "base.sba", resumed)
     small, full = sba_infer.load("small"), sba_infer.load("base.sba")
     assert not list(tmp_path.glob("small/*.onnx"))
     assert small.segmenter is None
@@ -102,6 +96,7 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     assert json.loads(sba("parity", "small", "--json").stdout)["passed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

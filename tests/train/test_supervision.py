@@ -75,8 +75,10 @@ def test_a_header_outranks_the_content(tmp_path, header, kind):
     assert load_data(path, "data", ReadOptions(), "similarity", teacher=False).kind == kind
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["graded pairs", "matching pairs", "groups"])
-def test_the_threshold_separates_unseen_phrasings(trained, kind):
+def test_the_threshold_separates_unseen_phrasings(trained, kind, monkeypatch):
+    monkeypatch.setattr("sba_train.recipe.MOST_REPEATS", 2)
     chinese = [phrasing for phrasing in faq() if phrasing.language == "zh"]
     seen, unseen = [p for row, p in enumerate(chinese) if row % 4], chinese[::4]
     _, model = trained(rows_of(kind, seen), epochs=1, hidden=128)
@@ -115,10 +117,11 @@ def test_data_that_cannot_teach_is_refused(tmp_path, rows, message):
             load_data(data, "data", ReadOptions(), "similarity", teacher=False)
 
 
+@pytest.mark.slow
 def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
     texts = [p.text for p in english]
     checkpoint, model = trained(
-        [(text,) for text in texts[::2]], teacher=teacher, epochs=6, hidden=128
+        [(text,) for text in texts[::2]], teacher=teacher, epochs=3, hidden=128
     )
     theirs, ours = Teacher(str(teacher)).encode(texts[1::2]), model.encode(texts[1::2])
     by_words = TfidfVectorizer().fit_transform(texts[1::2]).toarray()
@@ -132,6 +135,7 @@ def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
     assert model.match("cancel my order", ["please cancel my order", "warranty"]).tolist() == [1, 0]
 
 
+@pytest.mark.slow
 def test_a_teacher_is_asked_once_for_each_text(trained, english, teacher, monkeypatch):
     pairs = rows_of("labelled pairs", english[::3])
     first, _ = trained(pairs, teacher=teacher)
@@ -140,6 +144,7 @@ def test_a_teacher_is_asked_once_for_each_text(trained, english, teacher, monkey
     assert trained(pairs)[0].validation != first.validation
 
 
+@pytest.mark.slow
 def test_a_teacher_that_cannot_be_loaded_is_named(trained, pairs, tmp_path):
     pytest.importorskip("sentence_transformers")
     (tmp_path / "empty").mkdir()

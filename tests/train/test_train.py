@@ -13,7 +13,7 @@ import sba_infer
 from sba_infer import SbaError
 from sba_infer.data import Pair
 from sba_infer.evaluation.metrics import measure
-from sba_train import loop, train
+from sba_train import train
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.corpus import split
 from sba_train.dataset.inputs import is_match
@@ -48,6 +48,7 @@ def test_curves_are_written_for_tensorboard(checkpoint):
     assert np.mean(losses[-10:]) < np.mean(losses[:10])
 
 
+@pytest.mark.slow
 def test_the_command_ends_with_metrics_and_the_next_command(sba):
     Path("pairs.csv").write_text(FOUR)
     lines = sba("train", "pairs.csv", "--out", "new/my model.pt").stdout.splitlines()
@@ -56,6 +57,7 @@ def test_the_command_ends_with_metrics_and_the_next_command(sba):
     assert Checkpoint.load(Path("new/my model.pt")).segmenter is None  # there is no Chinese
 
 
+@pytest.mark.slow
 def test_options_reach_the_bundle(sba):
     Path("pairs.csv").write_text(FOUR)
     Path("stop.txt").write_text("it\n")
@@ -69,6 +71,7 @@ def test_options_reach_the_bundle(sba):
     assert model.segmenter is None
 
 
+@pytest.mark.slow
 def test_the_seed_fixes_the_model_and_leaves_the_callers_random_numbers(few, tmp_path):
     before = torch.get_rng_state()
     first = train(few, tmp_path / "first.pt", **QUICK)
@@ -77,23 +80,15 @@ def test_the_seed_fixes_the_model_and_leaves_the_callers_random_numbers(few, tmp
     assert not same_weights(first, train(few, tmp_path / "other.pt", seed=1, **QUICK))
 
 
-def test_a_resumed_run_gives_the_model_of_an_unbroken_one(few, tmp_path, monkeypatch, caplog):
+@pytest.mark.slow
+def test_a_resumed_run_gives_the_model_of_an_unbroken_one(few, tmp_path, ctrl_c_after, caplog):
     options = QUICK | {"epochs": 3}
     unbroken = train(few, tmp_path / "unbroken.pt", **options)
     out = train(few, tmp_path / "model.pt", **QUICK).path
     earlier = out.read_bytes()
 
-    step = loop.Trainer._step
-
-    def step_until_the_third_epoch(trainer, *arguments):
-        if trainer.progress.epoch == 2:
-            raise KeyboardInterrupt
-        return step(trainer, *arguments)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loop.Trainer, "_step", step_until_the_third_epoch)
-        with pytest.raises(KeyboardInterrupt):
-            train(few, out, **options)
+    with ctrl_c_after(2), pytest.raises(KeyboardInterrupt):
+        train(few, out, **options)
     assert out.read_bytes() == earlier
 
     with pytest.raises(SbaError, match="differs from this one in: data"):
@@ -103,6 +98,7 @@ def test_a_resumed_run_gives_the_model_of_an_unbroken_one(few, tmp_path, monkeyp
     assert "Resuming after epoch 2" in caplog.text
 
 
+@pytest.mark.slow
 def test_training_stops_early_and_keeps_the_best_epoch(few, tmp_path, caplog):
     opposite = [Pair(a, b, 1 - label) for a, b, label in few]
     with caplog.at_level(logging.INFO, "sba_train"):
