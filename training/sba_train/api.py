@@ -48,6 +48,8 @@ def train(
     columns: str | None = None,
     encoding: str | None = None,
     skip_bad_rows: bool = False,
+    format: str | None = None,
+    sheet: str | None = None,
 ) -> Trained:
     """Trains a model and writes its checkpoint. The keywords are the options of `sba-train`.
 
@@ -73,7 +75,7 @@ def train(
     )
     for package in ("torch", "tensorboard"):
         require(package, "train")
-    reading = ReadOptions(columns, encoding, skip_bad_rows)
+    reading = ReadOptions(columns, encoding, skip_bad_rows, format, sheet)
     distils = teacher is not None
     training = load_data(data, "data", reading, task, distils)
     validation = None if valid is None else load_data(valid, "valid", reading, task, distils)
