@@ -25,6 +25,7 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   ${native}/encoder/dispatch.cpp
   ${native}/encoder/encoder.cpp
   ${native}/encoder/packing.cpp
+  ${native}/search/nearest.cpp
   ${native}/text/normalizer.cpp
   ${native}/text/segmenter.cpp
   ${native}/text/tokenizer.cpp)
@@ -35,6 +36,7 @@ target_link_libraries(_native PRIVATE Threads::Threads)
 # The one kernel source is compiled once for each instruction set.
 function(add_kernel name)
   add_library(kernel_${name} OBJECT ${native}/encoder/kernel.cpp)
+  target_include_directories(kernel_${name} PRIVATE ${native})
   target_compile_definitions(kernel_${name} PRIVATE SBA_KERNELS=${name}_kernels)
   target_compile_options(kernel_${name} PRIVATE ${options} ${ARGN})
   target_link_libraries(_native PRIVATE kernel_${name})

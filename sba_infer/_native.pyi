@@ -57,5 +57,16 @@ class Encoder:
     ) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]: ...
 
 def instruction_sets() -> list[str]: ...
+def nearest(
+    queries: NDArray[np.float32],
+    vectors: NDArray[np.float32],
+    hidden: NDArray[np.intp],
+    groups: NDArray[np.int32],
+    top_k: int,
+    min_score: float,
+    threads: int,
+    instruction_set: str,
+    /,
+) -> tuple[list[int], list[tuple[int, float]]]: ...
 def peak(instruction_set: str, precision: str, /) -> float: ...
 def pearson(u: NDArray[np.float32], v: NDArray[np.float32], /) -> NDArray[np.float32]: ...

@@ -6,11 +6,11 @@
 
 #include <unistd.h>
 
-#include <cmath>
 #include <exception>
 
 #include "encoder/dispatch.h"
 #include "encoder/encoder.h"
+#include "search/nearest.h"
 #include "text/tokenizer.h"
 
 namespace nb = nanobind;
@@ -203,24 +203,37 @@ nb::tuple encode_texts(const Encoder& self, const Tokenizer& tokenizer, int thre
                         to_numpy(std::move(tokens.lengths), {views.size()}), tokens.truncated);
 }
 
-// Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.
 // A side with one row is compared with every row of the other.
-auto pearson(Input<float, nb::ndim<2>> u, Input<float, nb::ndim<2>> v) {
+auto pair_scores(Input<float, nb::ndim<2>> u, Input<float, nb::ndim<2>> v) {
   const size_t rows = u.shape(0) == 1 ? v.shape(0) : u.shape(0), size = u.shape(1);
   check(v.shape(1) == size && (v.shape(0) == rows || v.shape(0) == 1), "the shapes differ");
   std::vector<float> scores(rows);
-  for (size_t row = 0; row < rows; ++row) {
-    const float* a = u.data() + row % u.shape(0) * size;
-    const float* b = v.data() + row % v.shape(0) * size;
-    double ab = 0, aa = 0, bb = 0;
-    for (size_t i = 0; i < size; ++i) {
-      ab += double{a[i]} * b[i];
-      aa += double{a[i]} * a[i];
-      bb += double{b[i]} * b[i];
-    }
-    scores[row] = aa * bb == 0 ? 0 : ab / std::sqrt(aa * bb);
-  }
+  for (size_t row = 0; row < rows; ++row)
+    scores[row] =
+        pearson(u.data() + row % u.shape(0) * size, v.data() + row % v.shape(0) * size, size);
   return to_numpy(std::move(scores), {rows});
+}
+
+// How many hits each query has, and all the hits as (row, score).
+nb::tuple search(Input<float, nb::ndim<2>> queries, Input<float, nb::ndim<2>> vectors,
+                 Input<int64_t> hidden, Input<int32_t> groups, size_t top_k, double min_score,
+                 int threads, const std::string& instruction_set) {
+  check(queries.shape(1) == vectors.shape(1), "the shapes differ");
+  // Portable code has no instruction that makes int16 the faster.
+  const Kernel& kernel =
+      kernel_for(instruction_set, instruction_set == "generic" ? "fp32" : "int16");
+  std::vector<std::vector<Hit>> found;
+  without_gil([&] {
+    found = nearest({view(queries), view(vectors), queries.shape(1), view(hidden), view(groups),
+                     top_k, min_score},
+                    kernel, threads);
+  });
+  nb::list counts, hits;
+  for (const std::vector<Hit>& some : found) {
+    counts.append(some.size());
+    for (const Hit& hit : some) hits.append(nb::make_tuple(hit.row, hit.score));
+  }
+  return nb::make_tuple(counts, hits);
 }
 
 }  // namespace
@@ -262,5 +275,6 @@ NB_MODULE(_native, m) {
 
   m.def("instruction_sets", instruction_sets);
   m.def("peak", peak);
-  m.def("pearson", pearson);
+  m.def("nearest", search);
+  m.def("pearson", pair_scores);
 }

@@ -19,7 +19,6 @@ from sba_infer.texts import blocks
 # Of the way from the model's threshold to 1. docs/search.md has the measurements.
 _STRICTNESS = 2 / 3
 _STEP = 512  # texts that are compared with each other at once
-_NONE_HIDDEN = np.empty(0, np.intp)
 
 
 class Duplicate(NamedTuple):
@@ -73,7 +72,8 @@ class _Sieve:
         rows = {text: row for row, text in enumerate(fresh)}
         vectors, has_tokens, unreadable = self._encode(fresh)
         comparable = np.count_nonzero(vectors, axis=1).tolist()
-        earlier = list(nearest(vectors, self._vectors, _NONE_HIDDEN, 1, self._threshold))
+        threads = pipeline_of(self._model).threads
+        earlier = list(nearest(vectors, self._vectors, 1, self._threshold, threads))
         close = vectors @ vectors.T >= self._threshold - SLACK
         places = np.full(len(fresh), -1)  # the position at which each fresh text was kept
 

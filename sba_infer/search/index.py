@@ -11,7 +11,7 @@ from sba_infer.errors import InputError
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Id, State
-from sba_infer.search.nearest import nearest
+from sba_infer.search.nearest import SLACK, nearest
 from sba_infer.storage import StrPath, as_path
 from sba_infer.texts import check_text
 
@@ -157,7 +157,9 @@ def hits_of(
 ) -> list[list[Hit]]:
     """`Index.search`, for texts that are already checked and encoded."""
     vectors, entries, hidden, _, _ = index._state
-    found = nearest(queries, vectors, hidden, min(top_k, len(vectors) or 1), min_score)
+    found = nearest(
+        queries, vectors, top_k, min_score - SLACK, pipeline_of(index._model).threads, hidden
+    )
     results = []
     for asked, pairs in zip(texts, found, strict=True):
         hits: list[Hit] = []

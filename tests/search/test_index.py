@@ -12,7 +12,6 @@ import pytest
 
 from sba_infer import Index, SbaError, deduplicate
 from sba_infer.model import pipeline_of
-from sba_infer.search import nearest
 from sba_infer.search.entries import State
 
 
@@ -31,10 +30,7 @@ def brute_force(model, entries, query, top_k, min_score):
     return sorted(hits, key=lambda hit: -hit[2])[:top_k]
 
 
-def test_search_equals_brute_force_through_adds_replacements_and_removals(
-    model, texts, monkeypatch
-):
-    monkeypatch.setattr(nearest, "_CELLS", 96)
+def test_search_equals_brute_force_through_adds_replacements_and_removals(model, texts):
     rng, index, entries = random.Random(0), Index(model), {}
     pool = [*texts[:25], ""]  # few, so that many entries tie
     for _ in range(30):
@@ -53,26 +49,6 @@ def test_search_equals_brute_force_through_adds_replacements_and_removals(
         assert len(index) == len(entries)
         assert [[h[:3] for h in hits] for hits in index.search(queries, *options)] == expected
         assert [hit[:3] for hit in index.search(queries[0], *options)] == expected[0]
-
-
-@pytest.mark.parametrize("top_k", [1, 7, 3000])
-def test_blocks_find_the_best_rows_also_when_scores_only_rise(top_k, monkeypatch):
-    monkeypatch.setattr(nearest, "_CELLS", 4000)
-    monkeypatch.setattr(nearest, "_QUERIES", 8)
-    monkeypatch.setattr(nearest, "_RESCORED", 50)
-    vectors = np.random.default_rng(0).standard_normal((2020, 16), np.float32)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    queries, vectors = vectors[:20], vectors[20:]
-    vectors = vectors[np.argsort(vectors @ queries[0])]
-    hidden = np.arange(1999, 0, -3)
-    found = nearest.nearest(queries, vectors, hidden, top_k, -1)
-    for query, pairs in zip(queries, found, strict=True):
-        scores = (vectors.astype(float) @ query).tolist()
-        best = sorted(set(range(2000)) - set(hidden), key=lambda row: -scores[row])[:top_k]
-        assert [scores[row] for row, _ in pairs] == pytest.approx(
-            [scores[row] for row in best], abs=1e-6
-        )
-        assert len(dict(pairs)) == len(pairs)
 
 
 def test_a_repeat_scores_one_and_a_stranger_is_no_match(model, texts):

@@ -8,6 +8,7 @@
 namespace sba {
 
 constexpr int kMostRows = 24;  // texts in a tile
+constexpr int kMostQueries = 128;  // in a scan
 constexpr int kOne = 1 << 13;  // in int16, the integer for 1, and the largest input of a layer
 
 // A matrix of values, cut into panels of four vectors of outputs. A panel holds those outputs'
@@ -50,6 +51,19 @@ struct Tile {
   float* work;                    // a text: five floats for each unit, and one padded vector
 };
 
+// Some queries against some stored vectors, all of unit length.
+struct Scan {
+  const float* queries;
+  int count;
+  const float* vectors;
+  size_t first, last;  // rows
+  int dimension;
+  const float* floors;  // kMostQueries, aligned; `nominate` may raise them
+  float* work;          // kMostQueries floats, and a padded vector for each query and each row
+  void (*nominate)(void* context, int query, size_t row);  // called where a score reaches a floor
+  void* context;
+};
+
 struct Kernel {
   int lanes, rows, value_size;
   // Of at most kMostRows words. `work` has room for each one's inputs and outputs, as floats.
@@ -58,6 +72,7 @@ struct Kernel {
   // Fills a token's opening. `work` has room for as many floats again.
   void (*open)(const Network& network, const Projection& token, float* opening, float* work);
   void (*encode)(const Network& network, const Tile& tile);
+  void (*scan)(const Scan& scan);
   // Multiplies and adds in registers alone, to measure the CPU, and returns how many it did.
   size_t (*spin)(size_t rounds);
 };

@@ -92,6 +92,19 @@ inline Vec clamp(Vec x, float limit) {
 #endif
 }
 
+// A bit for each lane in which a >= b.
+inline unsigned at_least(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ);
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
+#else
+  unsigned lanes = 0;
+  for (int i = 0; i < kLanes; ++i) lanes |= unsigned(a[i] >= b[i]) << i;
+  return lanes;
+#endif
+}
+
 // Keeps a vector in its register, and the compiler from knowing what it holds.
 template <class Vector>
 inline void hide(Vector& x) {

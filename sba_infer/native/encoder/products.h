@@ -1,0 +1,55 @@
+// The matrix product that the network and the search are both made of. P is a precision.
+#pragma once
+
+#include "kernel.h"
+#include "precisions.h"
+
+namespace sba {
+namespace {
+
+constexpr int kPanel = 4 * kLanes;
+
+template <class P>
+using Value = typename P::Value;
+template <class P>
+constexpr bool kInteger = sizeof(Value<P>) == 2;
+
+template <int N>
+struct Rows {};
+
+// Calls body(Rows<N>, first) on groups of rows that cover `count`. The groups are of even size,
+// since a lone row would read all the weights for a fraction of the work.
+template <class P, int N = P::kRows, class Body>
+inline void in_groups(int count, Body body, int first = 0) {
+  for (; count > first; first += N) {
+    const int left = count - first, groups = (left + P::kRows - 1) / P::kRows;
+    if constexpr (N > 1)
+      if (left <= groups * (N - 1)) return in_groups<P, N - 1>(count, body, first);
+    body(Rows<N>{}, first);
+  }
+}
+
+template <class P, int N>
+[[gnu::always_inline]] inline void multiply(const Layer& layer, int panel,
+                                            const Value<P>* const* inputs, Vec (&sums)[N][4]) {
+  using Sums = typename P::Sums;
+  constexpr int kAtOnce = kInteger<P> ? 2 : 1;
+  const Sums* weights =
+      static_cast<const Sums*>(layer.weights) + size_t(panel) * (layer.inputs / kAtOnce) * 4;
+  Sums held[N][4] = {};  // never addressed, so it stays in registers
+  for (int k = 0; k < layer.inputs; k += kAtOnce, weights += 4) {
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v)
+#pragma GCC unroll 8
+      for (int r = 0; r < N; ++r)
+        held[r][v] = fma(P::spread(inputs[r] + k), weights[v], held[r][v]);
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < N; ++r)
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v)
+      sums[r][v] = P::real(held[r][v], layer, panel * kPanel + v * kLanes);
+}
+
+}  // namespace
+}  // namespace sba

@@ -1,0 +1,32 @@
+// Exact top-k search among vectors of unit length.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "encoder/kernel.h"
+
+namespace sba {
+
+// Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.
+float pearson(const float* a, const float* b, size_t size);
+
+struct Search {
+  std::span<const float> queries, vectors;
+  size_t dimension;
+  std::span<const int64_t> hidden;  // rows that are passed over
+  std::span<const int32_t> groups;  // if any, each row's; only a group's best row is a hit
+  size_t top_k;
+  double min_score;
+};
+
+struct Hit {
+  size_t row;
+  float score;
+};
+
+// Each query's hits, best first and then in order of row. A zero query finds nothing.
+std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel, int threads);
+
+}  // namespace sba

@@ -1,0 +1,58 @@
+"""The native search, on every CPU path, against scoring every pair."""
+
+import numpy as np
+import pytest
+
+from sba_infer import _native
+from sba_infer.search.nearest import NO_GROUPS, nearest
+
+
+def unit_vectors(count, size):
+    vectors = np.random.default_rng(size).standard_normal((count, size), np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def every_pair(query, vectors, top_k, min_score, hidden, groups):
+    scores, best = _native.pearson(query[None], vectors), {}
+    order = np.argsort(-scores, kind="stable")
+    for row in order[~np.isin(order, hidden) & (scores[order] >= min_score)].tolist():
+        best.setdefault(groups[row] if len(groups) else row, (row, float(scores[row])))
+        if len(best) == top_k:
+            break
+    return list(best.values()) * bool(query.any())
+
+
+@pytest.mark.parametrize("instruction_set", _native.instruction_sets())
+@pytest.mark.parametrize(
+    ("count", "size", "top_k", "min_score", "grouped"),
+    [
+        (1, 128, 3000, -1, False),
+        (3, 7, 5, -1, True),
+        (70, 128, 1, -1, False),
+        (70, 21, 7, 0.25, True),
+        (400, 16, 3, -1, False),
+    ],
+)
+def test_hits_are_exact(instruction_set, count, size, top_k, min_score, grouped, monkeypatch):
+    monkeypatch.setenv("SBA_ISA", instruction_set)
+    queries, vectors = np.split(unit_vectors(count + 2003, size), [count])
+    vectors = vectors[np.argsort(vectors @ queries[0])]  # the first query's scores only rise
+    vectors[100:150] = queries[-1] + 1e-5 * vectors[:50]  # closer than the kernel's rounding
+    vectors[[5, 1500]] = queries[-1]
+    queries[1:2] = 0
+    hidden = np.arange(2002, 0, -3)
+    groups = np.arange(2003, dtype=np.int32) % 40 if grouped else NO_GROUPS
+    expected = [every_pair(q, vectors, top_k, min_score, hidden, groups) for q in queries]
+    for threads in (1, 3):
+        assert (
+            list(nearest(queries, vectors, top_k, min_score, threads, hidden, groups)) == expected
+        )
+
+
+def test_impossible_arguments_are_refused():
+    vectors = unit_vectors(9, 8)
+    for wrong in ({"hidden": np.array([9])}, {"groups": np.zeros(8, np.int32)}):
+        with pytest.raises(ValueError, match="row"):
+            list(nearest(vectors, vectors, 1, -1, 1, **wrong))
+    with pytest.raises(ValueError, match="shapes"):
+        list(nearest(unit_vectors(1, 7), vectors, 1, -1, 1))
