@@ -19,25 +19,26 @@ class PaddingChannelLSTM(nn.Module):
 
     One more input is 1 on padding, and its weight shuts the input gate. So the backward state
     stays exactly zero until the last real token. What the forward direction makes of the padding
-    gets no attention.
+    gets no attention. Copies of that input, with no weights, make the width a `multiple`.
     """
 
-    def __init__(self, trained: BiLSTM) -> None:
+    def __init__(self, trained: BiLSTM, multiple: int) -> None:
         super().__init__()
         inputs, hidden = trained.forwards.input_size, trained.forwards.hidden_size
-        shut = torch.zeros(4 * hidden, 1)
-        shut[:hidden] = MASKED
+        self.channels = multiple - inputs % multiple
+        shut = torch.zeros(4 * hidden, self.channels)
+        shut[:hidden, 0] = MASKED
         weights = {}
         for suffix, direction in (("", trained.forwards), ("_reverse", trained.backwards)):
             for name, value in direction.state_dict().items():
                 widened = name == "weight_ih_l0"
                 weights[name + suffix] = torch.cat([value, shut], dim=1) if widened else value
-        self.lstm = nn.LSTM(inputs + 1, hidden, bidirectional=True, device="meta")
+        self.lstm = nn.LSTM(inputs + self.channels, hidden, bidirectional=True, device="meta")
         self.lstm.load_state_dict(weights, assign=True)
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
         padding = (~real)[..., None].to(x.dtype)
-        states = self.states(torch.cat([x, padding], dim=2).transpose(0, 1))
+        states = self.states(torch.cat([x, *[padding] * self.channels], dim=2).transpose(0, 1))
         # In this order: Transpose, Cast, MatMul crashes the optimizer of onnxruntime 1.32.
         return states.float().transpose(0, 1)
 
@@ -56,7 +57,8 @@ def for_export(
     exported = copy.deepcopy(network)
     assert isinstance(exported.bilstm, BiLSTM)
     exported.embedding.to(dtype)
-    exported.bilstm = lstm(exported.bilstm).to(dtype)
+    # Tensor cores, which only FP16 uses, want sizes in multiples of 8.
+    exported.bilstm = lstm(exported.bilstm, 8 if dtype == torch.float16 else 1).to(dtype)
     return exported.eval()
 
 

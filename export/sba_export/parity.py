@@ -29,8 +29,14 @@ BOUNDS = {
     "int16": Bounds(vector=2e-3, attention=1e-2, score=2e-3, flipped=5e-4),
     "fp16": Bounds(vector=5e-3, attention=2e-2, score=5e-3, flipped=1e-3),
 }
+# A GPU's kernels add in other orders, and approximate tanh.
+FP32_ON_GPU = Bounds(vector=2e-4, attention=2e-3, score=4e-4, flipped=1.0)
 # Among a few hundred pairs, one score that happens to lie at the threshold is over the share.
 FLIPS_BY_CHANCE = 3
+
+
+def bounds_of(backend: str, precision: str) -> Bounds:
+    return FP32_ON_GPU if backend in backends.ON_GPU and precision == "fp32" else BOUNDS[precision]
 
 
 @dataclass(frozen=True)
@@ -129,7 +135,7 @@ def measure(
     )
     flipped = int((decisions(expected[0]) != decisions(found[0])).sum())
     measured = (vector, attention, score, flipped / len(wanted) if flipped > FLIPS_BY_CHANCE else 0)
-    passed = all(value <= bound for value, bound in zip(measured, BOUNDS[label[1]], strict=True))
+    passed = all(value <= most for value, most in zip(measured, bounds_of(*label[:2]), strict=True))
     return Result(
         *label, passed, worst, sample.names[worst], vector, attention, score, flipped, len(wanted)
     )

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sba_infer
+from sba_export.parity import bounds_of
 from sba_export.reference import TorchBackend
 from sba_infer import _native
 from sba_infer.bundle import WEIGHTS, Bundle
@@ -42,7 +43,9 @@ def exported(request, tmp_path_factory):
 
 def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
     checkpoint, bundle = exported
-    reference, backend = TorchBackend(checkpoint.network()), pipeline_of(load_fp32(bundle)).backend
+    model = load_fp32(bundle)
+    reference, backend = TorchBackend(checkpoint.network()), pipeline_of(model).backend
+    bound = bounds_of(model.backend, "fp32").vector
 
     @settings(max_examples=12)
     @given(LENGTHS)
@@ -51,7 +54,7 @@ def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
         for found, expected in zip(
             backend.encode(*batch, True), reference.encode(*batch, True), strict=True
         ):
-            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
+            np.testing.assert_allclose(found, expected, rtol=0, atol=bound)
 
     agree()
 
@@ -79,7 +82,8 @@ def check_batches(load, texts):
             if model.backend == "native":
                 assert found.tobytes() == alone[rows].tobytes()
             else:
-                np.testing.assert_allclose(found, alone[rows], rtol=0, atol=1e-5)
+                bound = bounds_of(model.backend, "fp32").vector
+                np.testing.assert_allclose(found, alone[rows], rtol=0, atol=bound)
 
 
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
@@ -98,9 +102,8 @@ def test_saturated_gates_stay_finite_and_right(tmp_path, load_fp32):
     model = load_fp32(made_up.unchecked_bundle(tmp_path, checkpoint))
     batch = random_ids([1, 5, 128], checkpoint.sizes.vocabulary)
     expected = TorchBackend(checkpoint.network()).encode(*batch, False)[0]
-    np.testing.assert_allclose(
-        pipeline_of(model).backend.encode(*batch, False)[0], expected, atol=1e-4
-    )
+    found = pipeline_of(model).backend.encode(*batch, False)[0]
+    np.testing.assert_allclose(found, expected, atol=10 * bounds_of(model.backend, "fp32").vector)
 
 
 def test_the_network_is_a_packed_bidirectional_lstm():

@@ -9,6 +9,7 @@ import pytest
 
 import sba_export
 import sba_infer
+from sba_export.parity import bounds_of
 from sba_infer import SbaError
 from sba_train import train
 from sba_train.examples import faq
@@ -32,8 +33,9 @@ def test_every_back_end_gives_the_classes_of_unseen_texts(classifier, load_fp32)
     assert np.mean(np.array(found) == labels) > 0.6  # of twelve classes
     expected = sba_infer.load(classifier, precision="fp32").classify(texts)
     assert list(found) == [label for label, _ in expected]
-    assert chances == pytest.approx([chance for _, chance in expected], abs=1e-5)
-    assert model.classify(texts[0]) == (found[0], pytest.approx(chances[0], abs=1e-5))
+    bound = bounds_of(model.backend, "fp32").vector
+    assert chances == pytest.approx([chance for _, chance in expected], abs=bound)
+    assert model.classify(texts[0]) == (found[0], pytest.approx(chances[0], abs=bound))
     assert (model.classify([]), model.classify("")[1]) == ([], 0)
 
 

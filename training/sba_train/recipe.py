@@ -77,7 +77,9 @@ def fit(
         (again / "state.pt").unlink(missing_ok=True)
     elif not (folder / "state.pt").exists():
         log.warning("%s does not exist, so training starts afresh.", folder / "state.pt")
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    # PyTorch also counts GPUs that it cannot start, as with a driver that is too old for it.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    with torch.random.fork_rng(range(gpus)):
         fitted = _fit(corpus, settings, folder, resume, architecture)
         if corpus.everything and fitted.best_epoch:
             log.info("Training again, on the held-out texts too.")
