@@ -53,7 +53,7 @@ def counted(count: int, noun: str) -> str:
 
 def how_to_install(extra: str) -> str:
     # The two onnxruntime packages overwrite each other's files.
-    first = "pip uninstall onnxruntime (if you have it), then " if extra == "gpu" else ""
+    first = "pip uninstall onnxruntime (if you have it), then " if "onnx-cu" in extra else ""
     return (
         f"It comes with the '{extra}' extra: "
         f'in the sba-infer checkout, run {first}pip install ".[{extra}]"'

@@ -14,7 +14,7 @@ import sba_export
 import sba_infer
 import sba_train
 from sba_infer import _native
-from sba_infer.backends import ON_GPU
+from sba_infer.backends import GPU_GRAPHS
 from sba_infer.backends.cuda import driver
 from sba_infer.cli import main
 from sba_train import pkuseg
@@ -120,7 +120,9 @@ def need_gpu():
         if backend == "onnx-cuda":
             if not any(importlib.metadata.distributions(name="onnxruntime-gpu")):
                 pytest.skip("onnxruntime-gpu is not installed")
-        elif not any(map(find_spec, ("tensorrt", "tensorrt_rtx"))):
+        elif backend == "cuda" and not shutil.which("nvcc"):
+            pytest.skip("nvcc is not on PATH")
+        elif backend == "tensorrt" and not any(map(find_spec, ("tensorrt", "tensorrt_rtx"))):
             pytest.skip("tensorrt is not installed")
         elif not find_spec("pycuda"):
             pytest.skip("pycuda is not installed")
@@ -142,13 +144,13 @@ def double(monkeypatch):
     params=[
         *(f"native:{name}" for name in _native.instruction_sets()),
         "onnx-cpu",
-        *(pytest.param(name, marks=pytest.mark.gpu) for name in ON_GPU),
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in GPU_GRAPHS),
     ],
 )
 def load_fp32(request, need_gpu, tmp_path_factory):
     """`load`, for each FP32 back end and each path that this CPU has."""
     backend, _, instruction_set = request.param.partition(":")
-    if backend in ON_GPU:
+    if backend in GPU_GRAPHS:
         need_gpu(backend)
     engines, built = tmp_path_factory.mktemp("engines"), set()
 

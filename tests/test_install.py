@@ -73,7 +73,7 @@ def test_the_ready_made_model_needs_nothing_more(folder):
     installed(folder, "sba", "index", "base-1", "--data", "faq.csv", "--out", "faq.index")
     found = installed(folder, "sba", "search", "base-1", "faq.index", "how do I get my money back")
     assert "Write to us." in found.stdout
-    assert "Only the native back end" in installed(folder, "sba", "demo").stderr
+    assert "Only the native and cuda back ends" in installed(folder, "sba", "demo").stderr
     assert not list((folder / "home").iterdir())
 
 
@@ -103,3 +103,7 @@ def test_a_missing_extra_is_one_line(folder, checkpoint, bundle):
     encode = ("encode", bundle, "--data", "texts.txt", "--out", "vectors.npy", "--ray")
     for extra, command in (("serve", ("serve", bundle)), ("ray", encode)):
         assert f"[{extra}]" in installed(folder, "sba", *command, status=1).stderr.splitlines()[-1]
+
+
+def test_the_gpus_kernel_ships_in_the_wheel(folder):
+    assert list(folder.glob("venv/lib/*/site-packages/sba_infer/backends/cuda/fused.cu"))

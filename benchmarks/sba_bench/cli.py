@@ -114,5 +114,5 @@ def _for_every_back_end(bundle: Bundle) -> Bundle:
     try:
         return click.get_current_context().with_resource(with_graphs(bundle))
     except UnavailableError as error:
-        log.info(f"Only the native back end can be timed, since {error}")
+        log.info(f"Only the native and cuda back ends can be timed, since {error}")
         return bundle

@@ -23,7 +23,7 @@ def compile_engine(
 ) -> bytes:
     """With a GPU, its context must be current. The timing cache is kept in `folder`."""
     api, check = library.api, library.check
-    builder = api.Builder(library.logger)
+    builder = library.start(api.Builder, gpu)
     # TensorRT 11 has no FP16 flag: the types in the graph decide.
     strongly_typed = 1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = check(builder.create_network(strongly_typed), "make a network")

@@ -152,7 +152,7 @@ def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
     else:
         error = max(result.score_error for result in halves)
         log.info("fp16, emulated on the CPU, agrees with PyTorch: scores within %.1e.", error)
-    return passed | {name: ["fp32"] if failed else ["fp16", "fp32"] for name in backends.ON_GPU}
+    return passed | dict.fromkeys(backends.GPU_GRAPHS, ["fp32"] if failed else ["fp16", "fp32"])
 
 
 def _keep_engines(earlier: Path, bundle: Bundle) -> None:

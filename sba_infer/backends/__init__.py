@@ -14,16 +14,19 @@ from sba_infer.errors import InputError, UnavailableError
 _STARTERS = {
     "native": "native:NativeBackend",
     "onnx-cpu": "onnx:OnnxCpuBackend",
+    "cuda": "cuda.fused:start",
     "onnx-cuda": "cuda.onnx:start",
     "tensorrt": "cuda.tensorrt:start",
 }
 PRECISIONS = {
     "native": ("int16", "fp32"),
     "onnx-cpu": ("fp32",),
+    "cuda": ("fp16",),
     "onnx-cuda": ("fp16", "fp32"),
     "tensorrt": ("fp16", "fp32"),
 }
-ON_GPU = ("onnx-cuda", "tensorrt")
+GPU_GRAPHS = ("onnx-cuda", "tensorrt")  # those that run a bundle's ONNX graphs on a GPU
+ON_GPU = ("cuda", *GPU_GRAPHS)
 
 
 @dataclass(frozen=True)
@@ -55,16 +58,17 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
     name = "native" if backend == "auto" else backend
     if not isinstance(name, str) or name not in PRECISIONS:
         raise InputError(f"Unknown back end {backend!r}. Choose from {', '.join(PRECISIONS)}.")
-    if name != "native" and bundle.compact:
+    if name not in ("native", "cuda") and bundle.compact:
         raise UnavailableError(
-            f"{bundle.name} has only what the native back end needs. For the others, run "
-            f"sba-export {bundle.name} --out full.sba, and use that."
+            f"{bundle.name} has only what the native and cuda back ends need. For the others, "
+            f"run sba-export {bundle.name} --out full.sba, and use that."
         )
     offered = PRECISIONS[name]
     if precision == "auto":
         if name == "native" and instruction_set() == "generic":
             return name, "fp32"  # portable code has no instruction that makes int16 the faster
-        return name, next((p for p in offered if p in bundle.checked.get(name, ())), "fp32")
+        checked = bundle.checked.get(name, ())
+        return name, next((p for p in offered if p in checked), offered[-1])
     if precision not in offered:
         raise InputError(
             f"The {name} back end has no precision {precision!r}. It has {', '.join(offered)}."

@@ -3,7 +3,6 @@
 import importlib
 import os
 from contextlib import suppress
-from importlib.util import find_spec
 from typing import Any
 
 from sba_infer.arrays import Floats, Ints
@@ -16,7 +15,7 @@ BATCH = 16  # larger batches gain less in the products than they lose to padding
 OUTPUTS = ("vectors", "attention")
 
 
-def import_onnxruntime(on_gpu: bool = False) -> Any:
+def import_onnxruntime(extra: str = "cpu") -> Any:
     """Either of its two packages. They clash, so the advice depends on what is installed."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report by default
     with suppress(ModuleNotFoundError):
@@ -30,7 +29,6 @@ def import_onnxruntime(on_gpu: bool = False) -> Any:
             "onnxruntime-gpu has lost files, as it does when onnxruntime is uninstalled. "
             "Run: pip install --force-reinstall --no-deps onnxruntime-gpu"
         )
-    extra = "gpu" if on_gpu or find_spec("tensorrt") else "cpu"
     raise UnavailableError(f"onnxruntime is not installed. {how_to_install(extra)}")
 
 

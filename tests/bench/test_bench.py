@@ -18,6 +18,7 @@ from sba_infer.bundle import Bundle
 from sba_infer.data import Pair
 from sba_infer.model import pipeline_of
 from sba_train.examples import everyday, faq, unseen_pairs
+from tests.gpu import kernels
 
 REPORT_KEYS = """model data cpu batch threads texts rounds results skipped fastest_runtime
     segmenters judged_pairs"""
@@ -115,6 +116,18 @@ def test_on_a_gpu_copies_and_compute_are_told_apart(
     assert parts == pytest.approx([1.5, 500])
     assert rows["native", "fp32"]["compute_us"] is None
     assert "no fp32 engine" in report["skipped"][0]["reason"]
+
+
+@pytest.mark.slow
+def test_the_fused_kernel_is_timed_beside_the_other_gpu_back_ends(
+    double, torch_on_cpu, quick, sba, own_bundle
+):
+    double.kernel = kernels.by_native(own_bundle)
+    sba("build", "--max-batch", 2)
+    report = json.loads(sba("bench", "--batch", 4, "--json").stdout)
+    split = {row["backend"] for row in report["results"] if row["compute_us"] is not None}
+    assert split == {"cuda", "tensorrt", "pytorch-cudnn"}
+    assert "onnx-cuda" in {row["backend"] for row in report["skipped"]}
 
 
 @pytest.mark.gpu

@@ -15,6 +15,7 @@ from sba_bench.speed import plot, sweep
 from sba_infer import SbaError
 from sba_infer.backends import PRECISIONS
 from sba_infer.model import pipeline_of
+from tests.gpu import kernels
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset the peak")
 
@@ -146,3 +147,11 @@ def test_the_peak_counts_scratch_memory_and_not_the_output(scratch):
 
     found = memory.peak_beyond_output(lambda: SimpleNamespace(encode=encode), ["text"] * 1000)
     assert found == pytest.approx(scratch, abs=10)
+
+
+@pytest.mark.slow
+def test_a_gpu_is_swept_beside_the_cpu(double, sba, own_bundle, small, monkeypatch):
+    double.kernel = kernels.by_native(own_bundle)
+    monkeypatch.setattr(memory, "in_child", lambda *_: None)  # a child has no double
+    points = json.loads(sba(*small, "--sweep", "--backend", "cuda", "--json").stdout)["points"]
+    assert {point["backend"] for point in points if point["axis"] == "batch"} == {"cuda", "native"}

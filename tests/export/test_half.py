@@ -71,7 +71,7 @@ def test_a_model_that_misses_the_bounds_is_exported_for_fp32(sba, tmp_path, monk
     monkeypatch.setitem(parity.BOUNDS, "fp16", parity.BOUNDS["fp16"]._replace(score=1e-7))
     made_up.untrained(hidden=4).save(tmp_path / "model.pt")
     assert "Warning: Against PyTorch" in sba("export").stderr
-    for name in backends.ON_GPU:
+    for name in backends.GPU_GRAPHS:
         assert backends.choose(Bundle("model.sba"), name, "auto") == (name, "fp32")
 
 

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from sba_export.parity import bounds_of
 from sba_infer.backends import PRECISIONS
 from sba_infer.backends.native import NativeBackend
 from sba_train.checkpoint import Checkpoint
 from tests import made_up
+from tests.gpu import kernels
 
 
 @pytest.fixture
@@ -35,6 +37,8 @@ def on_gpu(backend):
         ("cpu", "native", "fp32"),
         ("cpu", "onnx-cpu", "fp32"),
         ("double", "tensorrt", "fp16"),
+        ("double", "cuda", "fp16"),
+        *on_gpu("cuda"),
         *on_gpu("onnx-cuda"),
         *on_gpu("tensorrt"),
     ],
@@ -45,7 +49,7 @@ def test_a_back_end_agrees_with_pytorch_and_onnxruntime(
     if device == "gpu":
         need_gpu(backend)
     elif device == "double":
-        request.getfixturevalue("double")
+        request.getfixturevalue("double").kernel = kernels.by_native(bundle)
     if backend == "tensorrt":
         sba("build", bundle, "--precision", precision, "--engine-dir", "engines")
     references = {"PyTorch": ("--checkpoint", checkpoint), "onnx-cpu": ()}
@@ -55,9 +59,9 @@ def test_a_back_end_agrees_with_pytorch_and_onnxruntime(
         assert report["reference"].startswith(reference)
         assert (backend, precision) in results, report["skipped"]
         result = results[backend, precision]
-        assert 0 < result["vector_error"] < {"fp32": 1e-5, "fp16": 5e-3}[precision]
+        assert 0 < result["vector_error"] < bounds_of(backend, precision).vector
         assert result["pairs"] == 300
-        assert result["flipped"] <= {"fp32": 0, "fp16": 3}[precision]
+        assert result["flipped"] <= (0 if device == "cpu" else 3)
 
 
 def test_it_works_bare_against_onnxruntime(sba, own_bundle):

@@ -15,11 +15,17 @@ class Error(Exception):
     pass
 
 
+class MemoryError(Error):
+    pass
+
+
 class Machine:
     """The state of the GPUs, with the few functions of libcuda that are called directly."""
 
     def __init__(self):
         self.count, self.capability, self.init_status = 2, (8, 6), 0
+        self.version, self.memory = 13000, 1 << 40  # the driver's CUDA, and the most bytes at once
+        self.kernel = None  # what a launch runs: see kernels.py. Without one there is no nvcc
         self.held = weakref.WeakValueDictionary()  # by address or handle
         self.addresses = itertools.count(256, 256)
         self.stacks = {}  # of contexts, by thread
@@ -31,6 +37,9 @@ class Machine:
 
     def cuGetErrorName(self, status, name):
         name[0] = b"CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"
+
+    def cuDriverGetVersion(self, answer):
+        answer[0] = self.version
 
     def cuDeviceGetCount(self, answer):
         answer[0] = self.count
@@ -96,8 +105,10 @@ class Stream(Held):
 
     def synchronize(self):
         self.use()
-        while self.queue:
-            kind, work = self.queue.pop(0)
+        queue = self.queue
+        del self  # a traceback through pycuda would not keep the stream alive
+        while queue:
+            kind, work = queue.pop(0)
             work()
             machine.done.append(kind)
 
@@ -118,11 +129,48 @@ class Pinned(Memory):
         return self.bytes.__array_interface__
 
 
+class Module(Held):
+    def get_function(self, name):
+        assert name == "encode"
+        return Function(self)
+
+
+class Function:
+    def __init__(self, module):
+        self._module = module
+
+    def prepare(self, arg_types):
+        self._types = arg_types
+
+    def prepared_async_call(self, grid, block, stream, *args):
+        self._module.use()
+        assert all(type(number) is int for number in (*grid, *block, *args))
+        assert (grid[1:], block[1:]) == ((1,), (1, 1))
+        values = [
+            {"P": lambda address: machine.held[address].bytes, "i": np.int32}[kind](value)
+            for kind, value in zip(self._types, args, strict=True)
+        ]
+        enqueue(stream.handle, "kernel", lambda: machine.kernel(grid[0], block[0], values))
+
+
+def module_from_buffer(buffer):
+    assert buffer == b"sm_%d%d" % machine.capability  # what the double of nvcc writes
+    return Module()
+
+
+def memcpy_htod(dest, src):
+    dest.use()
+    assert src.flags.c_contiguous  # pycuda would also copy a transposed array, as it lies
+    view(int(dest), src.shape, src.dtype)[...] = src
+
+
 def init():
     """The driver has been started by then."""
 
 
 def mem_alloc(size):
+    if size > machine.memory:
+        raise MemoryError("cuMemAlloc failed: out of memory")
     return Memory(size)
 
 

@@ -64,6 +64,12 @@ class IProgressMonitor:
         raise NotImplementedError
 
 
+def _start(logger):
+    if cuda.machine.version < 13000:
+        logger.log(ILogger.Severity.ERROR, "CUDA initialization failure with error: 35")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+
 class INetworkDefinition:
     _graph = None
 
@@ -117,6 +123,7 @@ class IBuilderConfig(_Strict):
 class Builder(_Strict):
     def __init__(self, logger: ILogger):
         assert cuda.machine.stack(), "a build must know its GPU"
+        _start(logger)
 
     def create_network(self, flags: int):
         assert flags == 1 << NetworkDefinitionCreationFlag.STRONGLY_TYPED
@@ -139,6 +146,7 @@ class Builder(_Strict):
 
 class Runtime(_Strict, cuda.Held):
     def __init__(self, logger: ILogger):
+        _start(logger)
         super().__init__()
 
     def deserialize_cuda_engine(self, serialized_engine: bytes):
@@ -161,8 +169,10 @@ class ICudaEngine(_Strict, cuda.Held):
 
 class IExecutionContext(_Strict, cuda.Held):
     def set_optimization_profile_async(self, profile_index: int, stream_handle: int):
+        if profile_index >= len(self._profiles):
+            raise RuntimeError("Error in set optimization profile async.")
         cuda.enqueue(stream_handle, "profile", lambda: setattr(self, "_profile", profile_index))
-        return profile_index < len(self._profiles)
+        return True
 
     def set_tensor_address(self, name: str, memory: int):
         self._addresses[name] = memory

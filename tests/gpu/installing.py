@@ -2,8 +2,10 @@
 
 import functools
 import sys
+from pathlib import Path
 
-from sba_infer.backends.cuda import driver, tensorrt_library
+from sba_infer.backends.cuda import driver, fused, tensorrt_library
+from sba_infer.errors import UnavailableError
 from tests.gpu import double_cuda, double_tensorrt
 
 
@@ -20,7 +22,18 @@ def install_double(patch):
     patch.setattr(tensorrt_library, "load", lambda name: (real if name == rtx else double)(name))
     for name in ("pycuda", "_primary_context"):
         patch.setattr(driver, name, functools.cache(getattr(driver, name).__wrapped__))
+    patch.setattr(fused, "nvcc", _nvcc)
+    patch.setattr(fused, "compile_kernel", fused.compile_kernel.__wrapped__)
     return machine
+
+
+def _nvcc(*arguments):
+    if not double_cuda.machine.kernel:
+        raise UnavailableError("The double has no kernel.")
+    if "-o" in arguments:
+        *_, target, _, cubin, _ = arguments
+        Path(cubin).write_text(target.partition("=")[2])
+    return "Cuda compilation tools, release 13.0, V13.0.88"
 
 
 def remove_driver(patch):

@@ -51,6 +51,12 @@ def test_without_a_gpu_the_next_step_runs_here(rtx, no_gpu, sba, bundle, monkeyp
     assert "1.0" in sba(*command).stdout
 
 
+def test_in_fp16_the_lstms_input_fits_tensor_cores(bundle):
+    graph = onnx.load(bundle / GRAPHS["fp16"]).graph
+    weights = next(node for node in graph.node if node.op_type == "LSTM").input[1]
+    assert next(each.dims for each in graph.initializer if each.name == weights) == [2, 512, 136]
+
+
 def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle, tmp_path):
     graph = onnx.load(bundle / GRAPHS["fp16"])
     next(node for node in graph.graph.node if node.op_type == "LSTM").input[4] = "lengths"
@@ -67,7 +73,7 @@ def test_rtx_builds_for_the_gpu_at_hand_or_says_that_it_cannot(rtx, double, tmp_
     assert "-sm86-" in sba_export.build(small, max_batch=1, max_tokens=1).path.name
     for capability in ((7, 5), (9, 0)):
         double.capability = capability
-        with pytest.raises(SbaError, match=r"cannot run this model on the Double 0.*\[gpu\]"):
+        with pytest.raises(SbaError, match=r"cannot run this model on the Double 0.*-cu13\]"):
             sba_export.build(small)
 
 
@@ -91,18 +97,21 @@ def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, mode
     assert "no fp32 engine. Ask for the fp16 one" in error
 
 
-def test_an_engine_that_fails_parity_is_not_kept(double, own_bundle, monkeypatch):
+def test_an_engine_is_kept_only_within_a_gpus_bounds(double, own_bundle, monkeypatch):
     download = EngineRunner.download
 
     def slightly_off(*arguments):
         vectors, attention = download(*arguments)
-        return vectors + 1e-4, attention
+        return vectors + error, attention
 
     monkeypatch.setattr(EngineRunner, "download", slightly_off)
     monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
-    with pytest.raises(SbaError, match=r"not kept.*off by 1.0e-04"):
+    error = 1e-3
+    with pytest.raises(SbaError, match=r"not kept.*off by 1.0e-03"):
         sba_export.build(own_bundle, precision="fp32")
     assert not list(own_bundle.rglob("*.engine"))
+    error = 1e-4  # too much for FP32 on a CPU
+    assert sba_export.build(own_bundle, precision="fp32").path.exists()
 
 
 def test_timings_are_kept_between_builds_unless_they_are_damaged(on_double, tmp_path):

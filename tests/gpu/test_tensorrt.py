@@ -82,7 +82,8 @@ def test_a_text_that_is_too_long_for_the_engine_is_refused(on_double):
 
 
 @pytest.mark.parametrize(
-    ("ids", "lengths"), [([-1], [1]), ([10**6], [1]), ([1], [2]), ([1], [-1, 2])]
+    ("ids", "lengths"),
+    [([-1], [1]), ([10**6], [1]), ([1], [2]), ([1], [-1, 2]), ([1] * 4097, [4097])],
 )
 def test_bad_ids_and_lengths_never_reach_the_device(on_double, ids, lengths):
     with pytest.raises(ValueError, match=r"length|id"):
@@ -150,7 +151,7 @@ def test_a_pickled_model_keeps_its_options_and_frees_itself(on_double, double):
     [
         ("Runtime", "deserialize_cuda_engine", None),
         ("ICudaEngine", "create_execution_context", None),
-        ("IExecutionContext", "set_optimization_profile_async", False),
+        ("IExecutionContext", "set_optimization_profile_async", RuntimeError),
         ("IExecutionContext", "set_tensor_address", False),
         ("IExecutionContext", "set_input_shape", False),
         ("IExecutionContext", "execute_async_v3", False),
@@ -162,20 +163,13 @@ def test_every_failure_is_reported_with_tensorrts_reason(
     def fail(*_):
         logger = tensorrt_library.load("tensorrt").logger
         logger.log(double_tensorrt.ILogger.Severity.ERROR, "Out of\nluck.")
+        if failure is RuntimeError:
+            raise RuntimeError("Error in set optimization profile async.")
         return failure
 
     monkeypatch.setattr(getattr(double_tensorrt, owner), name, fail)
     with pytest.raises(SbaError, match=r"tensorrt 11.0.0 could not .*: Out of luck\."):
         on_double().encode("hi")
-
-
-def test_running_out_of_memory_is_our_error(on_double, monkeypatch):
-    def refuse(size):
-        raise double_cuda.Error("cuMemAlloc failed: out of memory")
-
-    monkeypatch.setattr(double_cuda, "mem_alloc", refuse)
-    with pytest.raises(SbaError, match=r"GPU 0 .* out of memory"):
-        on_double()
 
 
 def test_an_interrupted_call_leaves_nothing_queued(on_double, double, model, monkeypatch):

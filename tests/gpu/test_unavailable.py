@@ -8,8 +8,10 @@ import onnxruntime
 import pytest
 
 from sba_infer.backends import ON_GPU
-from sba_infer.backends.cuda import engines
-from tests.gpu import double_tensorrt
+from sba_infer.backends.cuda import engines, fused
+from tests.gpu import double_tensorrt, kernels
+
+REAL_NVCC = fused.nvcc
 
 
 @pytest.fixture
@@ -45,10 +47,11 @@ def test_no_such_device(double, refusal, backend):
 @pytest.mark.parametrize(
     ("backend", "missing", "remedy"),
     [
-        ("tensorrt", ["tensorrt", "tensorrt_rtx"], 'pip install ".[gpu]"'),
+        ("tensorrt", ["tensorrt", "tensorrt_rtx"], 'pip install ".[tensorrt-cu13]"'),
         ("tensorrt", ["pycuda"], "pip install pycuda"),
-        ("onnx-cuda", ["onnxruntime"], 'pip install ".[gpu]"'),
-        ("onnx-cpu", ["onnxruntime"], 'pip install ".[gpu]"'),  # since tensorrt is installed
+        ("cuda", ["pycuda"], "pip install pycuda"),
+        ("onnx-cuda", ["onnxruntime"], 'pip install ".[onnx-cu13]"'),
+        ("onnx-cpu", ["onnxruntime"], 'pip install ".[cpu]"'),
     ],
 )
 def test_a_missing_package(double, refusal, monkeypatch, backend, missing, remedy):
@@ -58,6 +61,51 @@ def test_a_missing_package(double, refusal, monkeypatch, backend, missing, remed
     line = refusal(backend)
     assert f"{missing[0]} is not installed" in line
     assert line.endswith(remedy)
+
+
+@pytest.mark.parametrize("backend", ON_GPU)
+def test_a_driver_too_old_for_any_back_end(double, refusal, backend):
+    double.version = 11080
+    assert "needs CUDA 12. NVIDIA's driver is for CUDA 11.8: update it, or" in refusal(backend)
+
+
+def test_a_driver_older_than_the_libraries(double, on_double, refusal, sba, bundle, monkeypatch):
+    on_double().close()
+    double.version, double.kernel = 12040, kernels.by_native(bundle)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "cuda_version", "13.0")
+    old, engines = "NVIDIA's driver is for CUDA 12.4: update it, or", ("--engine-dir", "engines")
+    assert f"nvcc 13.0 needs CUDA 13.0. {old} put CUDA 12's nvcc on PATH" in refusal("cuda")
+    assert f"needs CUDA 13.0. {old} install the 'onnx-cu12' extra" in refusal("onnx-cuda")
+    for line in (
+        refusal("tensorrt", "--precision", "fp32", *engines),
+        sba("build", bundle, *engines, status=1).output.splitlines()[-1],
+    ):
+        assert "could not start: CUDA initialization failure" in line
+        assert line.endswith(f"{old} install the 'tensorrt-cu12' extra.")
+
+
+@pytest.mark.parametrize("backend", ["cuda", "tensorrt"])
+def test_too_little_memory(double, on_double, refusal, bundle, backend):
+    on_double("fp16").close()
+    double.memory, double.kernel = 100_000, kernels.by_native(bundle)
+    line = refusal(backend, "--engine-dir", "engines")
+    assert "GPU 0 (Double 0) has too little free memory" in line
+    assert "choose another device" in line
+
+
+def test_no_nvcc_or_one_that_fails(double, refusal, tmp_path, monkeypatch):
+    monkeypatch.setattr(fused, "nvcc", REAL_NVCC)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "nvcc is not on PATH" in refusal("cuda")
+    (tmp_path / "nvcc").write_text("#!/bin/sh\necho 'Unsupported gpu\narchitecture' >&2\nexit 1")
+    (tmp_path / "nvcc").chmod(0o755)
+    assert "the kernel: Unsupported gpu architecture. It needs CUDA 12" in refusal("cuda")
+
+
+def test_a_gpu_too_old_for_the_kernel(double, refusal):
+    double.capability = (6, 1)
+    assert "7.5 or later, and the Double 0 is sm61. Use" in refusal("cuda")
 
 
 def test_a_package_that_does_not_load(double, refusal, tmp_path, monkeypatch):
@@ -96,5 +144,6 @@ def test_building_with_no_gpu_and_no_rtx(no_gpu, sba, own_bundle, monkeypatch, s
 
 
 def test_timing_a_gpu_back_end_never_falls_back(no_gpu, sba, bundle):
-    (line,) = sba("bench", bundle, "--backend", "tensorrt", status=1).output.splitlines()
-    assert "no GPU" in line
+    result = sba("bench", bundle, "--backend", "tensorrt", status=1)
+    assert "no GPU" in result.stderr.splitlines()[-1]
+    assert not result.stdout

@@ -12,7 +12,7 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import BackendOptions
 from sba_infer.backends.cuda import driver
 from sba_infer.backends.cuda.backend import BATCH, GpuBackend
-from sba_infer.backends.padding import PaddedBatch, padded_batches
+from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import UnavailableError, require
 
@@ -30,9 +30,9 @@ def split(
         runner.wait()
 
     seconds = np.zeros(3)
-    for padded in (p for texts in batches for p in padded_batches(*tokenize(texts), backend.batch)):
+    for batch in (each for texts in batches for each in backend.batches(*tokenize(texts))):
         with backend.claimed() as runner:
-            steps = partial(runner.upload, padded), runner.compute, partial(runner.download, False)
+            steps = partial(runner.upload, batch), runner.compute, partial(runner.download, False)
             seconds += np.diff(Stage(finish).turn(steps)[0])
     upload, compute, download = (seconds / sum(map(len, batches))).tolist()
     return upload + download, compute

@@ -14,7 +14,7 @@ from sba_bench.speed.contenders import NATIVE, Contender, Job
 from sba_bench.speed.quality import MOST_PAIRS, Reference
 from sba_bench.timing import Figures, Timestamps, Timing, take_turns
 from sba_export.parity import Skipped
-from sba_infer.backends import PRECISIONS, choose
+from sba_infer.backends import ON_GPU, PRECISIONS, choose
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import InputError
 from sba_infer.tokenizer import Tokenizer
@@ -74,9 +74,11 @@ def sweep(job: Job) -> Figures:
 
         (main,) = opened(name, precision, options.threads)
         skipped: list[Skipped] = []
+        # A GPU is set beside the CPU, which shows from what batch size it is the faster.
+        beside = (NATIVE,) if backend in ON_GPU else ()
         starters = {
             (each, offered): partial(opened, each, offered, options.threads)
-            for each in ((backend,) if backend else (NATIVE, "onnx-cpu"))
+            for each in ((backend, *beside) if backend else (NATIVE, "onnx-cpu"))
             for offered in PRECISIONS[each]
         }
         lines = contenders.start(starters, skipped, ours=True)

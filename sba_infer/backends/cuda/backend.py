@@ -5,19 +5,21 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.cuda import driver
-from sba_infer.backends.padding import PaddedBatch, encode_padded
+from sba_infer.backends.padding import encode_padded, padded_batches
 from sba_infer.bundle import Bundle
 from sba_infer.errors import InputError
+from sba_infer.tokenizer import LARGEST_MAX_TOKENS
 
 BATCH = 256
 
 
 class Runner(Protocol):
-    """One padded batch at a time, in steps that the benchmark can time apart."""
+    """One batch at a time, in steps that the benchmark can time apart."""
 
     detail: str
     batch: int  # the most texts that it takes at once
@@ -25,7 +27,8 @@ class Runner(Protocol):
     def current(self) -> AbstractContextManager[None]:
         """The steps are taken inside this, which turns the library's failures into ours."""
 
-    def upload(self, batch: PaddedBatch) -> None: ...
+    def upload(self, batch: Any) -> None:
+        """Takes one of its back end's `batches`."""
 
     def compute(self) -> None: ...
 
@@ -39,6 +42,8 @@ class Runner(Protocol):
 
 
 class GpuBackend:
+    """For a runner of padded batches."""
+
     def __init__(self, runner: Runner, bundle: Bundle) -> None:
         self.detail, self.batch = runner.detail, runner.batch
         self._runner, self._lock = runner, threading.Lock()
@@ -48,19 +53,27 @@ class GpuBackend:
         self._vocabulary = int(bundle.config["network"]["vocabulary"])
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        # The graph would answer these with nonsense, not with an error.
+        # The device would answer these with nonsense, not with an error.
         if lengths.min(initial=0) < 0 or lengths.sum() != len(ids):
             raise InputError("The lengths do not add up to the number of ids.")
+        if lengths.max(initial=0) > LARGEST_MAX_TOKENS:
+            raise InputError(f"A text's length is over {LARGEST_MAX_TOKENS}.")
         if ids.min(initial=0) < 0 or ids.max(initial=0) >= self._vocabulary:
             raise InputError("An id is outside the vocabulary.")
+        return self._encode(ids, lengths, attention)
 
-        def run(batch: PaddedBatch) -> tuple[Floats, Floats | None]:
-            with self.claimed() as runner:
-                runner.upload(batch)
-                runner.compute()
-                return runner.download(attention)
+    def batches(self, ids: Ints, lengths: Ints) -> Iterator[Any]:
+        return padded_batches(ids, lengths, self.batch)
 
+    def _encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        run = partial(self._run, attention=attention)
         return encode_padded(run, ids, lengths, attention, self.batch, self._dimension)
+
+    def _run(self, batch: Any, attention: bool) -> tuple[Floats, Floats | None]:
+        with self.claimed() as runner:
+            runner.upload(batch)
+            runner.compute()
+            return runner.download(attention)
 
     @contextmanager
     def claimed(self) -> Iterator[Runner]:

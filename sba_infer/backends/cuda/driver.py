@@ -19,6 +19,7 @@ from sba_infer.errors import SbaError, UnavailableError, one_line
 _DRIVER = "libcuda.so.1"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+_OLDEST_CUDA, _NEWEST_CUDA = 12, 13
 
 _started_by: int | None = None  # the process in which CUDA was started
 
@@ -27,6 +28,20 @@ class Gpu(NamedTuple):
     number: int
     name: str
     architecture: str  # as in sm86
+    cuda: tuple[int, int]  # the newest version that the driver runs
+
+    def extra(self, library: str) -> str:
+        """The extra that installs "onnx" or "tensorrt" for this driver."""
+        return f"{library}-cu{min(self.cuda[0], _NEWEST_CUDA)}"
+
+    def check_driver(self, library: str, needs: str, otherwise: str) -> None:
+        """Within one major version of CUDA, an older driver runs a newer library."""
+        if int(needs.partition(".")[0] or 0) > self.cuda[0]:
+            raise UnavailableError(f"{library} needs CUDA {needs}. {self.update_or(otherwise)}")
+
+    def update_or(self, otherwise: str) -> str:
+        major, minor = self.cuda
+        return f"NVIDIA's driver is for CUDA {major}.{minor}: update it, or {otherwise}."
 
     def failure(self, cause: object) -> SbaError:
         return SbaError(
@@ -76,7 +91,11 @@ def find(number: int) -> Gpu:
     name = ctypes.create_string_buffer(256)
     check(driver.cuDeviceGetName(name, len(name), device))
     major, minor = (ask(driver.cuDeviceGetAttribute, part, device) for part in (_MAJOR, _MINOR))
-    return Gpu(number, name.value.decode(errors="replace"), f"sm{major}{minor}")
+    version = ask(driver.cuDriverGetVersion)  # 12040 for 12.4
+    cuda = (version // 1000, version % 1000 // 10)
+    gpu = Gpu(number, name.value.decode(errors="replace"), f"sm{major}{minor}", cuda)
+    gpu.check_driver("Every GPU back end", str(_OLDEST_CUDA), "use the native back end")
+    return gpu
 
 
 def forked() -> bool:
@@ -111,7 +130,7 @@ def import_library(name: str) -> Any:
 def pycuda() -> Any:
     if not find_spec("pycuda"):
         raise UnavailableError(
-            "pycuda is not installed, and running an engine needs it. "
+            "pycuda is not installed, and the cuda and tensorrt back ends need it. "
             "With the CUDA toolkit's nvcc on PATH, run: pip install pycuda"
         )
     return import_library("pycuda.driver")
@@ -128,6 +147,11 @@ def current(gpu: Gpu) -> Iterator[None]:
             yield
         finally:
             context.pop()
+    except cuda.MemoryError as error:
+        raise SbaError(
+            f"GPU {gpu.number} ({gpu.name}) has too little free memory: {one_line(error)}. "
+            "Stop a program that nvidia-smi lists, or choose another device or the native back end."
+        ) from error
     except cuda.Error as error:
         raise gpu.failure(error) from error
 

@@ -1,4 +1,4 @@
-"""The exported graph in onnxruntime, on a GPU."""
+"""The `onnx-cuda` back end: the exported graph in onnxruntime, on a GPU."""
 
 import io
 import re
@@ -25,7 +25,7 @@ def start(bundle: Bundle, options: BackendOptions) -> GpuBackend:
 
 class SessionRunner:
     def __init__(self, graph: bytes, gpu: driver.Gpu) -> None:
-        onnxruntime = import_onnxruntime(on_gpu=True)
+        onnxruntime = import_onnxruntime(gpu.extra("onnx"))
         self.detail, self.batch = f"onnxruntime {onnxruntime.__version__} on {gpu.name}", BATCH
         self._gpu = gpu
         self._session: Any = _cuda_session(onnxruntime, graph, gpu)
@@ -65,16 +65,19 @@ class SessionRunner:
 
 def _cuda_session(onnxruntime: Any, graph: bytes, gpu: driver.Gpu) -> Any:
     """Wherever onnxruntime would fall back on the CPU, this raises."""
+    extra = gpu.extra("onnx")
     if PROVIDER not in onnxruntime.get_available_providers():
         raise UnavailableError(
             "The installed onnxruntime is for the CPU, and onnx-cuda needs onnxruntime-gpu. "
-            f"{how_to_install('gpu')}"
+            f"{how_to_install(extra)}"
         )
+    library = f"onnxruntime-gpu {onnxruntime.__version__}"
+    gpu.check_driver(library, onnxruntime.cuda_version, f"install the '{extra}' extra")
 
     def unusable(cause: object) -> UnavailableError:
         return UnavailableError(
-            f"onnxruntime-gpu cannot use the {gpu.name}: {one_line(cause)}. It needs CUDA 13, "
-            'cuDNN 9 and a driver for them. Run: pip install "onnxruntime-gpu[cuda,cudnn]"'
+            f"{library} cannot use the {gpu.name}: {one_line(cause)}. It needs free memory there, "
+            f'CUDA and cuDNN 9. For those, in the sba-infer checkout run: pip install ".[{extra}]"'
         )
 
     with redirect_stdout(io.StringIO()) as printed:

@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections import deque
+from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
@@ -47,6 +48,20 @@ class TensorRt:
             raise SbaError(f"{self} could not {action}: {reason}. {remedy}".rstrip())
         return result
 
+    def attempt(self, function: Callable[..., T], *arguments: object) -> T | None:
+        """For `check`, of the few calls that fail by raising."""
+        try:
+            return function(*arguments)
+        except (RuntimeError, TypeError) as error:  # a constructor's failure is a TypeError
+            if not self._errors:  # what it has logged says more
+                self._errors.append(one_line(error))
+            return None
+
+    def start(self, constructor: Callable[..., T], gpu: Gpu | None) -> T:
+        """A Builder or a Runtime. These start CUDA, so a driver that is too old shows here."""
+        remedy = gpu.update_or(f"install the '{gpu.extra('tensorrt')}' extra") if gpu else ""
+        return self.check(self.attempt(constructor, self.logger), "start", remedy)
+
     def architectures(self, gpu: Gpu | None) -> list[str]:
         """What its engines run on. For RTX, not Turing, where it has no FP32 matrix product."""
         if gpu and self.name != RTX:
@@ -61,11 +76,12 @@ load = functools.cache(TensorRt)
 
 def for_gpu(gpu: Gpu) -> TensorRt:
     name = next(filter(find_spec, (TENSORRT, RTX)), None)
+    install = how_to_install(gpu.extra("tensorrt"))
     if name is None:
-        raise UnavailableError(f"tensorrt is not installed. {how_to_install('gpu')}")
+        raise UnavailableError(f"tensorrt is not installed. {install}")
     if gpu.architecture not in (library := load(name)).architectures(gpu):
         raise UnavailableError(
             f"{library} cannot run this model on the {gpu.name} ({gpu.architecture}). "
-            f"Use tensorrt. {how_to_install('gpu')}"
+            f"Use tensorrt. {install}"
         )
     return library
