@@ -10,6 +10,7 @@ from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
 from sba_infer.cli.search import dedup, index, search
 from sba_infer.cli.serve import serve
+from sba_infer.cli.triton import triton
 
 _GROUP = "sba_infer.commands"
 
@@ -28,7 +29,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[classify, dedup, encode, evaluate, explain, index, score, search, serve],
+    commands=[classify, dedup, encode, evaluate, explain, index, score, search, serve, triton],
 )
 @click.version_option(package_name="sba-infer")
 def main() -> None:
