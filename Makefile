@@ -12,7 +12,7 @@ EXTRAS := $(EXTRAS),rtx
 BINDINGS := $(addprefix $(VENV)/tensorrt-bindings/,10.16.1.11 11.4.0.106)
 endif
 
-.PHONY: check demo test lint sanitize
+.PHONY: check check-gpu demo test lint sanitize
 
 demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
@@ -33,6 +33,10 @@ lint: $(VENV)/.for-tests
 
 sanitize: $(VENV)/.for-tests
 	VENV=$(VENV) .ci/sanitize address
+
+# In $(VENV) if there is one, and else in the active environment. It installs nothing.
+check-gpu:
+	PATH="$(abspath $(BIN)):$$PATH" .ci/check-gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
