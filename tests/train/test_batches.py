@@ -1,6 +1,5 @@
-"""From texts to batches: segmenting once, noise, little padding, and the sparse optimizer."""
+"""From texts to batches: noise, little padding, and the sparse optimizer."""
 
-from functools import partial
 from random import Random
 
 import numpy as np
@@ -10,33 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sba_infer.tokenizer import Tokenizer, Vocabulary
-from sba_train import loop, pkuseg
+from sba_train import loop
 from sba_train.dataset import noise
 from sba_train.loop import BETA2, RowwiseAdam
 from sba_train.normalization import normalization_tables
-from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabulary
 
 CUT = Tokenizer(Vocabulary(), normalization_tables(), None).words
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("with_pkuseg", [True, False])
-@pytest.mark.parametrize("build", [new_vocabulary, extended_vocabulary])
-def test_texts_that_were_segmented_once_get_the_tokenizers_ids(
-    texts, pkuseg_folder, with_pkuseg, build
-):
-    tables = (
-        pkuseg.tables(pkuseg.compiled(pkuseg.find(str(pkuseg_folder)))) if with_pkuseg else None
-    )
-    make = partial(Tokenizer, normalization=normalization_tables(), segmenter=tables)
-    known = ("订单", "取消订", "order") * (build is extended_vocabulary)
-    blank = Vocabulary(known, max_tokens=12, stop_words=("the",), user_words=("退款",), rules=2)
-    given = (*texts, "", "odrer " * 6, "a " * 12, "a " * 13)
-    segmented = SegmentedTexts(given, blank, make)
-    tokenizer = make(build(segmented.counts, blank, None, make))
-    (ids, cut), expected = segmented.ids(tokenizer), tokenizer.ids(given)
-    assert ids.values.tolist() == expected.ids.tolist()
-    assert (ids.lengths.tolist(), cut) == (expected.lengths.tolist(), len(expected.truncated))
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,10 @@
 
 import json
 import lzma
+import tomllib
 import zlib
 from random import Random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -37,33 +39,30 @@ VECTORS = {str(n): np.zeros(2) for n in range(150)}  # the commonest words, whic
 VECTORS |= dict.fromkeys(("rome", "oslo", "bern", "raise", "lower"), np.ones(2))
 
 
-class BagOfWords(Teacher):
-    def __init__(self, name, smooth=False):
-        super().__init__(name)
+def bag_of_words(teacher, texts):
+    def vector(word):
+        return np.random.default_rng(zlib.crc32(word.encode())).normal(size=128)
 
-    def run(self, texts):
-        def vector(word):
-            return np.random.default_rng(zlib.crc32(word.encode())).normal(size=128)
-
-        sums = np.array([sum(map(vector, CUT(text) or [text])) for text in texts])
-        return (sums / np.linalg.norm(sums, axis=1, keepdims=True)).astype(np.float16)
+    sums = np.array([sum(map(vector, CUT(text) or [text])) for text in texts])
+    return (sums / np.linalg.norm(sums, axis=1, keepdims=True)).astype(np.float16)
 
 
 @pytest.fixture
 def pretrain(tmp_path, monkeypatch, pkuseg_folder):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(recipe, "QuantizedTeacher", BagOfWords)
+    monkeypatch.setattr(Teacher, "run", bag_of_words)
     monkeypatch.setattr(recipe, "everyday", lambda: everyday()[:30])
     (tmp_path / "texts/text").mkdir(parents=True)
     (tmp_path / "texts/text/de-things.txt.xz").write_bytes(
         lzma.compress("\r\n".join(GERMAN).encode())
     )
-    (tmp_path / "plan.toml").write_text(
-        "stages = [{epochs = 1, swap_repeats = 2}, {epochs = 2, sample = 0.5, by_topic = true}]"
-    )
+    plan = tomllib.loads(recipe.PLAN.read_text())
+    for stage, epochs in zip(plan["stages"], (1, 2, 1), strict=True):
+        stage |= {"epochs": epochs, "swap_repeats": 2}
+    monkeypatch.setattr(recipe, "tomllib", SimpleNamespace(loads=lambda _: plan))
 
     def run(out, status=0):
-        arguments = ["texts", "--out", out, "--plan", "plan.toml", "--segmenter", pkuseg_folder]
+        arguments = ["texts", "--out", out, "--segmenter", pkuseg_folder]
         result = CliRunner().invoke(command.main, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
@@ -79,8 +78,8 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     pretrain("unbroken.pt")
     with ctrl_c_after(1):
         pretrain("base.pt", status=1)
-    monkeypatch.delattr(BagOfWords, "run")
-    assert pretrain("base.pt").stderr.count("Epoch") == 1
+    monkeypatch.delattr(Teacher, "run")
+    assert pretrain("base.pt").stderr.count("Epoch") == 2
     unbroken, resumed = (Checkpoint.load(tmp_path / name) for name in ("unbroken.pt", "base.pt"))
     torch.testing.assert_close(resumed.weights, unbroken.weights, rtol=0, atol=0)
 
@@ -100,7 +99,6 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("plan.toml", b"stages = [{epoch = 1}]", "plan.toml is not a plan"),
         ("texts/text/de-things.txt.xz", lzma.compress(b""), "texts has no texts"),
         ("texts/text/de-things.txt.xz", b"not xz", "de-things.txt.xz cannot be read"),
         ("texts/text/de-more.txt", "grün".encode("cp1252"), "de-more.txt cannot be read"),

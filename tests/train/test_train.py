@@ -12,11 +12,13 @@ import sba_export
 import sba_infer
 from sba_infer import SbaError
 from sba_infer.data import Pair
+from sba_infer.data.supervision import Supervision
 from sba_infer.evaluation.metrics import measure
 from sba_train import train
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.corpus import split
+from sba_train.dataset.corpus import prepare, split
 from sba_train.dataset.inputs import is_match
+from sba_train.settings import Settings
 
 QUICK = {"segmenter": "chars", "hidden": 8, "epochs": 1}
 FOUR = "text1,text2,label\nhello,hi,1\nrefund,invoice,0\ncancel it,stop it,1\nyes,no,0\n"
@@ -110,6 +112,13 @@ def test_training_stops_early_and_keeps_the_best_epoch(few, tmp_path, caplog):
     ]
     assert len(aucs) < 30
     assert trained.metrics["auc"] == pytest.approx(max(aucs), abs=1e-3)
+
+
+def test_only_texts_beyond_max_tokens_are_counted_as_cut(caplog):
+    rows = [Pair("a " * n, "b", n % 2) for n in range(1, 9)]
+    data = Supervision("labelled pairs", rows)
+    prepare(data, data, Settings(max_tokens=5, hidden=8))
+    assert "Texts cut at 5 tokens: 3." in caplog.text
 
 
 def test_the_split_is_seeded_and_keeps_both_labels(pairs):

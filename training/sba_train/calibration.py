@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from sba_infer.arrays import Floats
 from sba_infer.evaluation.metrics import Metrics, Numbers, classification_figures, measure
@@ -80,14 +82,7 @@ def platt_scaling(scores: Numbers, labels: Numbers) -> tuple[float, float]:
         logits = inputs @ weights
         return float((np.logaddexp(0, logits) - targets * logits).sum())
 
-    flat = np.array([0, np.log(targets.mean() / (1 - targets.mean()))])
-    weights = flat
-    for _ in range(50):  # Newton's method, with a step that halves until it helps
-        chances = np.exp(-np.logaddexp(0, -inputs @ weights))
-        curvature = inputs.T * (chances * (1 - chances)) @ inputs + 1e-9 * np.eye(2)
-        step = np.linalg.solve(curvature, inputs.T @ (chances - targets))
-        weights = min((weights - step / 2**halvings for halvings in range(12)), key=loss)
-        if np.abs(step).max() < 1e-7:
-            break
+    flat = np.array([0, logit(targets.mean())])
+    weights = minimize(loss, flat, jac=lambda w: inputs.T @ (expit(inputs @ w) - targets)).x
     slope, intercept = weights if weights[0] > 0 else flat  # a higher score never means less
     return float(slope), float(intercept)

@@ -4,7 +4,6 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -42,16 +41,6 @@ class Hyperparameters(NamedTuple):
     learning_rate: float
     embedding_learning_rate: float
     epsilon: float = 0.0  # of adversarial training, relative to the length of the word vectors
-
-
-class Halves(NamedTuple):
-    """A batch whose halves get a thread each, which uses two cores far better than PyTorch does.
-
-    Two gradients add up to the same bits in either order, but dropout would not be repeatable.
-    """
-
-    first: Any
-    second: Any
 
 
 class BatchSource(Protocol):
@@ -146,7 +135,6 @@ class Trainer:
             torch.optim.AdamW(others, weight_decay=WEIGHT_DECAY, fused=True),
             RowwiseAdam(words),
         )
-        self._threads = ThreadPoolExecutor(2)
         self._best: dict[str, Tensor] = {}
         self._state_path, self._identity = folder / "state.pt", identity
 
@@ -233,27 +221,12 @@ class Trainer:
         return losses
 
     def _step(self, batch: Any, done: float) -> float:
-        if isinstance(batch, Halves):
-            loss = self._backward_in_threads(batch)
-        else:
-            loss = self._backward(batch)
+        loss = self._backward(batch)
         for optimizer, peak in zip(self._optimizers, self._hyperparameters[:2], strict=True):
             optimizer.param_groups[0]["lr"] = peak * _one_cycle(done)
             optimizer.step()
             optimizer.zero_grad()
         return loss
-
-    def _backward_in_threads(self, halves: Halves) -> float:
-        threads = torch.get_num_threads()
-
-        def backward(half: Any) -> float:
-            torch.set_num_threads(max(threads // 2, 1))
-            return self._backward(half)
-
-        try:
-            return sum(self._threads.map(backward, halves)) / 2
-        finally:
-            torch.set_num_threads(threads)
 
     def _backward(self, batch: Any) -> float:
         """Adds the batch's gradient and, with an epsilon, that with its word vectors perturbed.

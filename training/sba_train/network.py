@@ -181,5 +181,5 @@ def training_device() -> torch.device:
 def autocast(device: torch.device) -> AbstractContextManager[Any]:
     """Runs matrix products in bfloat16 on CPUs that have it, which halves the time of a step."""
     native = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-    # Threads would share the cache of cast weights, and their gradients would then vary by run.
+    # With cached casts, the buckets' gradients would be added up in bfloat16.
     return torch.autocast("cpu", torch.bfloat16, enabled=native, cache_enabled=False)

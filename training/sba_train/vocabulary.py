@@ -2,7 +2,7 @@
 
 import string
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -24,23 +24,10 @@ MOST_UNSEEN_WORDS = 20_000  # of a dictionary or of pretrained vectors; more wou
 MakeTokenizer = Callable[[Vocabulary], Tokenizer]
 
 
-class SegmentedTexts:
-    """Texts that are cut into words once, both to choose the tokens and to get their ids."""
-
-    def __init__(self, texts: Sequence[str], blank: Vocabulary, make: MakeTokenizer) -> None:
-        cut = make(replace(blank, max_tokens=blank.max_tokens + 1)).words  # one more shows a cut
-        numbers: dict[str, int] = {}
-        self._texts = Ragged.of(
-            [numbers.setdefault(word, len(numbers)) for word in cut(text)] for text in texts
-        )
-        self.counts = Counter(
-            dict(zip(numbers, np.bincount(self._texts.values).tolist(), strict=True))
-        )
-
-    def ids(self, tokenizer: Tokenizer) -> tuple[Ragged, int]:
-        """What `tokenizer.ids` would give, and how many texts it would cut."""
-        ids = self._texts.spelled(Ragged.of(map(tokenizer.spell, self.counts)))
-        return ids.cut_at(tokenizer.max_tokens), int((ids.lengths > tokenizer.max_tokens).sum())
+def word_counts(texts: Iterable[str], blank: Vocabulary, make: MakeTokenizer) -> Counter[str]:
+    """Of each text's words, up to the first one beyond `max_tokens`."""
+    cut = make(replace(blank, max_tokens=blank.max_tokens + 1)).words
+    return Counter(word for text in texts for word in cut(text))
 
 
 def new_vocabulary(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,13 +27,6 @@ class TokenizedRows:
     sides: Integers  # for each row, the numbers of its texts
     labels: Floats
 
-    @classmethod
-    def of(cls, rows: Sequence[Pair], texts: tuple[str, ...], ids: Ragged, width: int) -> Self:
-        """`width` is the number of texts in a row."""
-        numbers = {text: number for number, text in enumerate(texts)}
-        sides = np.array([[numbers[text] for text in (row.a, row.b)[:width]] for row in rows])
-        return cls(texts, ids, sides, np.array([row.label or 0 for row in rows], np.float32))
-
     def __len__(self) -> int:
         return len(self.labels)
 
@@ -42,9 +35,15 @@ def distinct_texts(rows: Sequence[Pair], width: int) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text for row in rows for text in (row.a, row.b)[:width]))
 
 
-def tokenized(rows: Sequence[Pair], tokenizer: Tokenizer, width: int) -> TokenizedRows:
-    texts = distinct_texts(rows, width)
-    return TokenizedRows.of(rows, texts, Ragged.tokenized(texts, tokenizer), width)
+def tokenized(
+    rows: Sequence[Pair], tokenizer: Tokenizer, width: int, texts: tuple[str, ...] = ()
+) -> TokenizedRows:
+    """`width` is the number of texts in a row. `texts` may hold more than the rows' own."""
+    texts = texts or distinct_texts(rows, width)
+    numbers = {text: number for number, text in enumerate(texts)}
+    sides = np.array([[numbers[text] for text in (row.a, row.b)[:width]] for row in rows])
+    labels = np.array([row.label or 0 for row in rows], np.float32)
+    return TokenizedRows(texts, Ragged.tokenized(texts, tokenizer), sides, labels)
 
 
 class Batch(NamedTuple):
@@ -99,7 +98,8 @@ class Batches:
             texts = texts.where(kept | (texts.lengths < 3).repeat(texts.lengths))
         places = np.arange(numbers.size).reshape(numbers.shape)
         longer = texts.lengths[places].max(axis=1)
-        batches = similar_lengths(longer, self.size)
+        pooled = np.lexsort((longer, np.arange(len(longer)) // (POOL * self.size)))
+        batches = np.split(pooled, range(self.size, len(pooled), self.size))
         batches.sort(key=lambda rows: longer[rows].max())
         general = self._general(rng)
         for turn in rng.permutation(len(batches)):
@@ -129,9 +129,3 @@ class Batches:
         numbers = numbers.copy()
         numbers[chosen] = len(rows.texts) + np.arange(len(chosen))
         return (rows.texts + Ragged.tokenized(noisy, self.tokenizer)).take(numbers)
-
-
-def similar_lengths(lengths: Integers, size: int) -> list[Integers]:
-    """Cuts shuffled rows into batches, each of similar lengths."""
-    order = np.lexsort((lengths, np.arange(len(lengths)) // (POOL * size)))
-    return np.split(order, range(size, len(order), size))

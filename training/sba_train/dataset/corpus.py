@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from sba_train.settings import Settings
 from sba_train.starts.teacher import Teacher
 from sba_train.starts.trained import initial_model
 from sba_train.starts.word_vectors import read_vectors
-from sba_train.vocabulary import SegmentedTexts, extended_vocabulary, new_vocabulary
+from sba_train.vocabulary import extended_vocabulary, new_vocabulary, word_counts
 
 log = logging.getLogger(__name__)
 
@@ -91,25 +92,25 @@ def prepare(
     segmenter, tables = _segmenter(settings, texts, trained)
     normalization = trained.normalization if trained else normalization_tables()
     make = partial(Tokenizer, normalization=normalization, segmenter=tables)
-    segmented, vectors = SegmentedTexts(texts, blank, make), None
+    words, vectors = word_counts(texts, blank, make), None
     if trained:
-        vocabulary = extended_vocabulary(segmented.counts, blank, settings.min_count, make)
+        vocabulary = extended_vocabulary(words, blank, settings.min_count, make)
     else:
         vectors = read_vectors(settings.vectors, make(blank).words) if settings.vectors else None
         # Without pkuseg, a longer Chinese token would change how texts are cut.
         known = {w: None for w in vectors or () if tables or len(w) == 1 or not has_chinese(w)}
-        vocabulary = new_vocabulary(segmented.counts, blank, settings.min_count, make, known)
+        vocabulary = new_vocabulary(words, blank, settings.min_count, make, known)
     tokenizer = make(vocabulary)
-    ids, cut = segmented.ids(tokenizer)
-    if not len(ids.values):
+    rows = tokenized(training, tokenizer, width, texts)
+    if not len(rows.texts.values):
         raise InputError("The training texts have no tokens: all are empty, stop words or rare.")
-    if cut:
+    full = tuple(compress(texts, rows.texts.lengths == vocabulary.max_tokens))
+    if cut := len(tokenizer.ids(full).truncated):
         log.warning(f"Texts cut at {vocabulary.max_tokens} tokens: {cut}. See --max-tokens.")
-    rows = partial(TokenizedRows.of, texts=texts, ids=ids, width=width)
     return Corpus(
-        training=rows(training),
+        training=rows,
         validation=tokenized(validation, tokenizer, 1 if classes else 2) if validation else None,
-        everything=rows(everything) if everything else None,
+        everything=tokenized(everything, tokenizer, width, texts) if everything else None,
         labelled=data.kind != "texts",
         classes=classes,
         grouped=bool(groups),

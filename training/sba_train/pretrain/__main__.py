@@ -1,7 +1,6 @@
 """python -m sba_train.pretrain CORPUS"""
 
 import shlex
-import tomllib
 from pathlib import Path
 
 import click
@@ -9,20 +8,15 @@ import click
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH
 from sba_infer.cli.output import print_table, printable
-from sba_infer.errors import InputError, one_line, require
+from sba_infer.errors import require
 from sba_train.api import run_folder
-
-PLAN = Path(__file__).with_name("base-1.toml")
 
 
 @click.command(cls=Command)
 @click.argument("corpus", type=PATH)
 @click.option("--out", type=PATH, default="base.pt", help="The checkpoint to write.")
-@click.option(
-    "--plan", "plan_file", type=PATH, help="Teachers, stages and sampling. By default, base-1's."
-)
 @click.option("--segmenter", default="default", help="The pkuseg model that finds Chinese words.")
-def main(corpus: Path, out: Path, plan_file: Path | None, segmenter: str) -> None:
+def main(corpus: Path, out: Path, segmenter: str) -> None:
     """Make a ready-made model from the texts in CORPUS. Run it again to resume after a stop.
 
     CORPUS has text/LANGUAGE-NAME.txt, a text a line, and may have translations from English in
@@ -30,18 +24,10 @@ def main(corpus: Path, out: Path, plan_file: Path | None, segmenter: str) -> Non
     """
     require("torch", "train")
     from sba_train.checkpoint import FORMAT
-    from sba_train.pretrain.objective import Stage
     from sba_train.pretrain.recipe import pretrain
 
-    plan = tomllib.loads(PLAN.read_text(encoding="utf-8"))
-    try:
-        if plan_file:  # it need only have what differs
-            plan |= tomllib.loads(plan_file.read_text(encoding="utf-8-sig"))
-        stages = [Stage(**stage) for stage in plan["stages"]]
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{plan_file} is not a plan like {PLAN}: {one_line(error)}.") from error
     FORMAT.output.check(out)
-    checkpoint = pretrain(corpus, plan, stages, segmenter, run_folder(out))
+    checkpoint = pretrain(corpus, segmenter, run_folder(out))
     checkpoint.save(out)
     click.echo("On the held-out examples:")
     print_table(None, [*checkpoint.validation.items(), ("threshold", checkpoint.threshold)])

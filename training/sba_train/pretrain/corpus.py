@@ -1,15 +1,13 @@
 """Samples a folder of texts: text/LANGUAGE-NAME.txt, and translations in parallel/NAME.tsv."""
 
 import lzma
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from random import Random
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from sba_infer.errors import InputError, one_line, require
+from sba_train.examples import Contrast
 
 ENGLISH = "en"
 LONGEST = 150  # bytes of UTF-8. A teacher's time goes by the token, and users' texts are short
@@ -24,9 +22,7 @@ class TextPool:
     repeats: list[int] = field(default_factory=list)
     careful: set[int] = field(default_factory=set)  # the slow English teacher reads these too
     translations: list[tuple[int, int]] = field(default_factory=list)  # English first
-
-    def english(self) -> NDArray[np.bool_]:
-        return np.array([language == ENGLISH for language in self.languages])
+    written: dict[int, tuple[str, str]] = field(default_factory=dict)  # paraphrase and near copy
 
     def add(self, text: str, language: str, repeats: int = 1, careful: bool = True) -> int:
         number = self.numbers.setdefault(text, len(self.numbers))
@@ -37,6 +33,12 @@ class TextPool:
         if careful:
             self.careful.add(number)
         return number
+
+    def add_example(self, pair: tuple[Contrast, Contrast]) -> None:
+        """A text with its paraphrase and near copy, in English and in Chinese."""
+        english, chinese = ([self.add(text, e.language) for text in e[2:]] for e in pair)
+        self.translations += zip(english, chinese, strict=True)
+        self.written |= {english[0]: pair[0][3:], chinese[0]: pair[1][3:]}
 
 
 def sample(folder: Path, quotas: dict[str, Any]) -> TextPool:
@@ -77,10 +79,9 @@ def _read_lines(path: Path) -> list[str]:
 
 
 def _shuffled(lines: list[str], width: int) -> list[list[str]]:
-    """The usable rows, ordered by hash, so that a larger quota keeps what a smaller one took."""
-    rows = [
-        line.split("\t") for line in sorted(set(lines), key=lambda s: (zlib.crc32(s.encode()), s))
-    ]
+    """The usable rows, in an order that the quota does not change."""
+    rows = [line.split("\t") for line in dict.fromkeys(lines)]
+    Random(0).shuffle(rows)
     return [
         row
         for row in rows

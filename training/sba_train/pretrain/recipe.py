@@ -3,15 +3,15 @@
 import hashlib
 import logging
 import re
+import tomllib
 from collections import Counter
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
+from sba_infer.arrays import Floats
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
 from sba_infer.errors import require
@@ -19,24 +19,22 @@ from sba_infer.tokenizer import CONTINUES, NEWEST_RULES, Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.calibration import Validation, validate_pairs
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.batches import WordSplitter, tokenized
+from sba_train.dataset.batches import tokenized
 from sba_train.dataset.pairs import as_pairs
-from sba_train.dataset.ragged import Ragged
 from sba_train.examples import Contrast, everyday
 from sba_train.loop import Hyperparameters, Trainer, encode
 from sba_train.network import SBA, ComposedEmbedding, Network, Sizes
 from sba_train.normalization import has_chinese, normalization_tables
 from sba_train.pretrain.corpus import ENGLISH, TextPool, sample
 from sba_train.pretrain.near_copies import NearCopies
-from sba_train.pretrain.objective import PretrainingBatches, PretrainingData, PretrainingLoss, Stage
-from sba_train.pretrain.quantized import QuantizedTeacher
+from sba_train.pretrain.objective import PretrainingBatches, PretrainingLoss, Stage
 from sba_train.pretrain.targets import targets
 from sba_train.starts.initialization import centred_basis, pass_words_through, scaled
-from sba_train.starts.teacher import Teacher
 from sba_train.vocabulary import MakeTokenizer, bare, characters, pieces, with_tokens
 
 log = logging.getLogger(__name__)
 
+PLAN = Path(__file__).with_name("base-1.toml")
 TAUGHT = 111  # of the output's 127 degrees of freedom
 HELD_OUT = 10  # one example in so many sets the threshold and the calibration
 LONGEST_CHINESE_WORD = 4
@@ -48,33 +46,39 @@ ROUND_NUMBERS = (
 _NUMERAL = re.compile("[0-9]{3,}|[一{0}].*[{0}].*".replace("{0}", "零二两三四五六七八九十百千万"))
 
 
-def pretrain(
-    folder: Path, plan: dict[str, Any], stages: list[Stage], segmenter: str, run: Path
-) -> Checkpoint:
+def pretrain(folder: Path, segmenter: str, run: Path) -> Checkpoint:
     """`run` gets the curves and each stage's state. What is found there is not done again."""
-    tables = pkuseg.tables(pkuseg.compiled(pkuseg.find(segmenter)))
-    examples = everyday()
+    plan = tomllib.loads(PLAN.read_text(encoding="utf-8"))
+    corpus, examples = sample(folder, plan), everyday()
     training = [pair for number, pair in enumerate(examples) if number % HELD_OUT]
-    held_out = [example for pair in examples[::HELD_OUT] for example in pair]
+    for pair in training:
+        corpus.add_example(pair)
 
+    tables = pkuseg.tables(pkuseg.compiled(pkuseg.find(segmenter)))
     make = partial(Tokenizer, normalization=normalization_tables(), segmenter=tables)
-    vocabulary, data = prepare(sample(folder, plan), training, plan, make)
-    log.info(f"{len(data.texts):,} texts, and {len(vocabulary.tokens):,} tokens.")
-    network = initial_network(vocabulary, data)
-    digest = hashlib.sha256(repr((data.texts, vocabulary)).encode()).hexdigest()
-    for number, stage in enumerate(stages, 1):
-        log.info("Stage %d of %d.", number, len(stages))
+    vocabulary = _add_tokens(corpus, plan["words"], make)
+    tokenizers = make(vocabulary, segmenter=None), make(vocabulary)
+    log.info(f"{len(corpus.numbers):,} texts, and {len(vocabulary.tokens):,} tokens.")
+    vectors = targets(corpus, plan["teachers"], TAUGHT)
+    words = {word: vectors[corpus.numbers[word]] for word in vocabulary.tokens if word.isalpha()}
+    near_copies = NearCopies((e for pair in training for e in pair), words, tokenizers[1].words)
+
+    of_tokens = vectors[[corpus.numbers[bare(token)] for token in vocabulary.tokens]]
+    network, embedding = _initial_network(vocabulary, of_tokens)
+    digest = hashlib.sha256(repr((corpus.numbers, vocabulary)).encode()).hexdigest()
+    for number, changes in enumerate(plan["stages"], 1):
+        log.info("Stage %d of %d.", number, len(plan["stages"]))
+        stage = Stage(**plan["stages"][0] | changes)
         learning_rates = Hyperparameters(stage.learning_rate, stage.embedding_learning_rate)
-        identity = {"texts": digest, "teachers": plan["teachers"]}
-        identity["stages"] = [asdict(each) for each in stages[:number]]
         loss = PretrainingLoss(stage, TAUGHT, network.sizes.dimension)
+        identity = {"texts": digest, "plan": plan}
         trainer = Trainer(network, loss, learning_rates, run / f"stage-{number}", identity)
         trainer.resume()
-        trainer.fit(PretrainingBatches(data, stage), None, stage.epochs, seed=number)
+        batches = PretrainingBatches(corpus, vectors, vocabulary, tokenizers, near_copies, stage)
+        trainer.fit(batches, None, stage.epochs, seed=number)
 
-    assert isinstance(network.embedding, ComposedEmbedding)
-    network.embedding = network.embedding.merged()
-    result = validate(network, held_out, data.tokenizers[0])
+    network.embedding = embedding.merged()
+    result = _validate(network, [e for pair in examples[::HELD_OUT] for e in pair], tokenizers[0])
     return Checkpoint(
         sizes=network.sizes,
         weights=dict(network.cpu().state_dict()),
@@ -88,62 +92,34 @@ def pretrain(
     )
 
 
-def prepare(
-    corpus: TextPool,
-    examples: list[tuple[Contrast, Contrast]],
-    plan: dict[str, Any],
-    make: MakeTokenizer,
-) -> tuple[Vocabulary, PretrainingData]:
-    """Adds the examples to the corpus, and then each token as a text of its own."""
-    written: dict[int, tuple[str, str]] = {}
-    for english, chinese in examples:
-        numbers = [[corpus.add(text, e.language) for text in e[2:]] for e in (english, chinese)]
-        corpus.translations += zip(*numbers, strict=True)
-        written |= {numbers[0][0]: english[3:], numbers[1][0]: chinese[3:]}
+def _add_tokens(corpus: TextPool, size: int, make: MakeTokenizer) -> Vocabulary:
+    """Chooses the vocabulary, and adds each token to the corpus as a text of its own."""
     cut = make(Vocabulary(rules=NEWEST_RULES)).words
     english_words: Counter[str] = Counter()
     other_words: Counter[str] = Counter()
     for text, language in zip(corpus.numbers, corpus.languages, strict=True):
         (english_words if language == ENGLISH else other_words).update(cut(text))
-    vocabulary = _vocabulary(english_words + other_words, plan["words"], make)
+    vocabulary = _vocabulary(english_words + other_words, size, make)
     for token in vocabulary.tokens:
         foreign = not token.isascii() or (token in other_words and token not in english_words)
         is_word = token.isalpha() and (len(token) > 1 or foreign)
         corpus.add(bare(token), "" if foreign else ENGLISH, repeats=int(is_word))
-
-    teachers: dict[str, Teacher] = {
-        role: QuantizedTeacher(name, smooth=role == "careful")
-        for role, name in plan["teachers"].items()
-    }
-    found, texts = targets(corpus, teachers, TAUGHT), list(corpus.numbers)
-    words = {token: found[corpus.numbers[token]] for token in vocabulary.tokens if token.isalpha()}
-    by_vocabulary, by_pkuseg = Tokenizer(vocabulary, normalization_tables(), None), make(vocabulary)
-    return vocabulary, PretrainingData(
-        texts=texts,
-        repeats=np.array(corpus.repeats),
-        careful=np.isin(np.arange(len(texts)), [*corpus.careful]),
-        targets=found,
-        written=written,
-        tokenizers=(by_vocabulary, by_pkuseg),
-        splitter=WordSplitter(vocabulary, by_vocabulary, Ragged.tokenized(texts, by_vocabulary)),
-        near_copies=NearCopies((e for pair in examples for e in pair), words, by_pkuseg.words),
-    )
+    return vocabulary
 
 
-def initial_network(vocabulary: Vocabulary, data: PretrainingData) -> Network:
-    """Close to the average of its word vectors, which are the teachers' vectors of the words."""
+def _initial_network(vocabulary: Vocabulary, vectors: Floats) -> tuple[Network, ComposedEmbedding]:
+    """Close to the average of its word vectors, which are the teachers' vectors of the tokens."""
     torch.manual_seed(0)
     network = SBA(Sizes(vocabulary.size))
-    network.embedding = ComposedEmbedding(vocabulary, network.sizes.embedding, composed=True)
-    numbers = {text: number for number, text in enumerate(data.texts)}
-    vectors = data.targets[[numbers[bare(token)] for token in vocabulary.tokens]]
-    vectors = vectors @ centred_basis(network.sizes.embedding)[:TAUGHT]
-    network.embedding.initialize(range(vocabulary.first_id, vocabulary.size), scaled(vectors))
+    width = network.sizes.embedding
+    network.embedding = embedding = ComposedEmbedding(vocabulary, width, composed=True)
+    rows = scaled(vectors @ centred_basis(width)[:TAUGHT])
+    embedding.initialize(range(vocabulary.first_id, vocabulary.size), rows)
     pass_words_through(network)
-    return network
+    return network, embedding
 
 
-def validate(network: Network, examples: list[Contrast], tokenizer: Tokenizer) -> Validation:
+def _validate(network: Network, examples: list[Contrast], tokenizer: Tokenizer) -> Validation:
     """On paraphrases, against near copies, texts with similar words, and random ones.
 
     The paraphrases share few words on purpose, so the threshold for the best F1 on them would be

@@ -1,12 +1,10 @@
 """The vector that each text is to get: the teachers' vectors, brought into one small space."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_train.dataset.ragged import Integers
-from sba_train.pretrain.corpus import TextPool
+from sba_train.pretrain.corpus import ENGLISH, TextPool
 from sba_train.starts.initialization import principal_axes, procrustes, unit
 from sba_train.starts.teacher import Teacher
 
@@ -15,48 +13,50 @@ REGRESSED = 0.4  # in other languages, the share that is predicted English, and 
 TRANSLATED = 0.5  # the share of a translation's target that is its English text's
 RIDGE = 1e-4
 
-Map = Callable[[Floats], Floats]
 
-
-def targets(corpus: TextPool, teachers: dict[str, Teacher], size: int) -> Floats:
+def targets(corpus: TextPool, teachers: dict[str, str], size: int) -> Floats:
     """Rows of unit length. The space is the PCA of the two English teachers, side by side.
 
     "english" reads every English text, the slower "careful" some, and "multilingual" the others.
     """
-    texts, is_english = list(corpus.numbers), corpus.english()
+    texts, is_english = list(corpus.numbers), np.array(corpus.languages) == ENGLISH
     english, foreign = np.flatnonzero(is_english), np.flatnonzero(~is_english)
 
     def encode(role: str, numbers: Integers) -> Floats:
-        return teachers[role].encode([texts[number] for number in numbers])
+        return Teacher(teachers[role]).encode([texts[number] for number in numbers])
 
     found = np.empty((len(texts), size), np.float32)
-    quick, twice = encode("english", english), np.isin(english, [*corpus.careful])
-    both = np.hstack([quick[twice], encode("careful", english[twice])])
-    careful = fit_pca(both, size)(both)
-    found[english] = fit_regression(quick[twice], careful)(quick)
+    quick, twice = encode("english", english), np.flatnonzero(np.isin(english, [*corpus.careful]))
+    careful = _pca(np.hstack([quick[twice], encode("careful", english[twice])]), size)
+    found[english] = _ridge(quick, twice, careful)
     found[english[twice]] = careful
     found[english] = unit(found[english])
 
     originals, translations = np.array(corpus.translations).T
-    vectors, places = encode("multilingual", foreign), foreign.searchsorted(translations)
-    own = unit(fit_pca(vectors, size)(vectors))
+    vectors, places = (
+        encode("multilingual", foreign),
+        np.asarray(foreign.searchsorted(translations)),
+    )
+    own = unit(_pca(vectors, size))
     own = own @ procrustes(own[places], found[originals])
-    predicted = unit(fit_regression(vectors[places], found[originals])(vectors))
+    predicted = unit(_ridge(vectors, places, found[originals]))
     found[foreign] = unit(REGRESSED * predicted + (1 - REGRESSED) * own)
     found[translations] += TRANSLATED * (found[originals] - found[translations])
     return unit(found)
 
 
-def fit_pca(vectors: Floats, size: int) -> Map:
-    mean = vectors.mean(axis=0)
-    axes = principal_axes(vectors - mean, size)
-    axes = axes / ((vectors - mean) @ axes).var(axis=0) ** WHITENING
-    return lambda rows: rows @ axes - mean @ axes
+def _pca(vectors: Floats, size: int) -> Floats:
+    centred = vectors - vectors.mean(axis=0)
+    components: Floats = centred @ principal_axes(centred, size)
+    components /= components.var(axis=0) ** WHITENING
+    return components
 
 
-def fit_regression(inputs: Floats, outputs: Floats) -> Map:
-    mean = inputs.mean(axis=0)
-    centred = inputs - mean
-    gram = centred.T @ centred + np.float32(RIDGE * len(inputs)) * np.eye(len(mean), dtype="f4")
+def _ridge(inputs: Floats, known: Integers, outputs: Floats) -> Floats:
+    """Predicts for all of `inputs`, by ridge regression on the `known` rows."""
+    mean = inputs[known].mean(axis=0)
+    centred = inputs[known] - mean
+    gram = centred.T @ centred + np.float32(RIDGE * len(known)) * np.eye(len(mean), dtype="f4")
     weights = np.linalg.solve(gram, centred.T @ outputs)
-    return lambda rows: rows @ weights - mean @ weights
+    predicted: Floats = inputs @ weights - mean @ weights
+    return predicted

@@ -31,11 +31,11 @@ class Teacher:
         # A folder's model can be trained on and saved again under the same name.
         files = sorted(p for p in folder.rglob("*") if p.is_file()) if folder.is_dir() else []
         stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-        self.identity = hashlib.sha256(repr((self.name, stamps)).encode()).hexdigest()
+        self._identity = hashlib.sha256(repr((self.name, stamps)).encode()).hexdigest()
 
     def encode(self, texts: Sequence[str]) -> Floats:
         """Vectors of unit length. The cache holds hashes of the texts, never the texts."""
-        path = cache_folder() / "teachers" / f"{self.identity}.sqlite"
+        path = cache_folder() / "teachers" / f"{self._identity}.sqlite"
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             try:
