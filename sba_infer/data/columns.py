@@ -1,7 +1,7 @@
 """Which columns hold the texts and the label: as asked, else by name, else by content."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from sba_infer.data.header import TEXT_ROLES, bare_name, name_key, roles_of
@@ -18,6 +18,7 @@ _LABEL_ROLES = {
     "class": ("label", "class", "answer", "score"),
 }
 _CODE = re.compile(r"(?=.*\d)[\w:./+-]+( [\d:.]+)?", re.ASCII)  # an id, a date or a time
+_GRADES, _NUMBERS, _CODES, _WORDS = range(4)  # what a column holds, each more like a text
 _HIGHEST_GRADE = 5
 _MOST_GRADES = 20
 _REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", "評論"), 14
@@ -29,36 +30,20 @@ class Columns(NamedTuple):
     label: int | None
 
 
-class _Column(NamedTuple):
-    position: int
-    name: str
-    role: str | None
-    cells: list[str]  # those of the table's sample that are not empty
+class _Column:
+    """What a column's name and its cells in the table's sample show."""
 
-    def mostly(self, test: Callable[[str], object]) -> bool:
-        return share(self.cells, test) >= 0.5
-
-    @property
-    def is_wordy(self) -> bool:
-        return not self.mostly(is_value) and share(self.cells, _CODE.fullmatch) < 1
-
-    @property
-    def mean_bytes(self) -> float:
-        return len("".join(self.cells).encode(errors="replace")) / max(len(self.cells), 1)
-
-    @property
-    def may_be_rating(self) -> bool:
-        """Short words such as "satisfied", under a name that reviews have too."""
-        return bare_name(self.name) in _REVIEWS and self.mean_bytes <= _LONGEST_RATING
-
-    @property
-    def holds_ids(self) -> bool:
-        return self.role is None and len(self.cells) > 2 and all(map(str.isdecimal, self.cells))
-
-    @property
-    def is_key(self) -> bool:
-        """Whole numbers that never repeat, as no label or grade would."""
-        return self.holds_ids and len(self.cells) == len(set(self.cells)) > _MOST_GRADES
+    def __init__(self, table: Table, position: int, role: str | None) -> None:
+        self.position, self.name, self.role = position, bare_name(table.names[position]), role
+        self.cells = cells = column(table.sample, position)
+        self.mean_bytes = len("".join(cells).encode(errors="replace")) / max(len(cells), 1)
+        self.holds_ids = role is None and len(cells) > 2 and all(map(str.isdecimal, cells))
+        # Whole numbers that never repeat, as no label or grade would.
+        self.is_key = self.holds_ids and len(cells) == len(set(cells)) > _MOST_GRADES
+        if share(cells, is_value) >= 0.5:
+            self.content = _GRADES if share(cells, _is_grade) >= 0.5 else _NUMBERS
+        else:
+            self.content = _CODES if share(cells, _CODE.fullmatch) == 1 else _WORDS
 
 
 def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
@@ -74,15 +59,11 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
             )
         return Columns(chosen[:count], chosen[count] if labelled else None)
 
-    may_be_lines = count + labelled == 1 and not (table.header or table.layout.typed)
-
     def unsure(cause: str) -> InputError:
-        return InputError(
-            f"{table.name} {cause}. Choose {_wanted(count, labelled)} with --columns, "
-            "by name or by number."
-            + " If each line is one text, pass --format lines."
-            * may_be_lines
-        )
+        advice = f"Choose {_wanted(count, labelled)} with --columns, by name or by number."
+        if count + labelled == 1 and not (table.header or table.layout.typed):
+            advice += " If each line is one text, pass --format lines."
+        return InputError(f"{table.name} {cause}. {advice}")
 
     columns = _without_ids(table, count + labelled)
     if len(table.columns) < count + labelled:
@@ -110,16 +91,15 @@ def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
     for text in texts:
         if not text.cells:
             raise unsure(f"has no text at the top of column {table.column_name(text.position)}")
-        if text.holds_ids and any(other.is_wordy for other in texts):
-            raise unsure(
-                f"seems to have ids, not texts, in column {_listed(table, [text.position])}"
-            )
+        if text.holds_ids and any(other.content == _WORDS for other in texts):
+            found = _listed(table, [text.position])
+            raise unsure(f"seems to have ids, not texts, in column {found}")
     return Columns(positions, label)
 
 
 def every_text_column(table: Table) -> list[int]:
-    columns = _without_ids(table, 1)
-    texts = [c.position for c in columns if c.role in TEXT_ROLES or (not c.role and c.is_wordy)]
+    columns = [c for c in _without_ids(table, 1) if c.role or c.content == _WORDS]
+    texts = [c.position for c in columns if c.role in (None, *TEXT_ROLES)]
     if table.requested:
         *first, last = _requested(table)
         return first if first and last not in texts else [*first, last]
@@ -171,28 +151,28 @@ def _requested(table: Table) -> list[int]:
 
 def _without_ids(table: Table, needed: int) -> list[_Column]:
     roles = roles_of(table.names)
-    columns = [_Column(p, table.names[p], roles[p], column(table.sample, p)) for p in table.columns]
-    longest = max((c.mean_bytes for c in columns if not c.role and c.is_wordy), default=0)
-    columns = [
-        c._replace(role=None) if c.may_be_rating and c.mean_bytes < longest else c
-        for c in columns
-        if c.role != "id"
-        and (c.role or (c.cells and not c.mostly(lambda cell: isinstance(cell, NotText))))
-    ]
-    if len(columns) > 1 and table.header and not columns[0].name and columns[0].position == 0:
-        index = columns[0].cells  # pandas gives it no name, and it is out of order once rows move
-        if all(map(str.isdecimal, index)) and len(set(index)) == len(index):
-            return columns[1:]
-    if len(columns) > 1 and columns[0].role is None and _counts_up(columns[0].cells):
-        # One or two rows that start with 0 or 1 count up whether they are ids or labels.
-        id_is_last = all(cell.isdecimal() and not _is_grade(cell) for cell in columns[-1].cells)
-        if len(columns[0].cells) > 2 or (len(columns) > needed and not id_is_last):
-            return columns[1:]
-    return columns
+    columns = [_Column(table, p, roles[p]) for p in table.columns if roles[p] != "id"]
+    longest = max((c.mean_bytes for c in columns if not c.role and c.content == _WORDS), default=0)
+    columns = [c for c in columns if c.role or (c.cells and share(c.cells, _is_no_text) < 0.5)]
+    for index, c in enumerate(columns):  # short words such as "satisfied" are a rating
+        if c.name in _REVIEWS and c.mean_bytes <= _LONGEST_RATING and c.mean_bytes < longest:
+            columns[index] = _Column(table, c.position, role=None)
+    if len(columns) < 2 or columns[0].role:
+        return columns
+    first, last = columns[0].cells, columns[-1].cells
+    if table.header and not table.header[0] and columns[0].position == 0:
+        # pandas gives its index no name, and it is out of order once rows move.
+        is_index = all(map(str.isdecimal, first)) and len(set(first)) == len(first)
+    else:
+        is_index = any(first == [str(start + n) for n in range(len(first))] for start in (0, 1))
+        if len(first) <= 2:  # so few rows count up whether they start with ids or with labels
+            id_is_last = all(cell.isdecimal() and not _is_grade(cell) for cell in last)
+            is_index = is_index and len(columns) > needed and not id_is_last
+    return columns[1:] if is_index else columns
 
 
-def _counts_up(cells: list[str]) -> bool:
-    return any(cells == [str(start + n) for n in range(len(cells))] for start in (0, 1))
+def _is_no_text(cell: str) -> bool:
+    return isinstance(cell, NotText)
 
 
 def _is_grade(cell: str) -> bool:
@@ -209,7 +189,7 @@ def _label_candidates(columns: list[_Column], kind: LabelKind, has_header: bool)
     """The columns with the best claim to be the label. Shares decide, so a bad label cannot."""
     for role in _LABEL_ROLES[kind]:
         if named := [c for c in columns if c.role == role]:
-            return [c for c in named if bare_name(c.name) in ("label", "标签")] or named
+            return [c for c in named if c.name in ("label", "标签")] or named
     if kind == "class" and sorted(str(c.role) for c in columns) == ["first", "second"]:
         # A FAQ of standard questions and their variants: the one that repeats names the group.
         free = columns
@@ -220,7 +200,7 @@ def _label_candidates(columns: list[_Column], kind: LabelKind, has_header: bool)
 
     def claim(c: _Column) -> tuple[float, ...]:
         if kind == "class":
-            return c.mostly(_is_grade), len(c.cells) - len(set(c.cells)), c.mostly(is_value)
+            return c.content == _GRADES, len(c.cells) - len(set(c.cells)), c.content == _NUMBERS
         return (
             share(c.cells, _is_grade),
             share(c.cells, _is_label) if kind == "binary" else 0,
@@ -244,18 +224,13 @@ def _text_candidates(columns: list[_Column], count: int, label_taken: bool) -> l
     if count == 1:
         named = [c for c in columns if c.role not in (None, "answer")]
         # Beside a title there may be a body, under any name.
-        if named and (label_taken or all(bare_name(c.name) not in _TITLES for c in named)):
+        if named and (label_taken or all(c.name not in _TITLES for c in named)):
             columns = named
     if not label_taken and len(columns) > 1:
         columns = [
             c for c in columns if c.role or len(c.cells) < 2 or share(c.cells, _is_label) < 1
         ]
-    tests: list[Callable[[_Column], bool]] = [
-        lambda c: c.role is not None or not c.mostly(_is_grade),
-        lambda c: c.role is not None or not c.mostly(is_value),
-        lambda c: c.role is not None or c.is_wordy,
-    ]
-    for test in tests:
-        if len(passed := list(filter(test, columns))) >= count:
-            columns = passed
-    return columns
+    # The `count` columns that are most like texts, and any that are as much so.
+    likeness = [_WORDS if c.role else c.content for c in columns]
+    least = min(sorted(likeness)[-count:], default=0)
+    return [c for c, like in zip(columns, likeness, strict=True) if like >= least]

@@ -91,15 +91,46 @@ def has_names(row: Row, names: Sequence[str]) -> bool:
     return bool(names) and set(map(name_key, names)) <= found
 
 
+def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
+    """The row of column names among the first rows; `names` are those given in --columns.
+
+    A header needs evidence of its own. Words above a column of labels are not enough: they may
+    as well be a first row with a bad label, which must not vanish.
+    """
+    headers, start = [], _start_of_table(sample)
+    for position, row in enumerate(sample[: _MOST_TITLE_ROWS + 1]):
+        if row.problem or len(row.cells) > MAX_COLUMNS:
+            continue
+        if has_names(row, names):
+            return row
+        above, below = sample[:position], sample[position + 1 :]
+        is_first = position == 0 or (position == start and len(row.cells) == 1)
+        if (is_first or _are_titles(above, row)) and _is_header(row, below, is_first):
+            headers.append(row)
+    return max(headers, key=known_names, default=None)
+
+
 def count_titles(sample: Sequence[Row], header: Row | None) -> int:
-    """The rows above the header or, without one, the single cells that stand apart at the top."""
+    """The rows above the table. In a single column with no header, they are texts like any."""
     if header:
         return len(list(takewhile(lambda row: row.line < header.line, sample)))
+    start = _start_of_table(sample)
+    return start if start and len(_filled(sample[start])) > 1 else 0
+
+
+def _start_of_table(sample: Sequence[Row]) -> int:
+    """Where it starts by its look alone: below comments, or below single cells and a gap."""
     titles = list(takewhile(_may_be_title, sample[:_MOST_TITLE_ROWS]))
-    rows = sample[len(titles) :]
-    if len(rows) < 2 or len(_filled(rows[0])) < 2:
+    if all(len(row.cells) == 1 for row in sample[: _MOST_TITLE_ROWS + 1]):
+        titles = list(takewhile(_is_comment, titles)) or sample[:1]  # the others are the column
+    if len(sample) < len(titles) + 2:
         return 0
-    return len(titles) if (rows[0].gap and not rows[1].gap) or all(map(_is_comment, titles)) else 0
+    first, second = sample[len(titles) : len(titles) + 2]
+    return len(titles) if (first.gap and not second.gap) or all(map(_is_comment, titles)) else 0
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row.cells if cell]
 
 
 def _may_be_title(row: Row) -> bool:
@@ -113,43 +144,8 @@ def _is_comment(row: Row) -> bool:
     return is_short and bool(row.cells) and row.cells[0].startswith("# ")
 
 
-def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
-    """The row of column names among the first rows; `names` are those given in --columns.
-
-    A header needs evidence of its own. Words above a column of labels are not enough: they may
-    as well be a first row with a bad label, which must not vanish.
-    """
-    top = [
-        r for r in sample[: _MOST_TITLE_ROWS + 1] if not r.problem and len(r.cells) <= MAX_COLUMNS
-    ]
-    for row in top:
-        if has_names(row, names):
-            return row
-    headers = [
-        row
-        for position, row in enumerate(top)
-        if _are_titles(top[:position], row)
-        and _is_header(row, [below for below in sample if below.line > row.line], row is sample[0])
-    ]
-    return max(headers, key=known_names, default=None) or _lone_name_below_titles(top)
-
-
-def _lone_name_below_titles(top: Sequence[Row]) -> Row | None:
-    """The name of a single column, after comments or after one title and a gap."""
-    comments = len(list(takewhile(_is_comment, top)))
-    if len(top) < max(comments, 1) + 2 or any(len(row.cells) > 1 for row in top):
-        return None
-    name, below = top[max(comments, 1) :][:2]
-    apart = comments or (name.gap and not below.gap)
-    return name if apart and roles_of(name.cells)[0] in TEXT_ROLES else None
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row.cells if cell]
-
-
 def _are_titles(above: Sequence[Row], header: Row) -> bool:
-    """Titles have fewer cells than the table, or stand apart from it and hold no label."""
+    """Titles have fewer cells than the header, or stand apart from it and hold no label."""
     if all(len(_filled(row)) < len(_filled(header)) for row in above):
         return True
     return header.gap > 0 and all(parse_label(cell) is None for row in above for cell in row.cells)
@@ -182,20 +178,20 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
         return True
     if _recurs_as_a_class(row, below):
         return False
-    if is_first and 2 * known >= len(cells):
-        return True
-    if is_first and known and max(map(len, cells)) <= _LONGEST_NAME:
-        fitting = sum(len(other.cells) == len(row.cells) for other in below)
-        if fitting > 0.9 * len(below):
-            return True
-    if is_first and all(_IDENTIFIER.fullmatch(cell) and _is_like_a_name(cell) for cell in cells):
-        return True
     over_values = [
         cell
         for index, cell in enumerate(row.cells)
         if cell and not is_value(cell) and share(column(below, index), is_value) > 0.9
     ]
-    return len(over_values) >= 2 or any(map(role_of, over_values))
+    if len(over_values) >= 2 or any(map(role_of, over_values)):
+        return True
+    # Where a header is expected, less will do.
+    is_regular = sum(len(other.cells) == len(row.cells) for other in below) > 0.9 * len(below)
+    return is_first and (
+        2 * known >= len(cells)
+        or (known > 0 and is_regular and max(map(len, cells)) <= _LONGEST_NAME)
+        or all(_IDENTIFIER.fullmatch(cell) and _is_like_a_name(cell) for cell in cells)
+    )
 
 
 def doubt_about_first_row(

@@ -56,9 +56,10 @@ def json_layout(
     """None if the file is not JSON."""
     if not (format := format or _format_of(file, prose)):
         return None
-    # A document's rows are numbered as such, since it is often on one line.
-    in_document = map(Row, count(1), _document_values(_Scanner(file), file.name))
-    rows = _line_rows(file) if format == "jsonl" else in_document
+    if format == "jsonl":
+        form, unit, rows = "JSON Lines", "line", _line_rows(file)
+    else:  # a document is often on one line, so its rows are numbered as such
+        form, unit, rows = "JSON", "row", map(Row, count(1), _document_values(file))
     first = list(islice(rows, SAMPLE_ROWS))
     keys = [*{key: None for row in first if isinstance(row.cells, dict) for key in row.cells}]
     check_limit(file.name, len(keys), MAX_COLUMNS, "columns")
@@ -66,26 +67,26 @@ def json_layout(
     width = len(keys) or mode(lists or [1])
     sample, rows = sampled(_fitted(chain(first, rows), keys, width))
     header = Row(0, keys) if keys else find_header(sample, names)
-    form, unit = ("JSON Lines", "line") if format == "jsonl" else ("JSON", "row")
     return Layout(f"{form}, {file.encoding}", unit, header, rows, typed=True)
 
 
 def _format_of(file: TextFile, prose: bool) -> str | None:
+    """By the first lines: "jsonl" if each holds a row, "json" for one document, or None."""
     lines = [line for line in map(trimmed, file.start.split("\n")) if line]
-    lines = (
-        lines[: min(SAMPLE_ROWS, len(lines) - 1)] if len(lines) > 20 else lines
-    )  # one may be cut
+    if len(lines) > 20:
+        lines = lines[:-1][:SAMPLE_ROWS]  # the last may be cut
     if not (start := _START.match(file.start)):
         are_strings = all(line[0] == '"' and not _parsed(0, line).problem for line in lines)
         return "jsonl" if lines and are_strings else None
-    lines = lines[start["comment"].strip().count("\n") + 1 :] if start["comment"] else lines
-    if file.suffix not in (".json", ".jsonl") and share(lines, _is_prose) >= 0.5:
+    comments = start["comment"].strip().splitlines()
+    if file.suffix not in (".json", ".jsonl") and share(lines[len(comments) :], _is_prose) >= 0.5:
         return None
-    if start["comment"]:
+    if comments:
         raise InputError(f"{file.name} has a comment or a code fence above its JSON. Remove it.")
     _, value, _, problem, _ = _parsed(0, lines[0])
     if len(lines) > 1:  # the first line may be the broken one
         return "jsonl" if not problem or lines[0][0] == lines[1][0] == "{" else "json"
+    # A single line is one row, or a whole table.
     if isinstance(value, dict):
         is_row = any(isinstance(each, str) for each in value.values()) and not _WRAPPED & {*value}
         return "jsonl" if is_row and file.suffix == ".jsonl" else "json"
@@ -94,12 +95,14 @@ def _format_of(file: TextFile, prose: bool) -> str | None:
 
 
 def _is_prose(line: str) -> bool:
+    """Whether words follow a line's JSON value, or it starts with none."""
     with suppress(ValueError, RecursionError):
         return line[_decode(line)[1] :].lstrip()[:1] not in ",:[]{}"
     return line[0] not in '[]{}"'
 
 
 def _parsed(number: int, text: str) -> Row:
+    """A row with one JSON value in place of its cells."""
     try:
         value, end = _decode(text)
     except (ValueError, RecursionError) as error:
@@ -131,12 +134,13 @@ def _fitted(rows: Iterator[Row], keys: list[str], width: int) -> Iterator[Row]:
             continue
         if _is_deeper(value, MAX_DEPTH):
             problem = _TOO_DEEP
-        elif not problem and bool(keys) != is_object:
-            problem = f"this is {'not ' * bool(keys)}a JSON object, unlike the first rows"
-        elif not (problem or is_object or len(cells) == width):
+        elif not problem and is_object != bool(keys):
+            problem = f"this is {'a' if is_object else 'not a'} JSON object, unlike the first rows"
+        elif not problem and not is_object and len(cells) != width:
             problem = f"it has {counted(len(cells), 'value')}, not {width}"
-        cells = [] if problem else JsonObject(value, keys) if is_object else cells
-        yield Row(line, cells, gap, problem)
+        if is_object:
+            cells = JsonObject(value, keys)
+        yield Row(line, [] if problem else cells, gap, problem)
         gap = 0
 
 
@@ -160,8 +164,8 @@ class _Scanner:
             self._position = _SPACE.match(self._text, self._position).end()  # type: ignore[union-attr]
             if self._position < len(self._text) or not self._read_more():
                 break
-        found = self._text[self._position : self._position + 1] == character
-        self._position += found * len(character)
+        if found := self._text[self._position : self._position + 1] == character:
+            self._position += len(character)
         return found
 
     def elements(self, end: str) -> Iterator[None]:
@@ -225,14 +229,16 @@ class _Scanner:
         return added > 0
 
 
-def _document_values(scanner: _Scanner, name: str) -> Iterator[Any]:
+def _document_values(file: TextFile) -> Iterator[Any]:
+    scanner = _Scanner(file)
     if scanner.take("["):
         yield from (scanner.value() for _ in scanner.elements("]"))
         if not scanner.take(""):
             raise scanner.error("there is more after the end of the JSON array")
         return
     first = scanner.whole()
-    yield from _unwrapped(first, name) if scanner.take("") and isinstance(first, dict) else [first]
+    is_one_object = isinstance(first, dict) and scanner.take("")
+    yield from _unwrapped(first, file.name) if is_one_object else [first]
     while not scanner.take(""):  # indented objects, one after another, as jq prints them
         yield scanner.value()
 
@@ -254,10 +260,11 @@ def _unwrapped(members: dict[str, Any], name: str) -> Iterable[object]:
         if len(tables) > 1:
             keys = ", ".join(quoted(key) for _, key in tables[:6])
             raise InputError(f"{name} holds several lists of rows: {keys}. Save one on its own.")
-        for owner, key in tables:
+        if tables:
+            owner, key = tables[0]
             names = owner.get("columns") if key != "columns" else None
             has_names = isinstance(names, list) and isinstance(owner[key][0], list)
-            return chain([names] * has_names, owner[key])
+            return [names, *owner[key]] if has_names else owner[key]
         level = [value for o in level for value in o.values() if isinstance(value, dict)]
     return _without_array(members, name)
 
@@ -265,16 +272,16 @@ def _unwrapped(members: dict[str, Any], name: str) -> Iterable[object]:
 def _without_array(members: dict[str, Any], name: str) -> Iterable[object]:
     """Columns, or rows by their keys, in the shapes that pandas writes."""
     inner = [value for value in members.values() if isinstance(value, dict)]
-    if len(inner) == len(members):
+    if len(inner) == len(members):  # {column: {row number: cell}}
         numbers = dict.fromkeys(chain.from_iterable(inner))
         if all(map(str.isdecimal, numbers)):
             check_limit(name, len(members), MAX_COLUMNS, "columns")
             return ({key: cells.get(n) for key, cells in members.items()} for n in numbers)
-    if len(inner) == len(members) > 1 or all(map(str.isdecimal, members)):
+    if len(inner) == len(members) > 1 or all(map(str.isdecimal, members)):  # {key: row}
         return members.values()
     lists = {key: value for key, value in members.items() if isinstance(value, list)}
     if len(set(map(len, lists.values()))) > 1:
         raise InputError(f"{name} holds lists of different lengths, which cannot be columns.")
-    if lists:
+    if lists:  # {column: [cell]}
         return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
     return _without_array(inner[0], name) if len(inner) == 1 else [members]

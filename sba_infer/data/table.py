@@ -82,6 +82,7 @@ class Table:
             raise InputError(f"{self.name}, {self.where(top[0])}: {top[0].problem}. Fix the row.")
         self.width = len(self.header or self.sample[0].cells)
         check_limit(self.name, self.width, MAX_COLUMNS, "columns")
+        self._bad, self._first_bad = 0, ""
         self.names = self.header or [""] * self.width
         # The columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or column(self.sample, p)]
@@ -129,13 +130,12 @@ class Table:
         """
         self._announce(texts, label)
         positions = texts if label is None else [*texts, label]
-        pick = (
-            itemgetter(*positions) if positions[1:] else itemgetter(slice(texts[0], texts[0] + 1))
-        )
+        # The fastest way to take cells. Given one position, it would not give a sequence.
+        pick = itemgetter(*positions if positions[1:] else [slice(texts[0], texts[0] + 1)])
         is_sure = lenient or self.header or self.requested
         doubt = None if is_sure else doubt_about_first_row(self.sample, self.columns, texts, label)
-        good = bad = spacing = empty = 0
-        first_bad, is_wide, typed = "", len(self.columns) > 1, self.layout.typed
+        is_wide, typed = len(self.columns) > 1, self.layout.typed
+        good = spacing = empty = 0
         for row in self._rows:
             line, whole, gap, problem, _ = row
             if gap and is_wide:
@@ -144,40 +144,41 @@ class Table:
                 empty += gap
                 yield from (build(Row(n, [""] * self.width), [""]) for n in range(line - gap, line))
             try:
-                if problem or (whole == self.header and is_wide):
+                if problem or (is_wide and whole == self.header):
                     raise BadRow(problem or "the header is repeated here")
                 cells = [self._text(whole, p, lenient) for p in positions] if typed else pick(whole)
-                is_empty = False
-                if "" in cells or len("".join(cells)) > MAX_TEXT_BYTES // 4:
-                    is_empty = _is_empty(whole, cells[: len(texts)], lenient)
+                is_odd = "" in cells or len("".join(cells)) > MAX_TEXT_BYTES // 4
+                is_empty = is_odd and _is_empty(whole, cells[: len(texts)], lenient)
                 result = build(row, cells)
                 if doubt and line == self.sample[0].line:
-                    raise BadRow(
-                        f"this row {doubt} ({HEADER_HINT}; if not, pass the columns' numbers)"
-                    )
+                    remedy = f"{HEADER_HINT}; if not, pass the columns' numbers"
+                    raise BadRow(f"this row {doubt} ({remedy})")
             except BadRow as fault:
-                if not self._options.skip_bad_rows:
-                    advice = "Fix the row, or pass --skip-bad-rows."
-                    raise InputError(f"{self.name}, {self.where(row)}: {fault}. {advice}") from None
-                first_bad, bad = first_bad or f"{self.where(row)}: {fault}", bad + 1
-            else:
-                good += 1
-                empty += is_empty
-                yield result
+                self._skip(f"{self.where(row)}: {fault}")
+                continue
+            good += 1
+            empty += is_empty
+            yield result
         if not good:
-            raise InputError(f"{self.name} has only bad rows. The first is {first_bad}.")
+            raise InputError(f"{self.name} has only bad rows. The first is {self._first_bad}.")
         if spacing:
-            log.warning("%s: skipped %s", self.name, counted(spacing, "empty row"))
-        if bad:
-            log.warning("%s: skipped %s (%s)", self.name, counted(bad, "bad row"), first_bad)
+            log.warning(f"{self.name}: skipped {counted(spacing, 'empty row')}")
+        if self._bad:
+            log.warning(f"{self.name}: skipped {counted(self._bad, 'bad row')} ({self._first_bad})")
         if empty and not lenient:
-            log.warning("%s: kept %s with an empty text", self.name, counted(empty, "row"))
+            log.warning(f"{self.name}: kept {counted(empty, 'row')} with an empty text")
+
+    def _skip(self, fault: str) -> None:
+        if not self._options.skip_bad_rows:
+            advice = "Fix the row, or pass --skip-bad-rows."
+            raise InputError(f"{self.name}, {fault}. {advice}") from None
+        self._bad, self._first_bad = self._bad + 1, self._first_bad or fault
 
     def _announce(self, texts: list[int], label: int | None) -> None:
         form, unit, header, *_ = self.layout
         if not header or header.line:
             form += f", header in {unit} {header.line}" if header else ", no header"
-            form += f" below {counted(self._titles, 'title row')}" * bool(self._titles)
+            form += f" below {counted(self._titles, 'title row')}" if self._titles else ""
         use = "texts in columns " if texts[1:] else "text in column "
         use += " and ".join(map(self.column_name, texts))
         use += "" if label is None else f", label in {self.column_name(label)}"

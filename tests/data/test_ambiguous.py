@@ -155,6 +155,12 @@ def test_sheets_that_share_a_header_are_one_table(workbook):
         texts(path, sheet="spa")
 
 
+def test_the_titles_of_one_sheet_cost_another_no_rows(workbook):
+    rooms = [["Hotel"], ["Rooms"], ["question", "answer"], ["Is it quiet?", "Yes"]]
+    path = workbook(rooms=rooms, food=[["question", "answer"], ["Is there tea?", "No"]])
+    assert texts(path) == ["Is it quiet?", "Is there tea?"]
+
+
 def test_a_hidden_sheet_is_read_only_by_name(workbook):
     sheets = {"faq": [["text", "n"], ["old", 1]], "faq 2": [["text", "n"], ["new", 2]]}
     path = workbook(hidden="faq", **sheets)

@@ -1,6 +1,6 @@
 import pytest
 
-from sba_infer.data import ReadOptions, read_pairs
+from sba_infer.data import ReadOptions, read_pairs, read_texts
 from sba_infer.errors import InputError
 
 
@@ -48,3 +48,9 @@ def test_an_unclosed_quote_does_not_swallow_the_rows_after_it(saved, last, text)
 
 def test_a_quoted_cell_may_be_longer_than_the_csv_modules_default(saved):
     assert read(saved(f'"{"x, " * 100_000}x",b,1\n'))[0].a == "x, " * 100_000 + "x"
+
+
+def test_a_line_break_at_a_cells_end_is_quoted_like_any_other(saved, tmp_path):
+    assert read(saved('"\na"\tb\t1\nc\t"d\n"\t0\n')) == [("a", "b", 1), ("c", "d", 0)]
+    (tmp_path / "one.csv").write_text('a\n"b\n"\n"\n"\nc\n')
+    assert list(read_texts(tmp_path / "one.csv")) == ["a", "b", "", "c"]

@@ -148,14 +148,19 @@ def test_a_missing_file_or_a_folder_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize(
     ("start", "row", "end"),
-    [("", "{0},b,1\n", ""), ("", '["{0}", "b", 1]\n', ""), ("[", '["{0}", "b", 1],', "]")],
+    [
+        ("", "{0},b,1\n", ""),
+        ('"a",b,1\n', "{0},b,1\n", ""),
+        ("", '["{0}", "b", 1]\n', ""),
+        ("[", '["{0}", "b", 1],', "]"),
+    ],
 )
 def test_memory_does_not_grow_with_the_file(saved, start, row, end):
     def peak(count):
         path = saved(start + row.format("word " * 2000) * count + end)
         tracemalloc.start()
         try:
-            assert sum(1 for _ in read_pairs(path, labels="binary")) == count
+            assert sum(1 for _ in read_pairs(path, labels="binary")) == count + start.count("\n")
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
