@@ -122,7 +122,7 @@ def _start_of_table(sample: Sequence[Row]) -> int:
     """Where it starts by its look alone: below comments, or below single cells and a gap."""
     titles = list(takewhile(_may_be_title, sample[:_MOST_TITLE_ROWS]))
     if all(len(row.cells) == 1 for row in sample[: _MOST_TITLE_ROWS + 1]):
-        titles = list(takewhile(_is_comment, titles)) or sample[:1]  # the others are the column
+        titles = list(takewhile(_is_comment, titles)) or [*sample[:1]]  # the rest are texts
     if len(sample) < len(titles) + 2:
         return 0
     first, second = sample[len(titles) : len(titles) + 2]

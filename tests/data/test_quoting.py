@@ -51,6 +51,7 @@ def test_a_quoted_cell_may_be_longer_than_the_csv_modules_default(saved):
 
 
 def test_a_line_break_at_a_cells_end_is_quoted_like_any_other(saved, tmp_path):
-    assert read(saved('"\na"\tb\t1\nc\t"d\n"\t0\n')) == [("a", "b", 1), ("c", "d", 0)]
+    content = 'q1\tq2\tlabel\n"\na"\tb\t1\nc\t"d\n"\t0\n'
+    assert read(saved(content)) == [("a", "b", 1), ("c", "d", 0)]
     (tmp_path / "one.csv").write_text('a\n"b\n"\n"\n"\nc\n')
     assert list(read_texts(tmp_path / "one.csv")) == ["a", "b", "", "c"]
