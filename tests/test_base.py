@@ -22,7 +22,7 @@ def base():
     return sba_infer.load("base-1")
 
 
-@pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3)])
+@pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3), ("int8", 1e-2)])
 def test_its_tokens_vectors_and_fingerprint_never_change(precision, bound):
     pinned, model = json.loads(PINNED.read_bytes()), sba_infer.load("base-1", precision=precision)
     assert (model.fingerprint, model.threshold) == (pinned["fingerprint"], pinned["threshold"])

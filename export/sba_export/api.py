@@ -74,10 +74,14 @@ class ParityReport:
     texts: int
     results: list[parity.Result]
     skipped: list[parity.Skipped]
+    uses_int8: bool  # if export did not choose it, a sound bundle may well miss its bounds
 
     @property
     def passed(self) -> bool:
-        return bool(self.results) and all(result.passed for result in self.results)
+        return bool(self.results) and not any(map(self.fails, self.results))
+
+    def fails(self, result: parity.Result) -> bool:
+        return not result.passed and (self.uses_int8 or result.precision != "int8")
 
 
 def check_parity(
@@ -122,7 +126,8 @@ def check_parity(
     name = reference.detail if checkpoint else f"onnx-cpu fp32 ({reference.detail})"
     expected = sample.through(reference)
     compared = parity.compare(bundle, sample, expected, candidates, device, engine_dir)
-    return ParityReport(name, len(sample.names), *compared)
+    uses_int8 = "int8" in bundle.checked.get("native", ())
+    return ParityReport(name, len(sample.names), *compared, uses_int8)
 
 
 def _checkpoint_beside(bundle: Bundle) -> Path | None:

@@ -120,7 +120,7 @@ def _print_parity(report: api.ParityReport) -> None:
         [
             (
                 f"{r.backend} {r.precision} ({r.detail})",
-                "ok" if r.passed else "FAILED",
+                "ok" if r.passed else "FAILED" if report.fails(r) else "over, not in use",
                 *(f"{error:.1e}" for error in (r.vector_error, r.attention_error, r.score_error)),
                 f"{r.flipped} of {r.pairs:,}",
                 f"{r.worst_row}: {r.worst_text[:40]}",

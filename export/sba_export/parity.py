@@ -27,6 +27,7 @@ class Bounds(NamedTuple):
 BOUNDS = {
     "fp32": Bounds(vector=1e-5, attention=1e-4, score=2e-5, flipped=1.0),
     "int16": Bounds(vector=2e-3, attention=1e-2, score=2e-3, flipped=5e-4),
+    "int8": Bounds(vector=1e-2, attention=2e-2, score=5e-3, flipped=2e-3),
     "fp16": Bounds(vector=5e-3, attention=2e-2, score=5e-3, flipped=1e-3),
 }
 # A GPU's kernels add in other orders, and approximate tanh.

@@ -130,15 +130,21 @@ def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
     passed: dict[str, list[str]] = {}
     for result in results:
         if result.passed:
+            passed.setdefault(result.backend, []).append(result.precision)
+        elif result.precision == "fp32":
+            raise SbaError(f"Nothing was exported. Against PyTorch, {result}.")
+    for result in results:
+        if result.passed:
             log.info(
                 "%s %s agrees with PyTorch: vectors within %.1e, scores within %.1e.",
                 *(result.backend, result.precision, result.vector_error, result.score_error),
             )
-            passed.setdefault(result.backend, []).append(result.precision)
-        elif result.precision == "fp32":
-            raise SbaError(f"Nothing was exported. Against PyTorch, {result}.")
         else:
-            log.warning(f"Against PyTorch, {result}. {result.backend} will use fp32 by default.")
+            say = (
+                log.info if result.precision == "int8" else log.warning
+            )  # sound models miss it too
+            default = passed[result.backend][0]
+            say(f"Against PyTorch, {result}. {result.backend} will use {default} by default.")
 
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
     graph = OnnxCpuBackend(bundle, backends.BackendOptions("fp16", usable_cpus()), GRAPHS["fp16"])

@@ -19,12 +19,14 @@ _STARTERS = {
     "tensorrt": "cuda.tensorrt:start",
 }
 PRECISIONS = {
-    "native": ("int16", "fp32"),
+    "native": ("int8", "int16", "fp32"),
     "onnx-cpu": ("fp32",),
     "cuda": ("fp16",),
     "onnx-cuda": ("fp16", "fp32"),
     "tensorrt": ("fp16", "fp32"),
 }
+# Where the CPU has no instruction for a precision, it is never the default.
+_SLOWER_THAN_FP32 = {"generic": ("int8", "int16"), "dotprod": ("int16",)}
 GPU_GRAPHS = ("onnx-cuda", "tensorrt")  # those that run a bundle's ONNX graphs on a GPU
 ON_GPU = ("cuda", *GPU_GRAPHS)
 
@@ -65,10 +67,9 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
         )
     offered = PRECISIONS[name]
     if precision == "auto":
-        if name == "native" and instruction_set() == "generic":
-            return name, "fp32"  # portable code has no instruction that makes int16 the faster
         checked = bundle.checked.get(name, ())
-        return name, next((p for p in offered if p in checked), offered[-1])
+        slow = _SLOWER_THAN_FP32.get(instruction_set(), ()) if name == "native" else ()
+        return name, next((p for p in offered if p in checked and p not in slow), offered[-1])
     if precision not in offered:
         raise InputError(
             f"The {name} back end has no precision {precision!r}. It has {', '.join(offered)}."

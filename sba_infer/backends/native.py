@@ -7,7 +7,7 @@ from sba_infer.bundle import WEIGHTS, Bundle
 from sba_infer.cpus import instruction_set
 
 # For over 10,000 tokens at the default size. Each process that loads a model has its own table.
-TABLE_BYTES = {"int16": 32 << 20, "fp32": 48 << 20}
+TABLE_BYTES = {"int8": 32 << 20, "int16": 32 << 20, "fp32": 48 << 20}
 
 
 class NativeBackend(Backend):

@@ -219,9 +219,9 @@ nb::tuple search(Input<float, nb::ndim<2>> queries, Input<float, nb::ndim<2>> ve
                  Input<int64_t> hidden, Input<int32_t> groups, size_t top_k, double min_score,
                  int threads, const std::string& instruction_set) {
   check(queries.shape(1) == vectors.shape(1), "the shapes differ");
-  // Portable code has no instruction that makes int16 the faster.
+  // Only x86 has an instruction that makes int16 the faster.
   const Kernel& kernel =
-      kernel_for(instruction_set, instruction_set == "generic" ? "fp32" : "int16");
+      kernel_for(instruction_set, instruction_set.starts_with("avx") ? "int16" : "fp32");
   std::vector<std::vector<Hit>> found;
   without_gil([&] {
     found = nearest({view(queries), view(vectors), queries.shape(1), view(hidden), view(groups),

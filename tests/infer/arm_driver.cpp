@@ -1,4 +1,4 @@
-// Encodes the arrays in the current folder with the generic kernel, for test_arm.py.
+// Prints the CPU's fastest path and its vectors for the arrays in this folder, for test_paths.py.
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -16,13 +16,15 @@ std::span<const T> read(const char* name) {
 }
 
 int main(int, char** arguments) {
+  const std::string path = sba::instruction_sets()[0];
+  std::puts(path.c_str());
   const auto gates = read("lstm.bias"), input = read("lstm.input");
   const auto context = read("attention.context"), bias = read("dense.bias");
   const sba::Encoder encoder(
       {input.size() / gates.size(), gates.size() / 8, context.size(), bias.size(),
        read("embedding"), input, read("lstm.recurrent"), gates, read("attention.weight"),
        read("attention.bias"), context, read("dense.weight"), bias},
-      sba::kernel_for("generic", arguments[1]), 8192);
+      sba::kernel_for(path, arguments[1]), 8192);
   const auto lengths = read<int32_t>("lengths");
   std::vector<float> vectors(lengths.size() * encoder.dimension());
   encoder.encode(read<int32_t>("ids"), lengths, 2, vectors.data(), nullptr);

@@ -64,9 +64,10 @@ def test_a_vector_does_not_depend_on_its_batch_or_threads(load_fp32, bundle, tex
 
 
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
-def test_nor_does_it_in_int16(bundle, texts, instruction_set, monkeypatch):
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_nor_does_it_in_integers(bundle, texts, instruction_set, precision, monkeypatch):
     monkeypatch.setenv("SBA_ISA", instruction_set)
-    check_batches(partial(sba_infer.load, bundle, precision="int16"), texts)
+    check_batches(partial(sba_infer.load, bundle, precision=precision), texts)
 
 
 def check_batches(load, texts):
@@ -87,7 +88,7 @@ def check_batches(load, texts):
 
 
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
-@pytest.mark.parametrize("precision", ["fp32", "int16"])
+@pytest.mark.parametrize("precision", ["fp32", "int16", "int8"])
 def test_a_token_has_the_same_bits_in_the_table_or_out_of_it(bundle, instruction_set, precision):
     weights = Bundle(bundle).tensors(WEIGHTS)
     batch = random_ids(list(range(40)), len(weights["embedding"]))

@@ -114,7 +114,7 @@ void Encoder::encode_tile(std::span<const Row> rows) const {
   const size_t units = network_.recurrent[0].panels * kernel_.lanes;
   const size_t rare_bytes = room.rare_ids.size() * projection_bytes_;
   const size_t state_bytes = tokens * 2 * units * kernel_.value_size;
-  const size_t work = tile.rows * (5 * units + network_.dense.panels * 4 * kernel_.lanes);
+  const size_t work = tile.rows * (6 * units + network_.dense.panels * 4 * kernel_.lanes);
   std::byte* bytes = room.bytes.reserve(rare_bytes + state_bytes + (work + tokens) * sizeof(float));
   tile.states = bytes + rare_bytes;
   tile.work = reinterpret_cast<float*>(bytes + rare_bytes + state_bytes);

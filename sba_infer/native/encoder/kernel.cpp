@@ -1,4 +1,5 @@
-// The network's arithmetic, compiled once for each instruction set. P is a precision.
+// The network's arithmetic, compiled once for each instruction set. P is a precision, and R
+// is that of the recurrent layers.
 //
 // Every row's sums run in the same order whatever rows stand beside it. That is why a text's
 // vector has the same bits in any batch and on any number of threads.
@@ -13,19 +14,23 @@ namespace {
 // The four vectors of one of the LSTM's panels, in PyTorch's order.
 enum Gate { kInputGate, kForgetGate, kCellGate, kOutputGate };
 
-// A layer's outputs before its bias, row after row.
+// A layer's outputs before its bias, row after row. In int8 each row of inputs has a scale.
 template <class P>
 void products(const Layer& layer, const Value<P>* const* inputs, int count, float* outputs,
-              bool last_panel_first = false) {
+              bool last_panel_first = false, const float* scales = nullptr) {
   for (int turn = 0; turn < layer.panels; ++turn) {
     const int panel = last_panel_first ? layer.panels - 1 - turn : turn;
     in_groups<P>(count, [&]<int N>(Rows<N>, int first) {
       Vec sums[N][4];
       multiply<P>(layer, panel, inputs + first, sums);
-      for (int r = 0; r < N; ++r)
-        for (int v = 0; v < 4; ++v)
-          at(outputs + (size_t(first + r) * layer.panels + panel) * kPanel + v * kLanes) =
-              sums[r][v];
+      const size_t width = layer.panels * kPanel;
+      float* row = outputs + first * width + panel * kPanel;
+#pragma GCC unroll 8  // or the sums would go by way of the stack
+      for (int r = 0; r < N; ++r, row += width) {
+        const float scale = kAtOnce<P> == 4 ? scales[first + r] : 1;
+#pragma GCC unroll 4
+        for (int v = 0; v < 4; ++v) at(row + v * kLanes) = sums[r][v] * scale;
+      }
     });
   }
 }
@@ -36,15 +41,14 @@ void add_bias(const Layer& layer, float scale, float* outputs) {
 }
 
 // Writes the values as integers of which the largest is `top`, and returns that value's size.
-float quantize(const float* values, int count, int top, int16_t* integers) {
+template <class P = Fp32, class Integer>
+float quantize(const Value<P>* values, int count, int top, Integer* integers) {
   Vec most = splat(1e-30f);  // keeps the scale finite
-  for (int i = 0; i < count; i += kLanes) {
-    const Vec size = Vec(Ints(at(values + i)) & INT32_MAX);
-    most = size > most ? size : most;
-  }
-  float largest = 0;
-  for (int i = 0; i < kLanes; ++i) largest = most[i] > largest ? most[i] : largest;
-  for (int i = 0; i < count; i += kLanes) narrow(at(values + i), top / largest, integers + i);
+  for (int i = 0; i < count; i += kLanes)
+    most = larger(Vec(Ints(P::load(values + i, 1)) & INT32_MAX), most);
+  const float largest = largest_lane(most);
+  const float scale = top / largest;
+  for (int i = 0; i < count; i += kLanes) narrow(P::load(values + i, 1), scale, integers + i);
   return largest;
 }
 
@@ -96,8 +100,27 @@ void advance(const Projection& token, const Projection& next, int direction, siz
     P::store((sigmoid<P>(gate(i, kOutputGate)) * tanh<P>(at(cells + i))).value(), state + i);
 }
 
+// The recurrent layer's outputs for some states. `work` has a byte for each of their values.
+template <class P, class R>
+void carry(const Layer& layer, const Value<P>* const* states, int count, float* outputs,
+           bool last_panel_first, float* work) {
+  if constexpr (kAtOnce<R> == 4) {
+    // Few states reach 1, so a scale for each takes a third off the error of rounding them.
+    const uint8_t* inputs[kMostRows] = {};
+    float scales[kMostRows] = {};
+    for (int r = 0; r < count; ++r) {
+      uint8_t* const bytes = reinterpret_cast<uint8_t*>(work) + size_t(r) * layer.inputs;
+      scales[r] = quantize<P>(states[r], layer.inputs, INT8_MAX, bytes) / INT8_MAX;
+      inputs[r] = bytes;
+    }
+    products<R>(layer, inputs, count, outputs, last_panel_first, scales);
+  } else {
+    products<R>(layer, states, count, outputs, last_panel_first);
+  }
+}
+
 // The backward direction starts each text at its own last token, so no padding is ever read.
-template <class P>
+template <class P, class R>
 void recur(const Network& network, const Tile& tile, int direction) {
   const Layer& layer = network.recurrent[direction];
   const size_t units = layer.panels * kLanes, gates = 4 * units;
@@ -120,7 +143,7 @@ void recur(const Network& network, const Tile& tile, int direction) {
       if (!opening) inputs[count++] = state(r, step - 1);
     }
     // To and fro, since the panels that a step ends with are still in the nearest cache.
-    products<P>(layer, inputs, count, outputs, step % 2);
+    carry<P, R>(layer, inputs, count, outputs, step % 2, outputs + tile.rows * gates);
     for (int r = 0; r < rows; ++r) {
       const int next = step + 1 < tile.lengths[r] ? step + 1 : step;
       advance<P>(tile.projections[token(r, step)], tile.projections[token(r, next)], direction,
@@ -129,13 +152,14 @@ void recur(const Network& network, const Tile& tile, int direction) {
   }
 }
 
-template <class P>
+template <class P, class R>
 void open(const Network& network, const Projection& token, float* opening, float* work) {
   const size_t units = network.recurrent[0].panels * kLanes;
   Value<P>* const state = reinterpret_cast<Value<P>*>(work + units);
   for (int direction = 0; direction < 2; ++direction) {
     advance<P>(token, token, direction, units, nullptr, work, state);
-    products<P>(network.recurrent[direction], &state, 1, opening + direction * 4 * units);
+    carry<P, R>(network.recurrent[direction], &state, 1, opening + direction * 4 * units, false,
+                work + 2 * units);
   }
 }
 
@@ -210,10 +234,9 @@ void standardize(float* padded, int size) {
   for (int i = 0; i < size; ++i) padded[i] *= scale;
 }
 
+// From the LSTM's states to the vectors.
 template <class P>
-void encode(const Network& network, const Tile& tile) {
-  recur<P>(network, tile, 0);
-  recur<P>(network, tile, 1);
+void summarize(const Network& network, const Tile& tile) {
   (network.classifier ? attend_to_sums<P> : attend<P>)(network, tile);
 
   const size_t width = network.dense.inputs;
@@ -234,6 +257,12 @@ void encode(const Network& network, const Tile& tile) {
   }
 }
 
+template <class P, class R>
+void encode(const Network& network, const Tile& tile) {
+  for (int direction = 0; direction < 2; ++direction) recur<P, R>(network, tile, direction);
+  summarize<P>(network, tile);
+}
+
 template <class P>
 size_t spin(size_t rounds) {
   constexpr int kChains = 12;  // more than any CPU has in flight
@@ -242,16 +271,16 @@ size_t spin(size_t rounds) {
   for (auto& chain : chains) hide(chain);
   for (size_t round = 0; round < rounds; ++round)
 #pragma GCC unroll 12
-    for (auto& chain : chains) hide(chain = fma(chain, zero, chain));
-  return rounds * kChains * kLanes * (kInteger<P> ? 2 : 1);
+    for (auto& chain : chains) hide(chain = P::dot(chain, zero, chain));
+  return rounds * kChains * kLanes * kAtOnce<P>;
 }
 
-template <class P>
-constexpr Kernel kKernel{kLanes,  P::kRows,  sizeof(Value<P>), project<P>,
-                         open<P>, encode<P>, scan<P>,          spin<P>};
+template <class P, class R = P>
+constexpr Kernel kKernel{kLanes,     R::kRows,     sizeof(Value<P>), sizeof(Value<R>), project<P>,
+                         open<P, R>, encode<P, R>, scan<P>,          spin<R>};
 
 }  // namespace
 
-const Kernels SBA_KERNELS{kKernel<Fp32>, kKernel<Int16>};
+const Kernels SBA_KERNELS{kKernel<Fp32>, kKernel<Int16>, kKernel<Int16, Int8>};
 
 }  // namespace sba

@@ -1,5 +1,6 @@
 // What the encoder hands to its kernel. Plain data only, since the two sides are compiled for
-// different instruction sets. A "value" is a float or an int16_t, by the kernel's precision.
+// different instruction sets. A "value" is a float in fp32, and else an int16_t. int8 differs from
+// int16 in the recurrent layers alone.
 #pragma once
 
 #include <cstddef>
@@ -7,17 +8,18 @@
 
 namespace sba {
 
-constexpr int kMostRows = 24;  // texts in a tile
+constexpr int kMostRows = 24;      // texts in a tile
 constexpr int kMostQueries = 128;  // in a scan
-constexpr int kOne = 1 << 13;  // in int16, the integer for 1, and the largest input of a layer
+constexpr int kOne = 1 << 13;      // in int16, the integer for 1, and the largest input of a layer
 
 // A matrix of values, cut into panels of four vectors of outputs. A panel holds those outputs'
-// weights for input 0, then for input 1, and so on; in int16, for two inputs at a time. In the LSTM
-// the four vectors are the gates of the same units.
+// weights for input 0, then for input 1, and so on; in int16, for two inputs at a time, and in int8
+// for four. In the LSTM the four vectors are the gates of the same units.
 struct Layer {
   const void* weights;
   const float* bias;
-  const float* scales;  // in int16, what a sum of 1 stands for in each output
+  const float* scales;    // in integers, what a sum of 1 stands for in each output
+  const int32_t* totals;  // in int8, the sum of each output's weights
   int inputs, panels;
 };
 
@@ -48,7 +50,7 @@ struct Tile {
   const Projection* projections;  // a token
   void* states;                   // a token: both directions' output, as values
   float* attention;               // a token: its weight
-  float* work;                    // a text: five floats for each unit, and one padded vector
+  float* work;                    // a text: six floats for each unit, and one padded vector
 };
 
 // Some queries against some stored vectors, all of unit length.
@@ -65,7 +67,7 @@ struct Scan {
 };
 
 struct Kernel {
-  int lanes, rows, value_size;
+  int lanes, rows, value_size, recurrent_weight_size;
   // Of at most kMostRows words. `work` has room for each one's inputs and outputs, as floats.
   void (*project)(const Network& network, const float* const* words, int count,
                   Projection* projections, float* work);
@@ -78,9 +80,10 @@ struct Kernel {
 };
 
 struct Kernels {
-  Kernel fp32, int16;
+  Kernel fp32, int16, int8;
 };
 
-extern const Kernels generic_kernels, avx2_kernels, avx512_kernels, avx512vnni_kernels;
+extern const Kernels generic_kernels, dotprod_kernels, avx2_kernels, avxvnni_kernels,
+    avx512_kernels, avx512vnni_kernels;
 
 }  // namespace sba

@@ -46,7 +46,7 @@ void check_weights(const Weights& w) {
 // No input exceeds kOne in size, so no partial sum exceeds kOne times the sum of the rounded
 // weights' sizes. Rounding adds at most 1/2 to each. The scale holds that product within 32 bits,
 // whatever the weights and however many they are.
-double integer_scale(std::span<const float> weights) {
+double int16_scale(std::span<const float> weights) {
   double total = 0, largest = 0;
   for (double weight : weights) {
     total += std::abs(weight);
@@ -56,10 +56,21 @@ double integer_scale(std::span<const float> weights) {
   return std::min((INT32_MAX / kOne - weights.size() / 2.0) / total, INT16_MAX / largest);
 }
 
+// The same for 8 bits. AVX2 adds the products of two neighbours in 16 bits, and an input is at
+// most 255 there, so their sum must be at most 128 in size after rounding. That allows weights
+// over half as large again as 7 bits for each would.
+double int8_scale(std::span<const float> weights) {
+  double largest = 0;
+  for (size_t i = 0; i < weights.size(); i += 2) {
+    const double a = weights[i], b = weights[i + 1];
+    largest = std::max({largest, std::abs(a), std::abs(b), std::abs(a + b)});
+  }
+  return largest == 0 ? 1 : INT8_MAX / largest;
+}
+
 class Packer {
  public:
-  Packer(const Kernel& kernel, std::byte* memory)
-      : panel_(4 * kernel.lanes), integer_(kernel.value_size == 2), next_(memory) {}
+  Packer(size_t panel, std::byte* memory) : panel_(panel), next_(memory) {}
 
   const float* vector(std::span<const float> source, const Order& rows) {
     if (source.empty()) return nullptr;
@@ -68,12 +79,13 @@ class Packer {
     return packed;
   }
 
-  Layer layer(std::span<const float> weights, std::span<const float> bias, size_t width,
-              const Order& rows, const Order& columns) {
-    Layer layer{next_, nullptr, nullptr, int(columns.size()), int(rows.size() / panel_)};
-    float* floats = integer_ ? nullptr : take<float>(rows.size() * columns.size());
-    int16_t* integers = integer_ ? take<int16_t>(rows.size() * columns.size()) : nullptr;
+  template <class T>
+  Layer layer_of(std::span<const float> weights, std::span<const float> bias, size_t width,
+                 const Order& rows, const Order& columns) {
+    constexpr size_t kAtOnce = 4 / sizeof(T);
+    T* packed = take<T>(rows.size() * columns.size());
     float* scales = take<float>(rows.size());
+    int32_t* totals = take<int32_t>(rows.size());
     std::vector<float> row(columns.size());
     for (size_t r = 0; r < rows.size(); ++r) {
       for (size_t c = 0; c < row.size(); ++c)
@@ -81,18 +93,25 @@ class Packer {
                      ? 0
                      : weights[rows[r] * width + columns[c]];
       const size_t first = r / panel_ * panel_ * row.size(), lane = r % panel_;
-      const double scale = integer_ ? integer_scale(row) : 1;
+      const double scale = kAtOnce == 4 ? int8_scale(row) : kAtOnce == 2 ? int16_scale(row) : 1;
+      totals[r] = 0;
       for (size_t c = 0; c < row.size(); ++c) {
-        if (integer_)
-          integers[first + (c / 2 * panel_ + lane) * 2 + c % 2] = std::lrint(row[c] * scale);
+        T& weight = packed[first + (c / kAtOnce * panel_ + lane) * kAtOnce + c % kAtOnce];
+        if constexpr (kAtOnce == 1)
+          weight = row[c];
         else
-          floats[first + c * panel_ + lane] = row[c];
+          totals[r] += weight = std::lrint(row[c] * scale);
       }
       scales[r] = 1 / (scale * kOne);
     }
-    layer.scales = scales;
-    layer.bias = vector(bias, rows);
-    return layer;
+    return {packed, vector(bias, rows),  scales,
+            totals, int(columns.size()), int(rows.size() / panel_)};
+  }
+
+  Layer layer(int weight_size, const auto&... given) {
+    return weight_size == 1   ? layer_of<int8_t>(given...)
+           : weight_size == 2 ? layer_of<int16_t>(given...)
+                              : layer_of<float>(given...);
   }
 
  private:
@@ -102,7 +121,6 @@ class Packer {
   }
 
   const size_t panel_;
-  const bool integer_;
   std::byte* next_;
 };
 
@@ -128,15 +146,20 @@ Network pack(const Weights& w, const Kernel& kernel, Buffer<std::byte>& memory) 
   if (w.classifier()) state.resize(units);
 
   const size_t heads = attention.size() + dense.size();
-  const size_t values = all_gates.size() * (word.size() + units) + heads * state.size();
-  const size_t floats = 3 * (all_gates.size() + heads);  // scales, biases and the context
-  Packer packer(kernel, memory.reserve(values * kernel.value_size + floats * sizeof(float)));
-  return {packer.layer(w.input, w.lstm_bias, w.embedding_size, all_gates, word),
-          {packer.layer(w.recurrent, {}, hidden, gates[0], own_state),
-           packer.layer(w.recurrent, {}, hidden, gates[1], own_state)},
-          w.classifier() ? Layer{}
-                         : packer.layer(w.attention, w.attention_bias, width, attention, state),
-          packer.layer(w.dense, w.dense_bias, width, dense, state),
+  const int size = kernel.value_size, recurrent_size = kernel.recurrent_weight_size;
+  const size_t bytes = (all_gates.size() * word.size() + heads * state.size()) * size +
+                       all_gates.size() * units * recurrent_size +
+                       // Scales, totals, biases and the context.
+                       (5 * all_gates.size() + 4 * heads) * sizeof(float);
+  Packer packer(panel, memory.reserve(bytes));
+  const std::span<const float> no_bias;
+  return {packer.layer(size, w.input, w.lstm_bias, w.embedding_size, all_gates, word),
+          {packer.layer(recurrent_size, w.recurrent, no_bias, hidden, gates[0], own_state),
+           packer.layer(recurrent_size, w.recurrent, no_bias, hidden, gates[1], own_state)},
+          w.classifier()
+              ? Layer{}
+              : packer.layer(size, w.attention, w.attention_bias, width, attention, state),
+          packer.layer(size, w.dense, w.dense_bias, width, dense, state),
           packer.vector(w.context, attention),
           int(w.embedding_size),
           int(w.dimension),

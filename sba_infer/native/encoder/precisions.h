@@ -1,4 +1,4 @@
-// The kernel's two kinds of arithmetic, and its activations.
+// The kernel's three kinds of arithmetic, and its activations.
 #pragma once
 
 #include "kernel.h"
@@ -17,6 +17,7 @@ struct Fp32 {
   static Vec load(const float* values, float = 1) { return at(values); }
   static void store(Vec x, float* values) { at(values) = x; }
   static Vec spread(const float* input) { return splat(*input); }
+  static Vec dot(Vec inputs, Vec weights, Vec sums) { return fma(inputs, weights, sums); }
   static Vec real(Vec sums, const Layer&, int) { return sums; }
 
   // The error is under 4e-7.
@@ -32,11 +33,8 @@ struct Int16 {
 
   static Vec load(const int16_t* values, float scale = 1.f / kOne) { return widen(values) * scale; }
   static void store(Vec x, int16_t* values) { narrow(x, kOne, values); }
-  static Ints spread(const int16_t* inputs) {
-    int32_t two;
-    __builtin_memcpy(&two, inputs, sizeof two);
-    return two + Ints{};
-  }
+  static Ints spread(const int16_t* inputs) { return splat_32_bits(inputs); }
+  static Ints dot(Ints inputs, Ints weights, Ints sums) { return dot2(inputs, weights, sums); }
   static Vec real(Ints sums, const Layer& layer, int output) {
     return to_floats(sums) * at(layer.scales + output);
   }
@@ -45,6 +43,21 @@ struct Int16 {
   static constexpr float kFlat = 5;
   static constexpr float kP[] = {0.999810107f, 0.101722586f, 6.54927786e-4f};
   static constexpr float kQ[] = {1, 0.434503422f, 1.2639017e-2f};
+};
+
+// For the recurrent layers alone, which are four fifths of the work. The rest runs in Int16: in 8
+// bits, attention would add as much error again, to save a fourth as much time.
+struct Int8 {
+  using Value = uint8_t;
+  using Sums = Ints;
+  static constexpr int kRows = kIntegerRows;
+
+  static Ints spread(const uint8_t* inputs) { return splat_32_bits(inputs); }
+  static Ints dot(Ints inputs, Ints weights, Ints sums) { return dot4(inputs, weights, sums); }
+  static Vec real(Ints sums, const Layer& layer, int output) {
+    const Ints totals = *reinterpret_cast<const Ints*>(layer.totals + output);
+    return Int16::real(sums - kByteOffset * totals, layer, output);
+  }
 };
 
 // Division is slow, so a product of two activations is divided once.

@@ -12,7 +12,9 @@ constexpr int kPanel = 4 * kLanes;
 template <class P>
 using Value = typename P::Value;
 template <class P>
-constexpr bool kInteger = sizeof(Value<P>) == 2;
+constexpr int kAtOnce = 4 / sizeof(Value<P>);  // the inputs that one instruction takes
+template <class P>
+constexpr bool kInteger = kAtOnce<P> > 1;
 
 template <int N>
 struct Rows {};
@@ -33,16 +35,15 @@ template <class P, int N>
 [[gnu::always_inline]] inline void multiply(const Layer& layer, int panel,
                                             const Value<P>* const* inputs, Vec (&sums)[N][4]) {
   using Sums = typename P::Sums;
-  constexpr int kAtOnce = kInteger<P> ? 2 : 1;
   const Sums* weights =
-      static_cast<const Sums*>(layer.weights) + size_t(panel) * (layer.inputs / kAtOnce) * 4;
+      static_cast<const Sums*>(layer.weights) + size_t(panel) * (layer.inputs / kAtOnce<P>)*4;
   Sums held[N][4] = {};  // never addressed, so it stays in registers
-  for (int k = 0; k < layer.inputs; k += kAtOnce, weights += 4) {
+  for (int k = 0; k < layer.inputs; k += kAtOnce<P>, weights += 4) {
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v)
 #pragma GCC unroll 8
       for (int r = 0; r < N; ++r)
-        held[r][v] = fma(P::spread(inputs[r] + k), weights[v], held[r][v]);
+        held[r][v] = P::dot(P::spread(inputs[r] + k), weights[v], held[r][v]);
   }
 #pragma GCC unroll 8
   for (int r = 0; r < N; ++r)

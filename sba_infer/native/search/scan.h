@@ -53,7 +53,7 @@ inline void to_values(const float* vector, int size, Value<P>* values) {
 template <class P>
 void scan(const Scan& scan) {
   if (scan.count <= 4) return scan_one_by_one(scan);
-  constexpr int kAtOnce = kInteger<P> ? 2 : 1;
+  constexpr int kAtOnce = sba::kAtOnce<P>;
   const int width = (scan.dimension + kLanes - 1) / kLanes * kLanes;
   const int panels = (scan.count + kPanel - 1) / kPanel;
   float* const scales = scan.work;
@@ -66,7 +66,7 @@ void scan(const Scan& scan) {
     Value<P>* const first = weights + query / kPanel * kPanel * width + query % kPanel * kAtOnce;
     for (int k = 0; k < width; ++k) first[k / kAtOnce * kAtOnce * kPanel + k % kAtOnce] = values[k];
   }
-  const Layer layer{weights, nullptr, scales, width, panels};
+  const Layer layer{weights, nullptr, scales, nullptr, width, panels};
 
   const Value<P>* inputs[kMostRows];
   for (size_t start = scan.first; start < scan.last; start += kMostRows) {
