@@ -1,25 +1,157 @@
-"""Scoring and encoding streams of rows into files, in bounded memory."""
+"""Encoding and scoring files of any size, in bounded memory: read, encode, write."""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-from sba_infer.data.writing import suffix_of, write_table
-from sba_infer.jobs.runners import Chunks, Runner
-from sba_infer.jobs.shards import Block, Row, in_blocks
+from sba_infer.coverage import check_coverage
+from sba_infer.data import ReadOptions, read_pairs, read_texts, write_table
+from sba_infer.data.table import NoRowsError
+from sba_infer.data.writing import suffix_of
+from sba_infer.errors import InputError
 from sba_infer.model import Model, pipeline_of
-from sba_infer.storage import Output, begins_with, new_file
+from sba_infer.storage import Output, begins_with
 from sba_infer.texts import BLOCK, MAX_TEXT_BYTES
 
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+R = TypeVar("R")
+Block = tuple[str, ...]  # texts; those of a pair are next to each other
+
+_BLOCK_CHARS = 1_000_000  # BLOCK long texts would take gigabytes
+_STEP = 32  # texts that are read between two checks of a block's size. Even, for pairs
 _LAYOUTS = {".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".jsonl": "jsonl", ".json": "jsonl"}
+
+
+class Runner:
+    """Calls a task with the model and each item, and yields the results in order.
+
+    Close a generator to stop early. On Ray, it redirects sys.stdout while it runs.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self.bundle = model, pipeline_of(model).bundle
+
+    def map(self, task: Callable[[Model, T], R], items: Sequence[T]) -> Generator[R, None, None]:
+        return (task(self._model, item) for item in items)
+
+    def stream(self, task: Callable[[Model, T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        """For items that take time to read: the next is read while the task runs."""
+        # Reading stays on the main thread, where Ctrl-C can end a wait for a pipe.
+        with ThreadPoolExecutor(1, "sba-encoder") as pool:
+            yield from in_order((pool.submit(task, self._model, item) for item in items), ahead=1)
+
+
+def in_order(futures: Iterable[Future[R]], ahead: int) -> Iterator[R]:
+    """Their results, with at most `ahead` more futures taken than the one that is waited for."""
+
+    def up_to_an_error() -> Iterator[Future[R]]:
+        try:
+            yield from futures
+        except Exception as error:  # such as a bad row, which comes after the rows above it
+            (failed := Future[R]()).set_exception(error)
+            yield failed
+
+    pending: deque[Future[R]] = deque()
+    for future in up_to_an_error():
+        pending.append(future)
+        while pending and (len(pending) > ahead or pending[0].done()):
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
+
+
+class Job(NamedTuple):
+    """How a file's rows become an output's bytes."""
+
+    texts_in_row: int
+    reading: ReadOptions
+    render: Callable[[Model, Block], bytes]
+    header: Callable[[int], bytes] = lambda _: b""  # for so many rows; its length never changes
+    kind: Output | None = None  # which files it may replace
+
+    def rows(self, shards: Sequence[Path]) -> Iterator[Any]:
+        empty = 0
+        for path in shards:
+            try:
+                if self.texts_in_row == 1:
+                    yield from read_texts(path, self.reading)
+                else:
+                    yield from (p[:2] for p in read_pairs(path, self.reading, labels="ignored"))
+            except NoRowsError as error:
+                # A job that writes shards often leaves some without rows.
+                if len(shards) == 1:
+                    raise
+                log.warning("%s It is skipped.", error)
+                empty += 1
+        if empty == len(shards):
+            raise InputError(f"None of the {empty} data files has a row.")
+
+    def chunks(
+        self, runner: Runner, rows: Iterable[Any]
+    ) -> Generator[tuple[int, bytes], None, None]:
+        """Each block's number of rows, and its part of the output."""
+        texts = iter(rows) if self.texts_in_row == 1 else chain.from_iterable(rows)
+        return runner.stream(self._chunk, enumerate(in_blocks(texts)))
+
+    def write(self, runner: Runner, rows: Iterable[Any], file: BinaryIO) -> int:
+        """Returns the number of rows."""
+        file.write(self.header(total := 0))
+        with closing(self.chunks(runner, rows)) as chunks:
+            for count, data in chunks:
+                file.write(data)
+                total += count
+        file.seek(0)
+        file.write(self.header(total))
+        return total
+
+    def _chunk(self, model: Model, numbered: tuple[int, Block]) -> tuple[int, bytes]:
+        number, block = numbered
+        if number == 0:
+            check_coverage(model, block)
+        return len(block) // self.texts_in_row, self.render(model, block)
+
+
+def in_blocks(texts: Iterator[str]) -> Iterator[Block]:
+    block: list[str] = []
+    size = 0
+    while some := list(islice(texts, _STEP)):
+        block += some
+        size += sum(map(len, some))
+        if len(block) >= BLOCK or size >= _BLOCK_CHARS:
+            yield tuple(block)
+            block, size = [], 0
+    if block:
+        yield tuple(block)
+
+
+def encoding(reading: ReadOptions, dimension: int) -> Job:
+    header = rb"\x93NUMPY.{4}\{'descr': '<f4', [^\n]*'shape': \(\d+, %d\)" % dimension
+    kind = Output(f"a file of vectors of {dimension} numbers", begins_with(header))
+    return Job(1, reading, _vectors, partial(_npy_header, dimension), kind)
+
+
+def _vectors(model: Model, block: Block) -> bytes:
+    return pipeline_of(model).encode(block).vectors.tobytes()
+
+
+def _npy_header(dimension: int, rows: int) -> bytes:
+    # NumPy pads the header so that the number of rows can grow in place.
+    fields = {"descr": "<f4", "fortran_order": False, "shape": (rows, dimension)}
+    np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
+    return header.getvalue()
 
 
 class ScoredPair(NamedTuple):
@@ -30,66 +162,29 @@ class ScoredPair(NamedTuple):
     probability: float
 
 
-def score_pairs(model: Model, pairs: Iterable[Sequence[Any]]) -> Iterator[ScoredPair]:
-    """Each pair starts with its two texts. What follows them, such as a label, is not read."""
-    remaining, pipeline = iter(pairs), pipeline_of(model)
-    while block := list(islice(remaining, BLOCK)):
-        a, b, *_ = zip(*block, strict=True)
-        scores = pipeline.score(a, b)
-        columns = (
-            scores.values,
-            scores.matches(model.threshold),
-            scores.probabilities(pipeline.bundle),
-        )
-        yield from map(ScoredPair, a, b, *(column.tolist() for column in columns))
+def score_pairs(model: Model, block: Block) -> Iterator[ScoredPair]:
+    a, b, pipeline = block[::2], block[1::2], pipeline_of(model)
+    scores = pipeline.score(a, b)
+    columns = scores.values, scores.matches(model.threshold), scores.probabilities(pipeline.bundle)
+    return map(ScoredPair, a, b, *(column.tolist() for column in columns))
 
 
-def score_to_file(runner: Runner, pairs: Iterable[Row], out: Path, as_json: bool) -> int:
-    """Writes CSV, or what the suffix of `out` asks for, and returns the number of rows."""
-    with new_file(out, Output("a file of scores", _holds_scores)) as file:
-        layout = "jsonl" if as_json else _LAYOUTS[suffix_of(out, list(_LAYOUTS))]
-        file.write(_table(layout, ()))
-        return _write(runner.run(partial(_score_lines, layout), in_blocks(pairs)), file)
+def scoring(reading: ReadOptions, out: Path | None, as_json: bool) -> Job:
+    """Writes CSV, or what the suffix of `out` asks for."""
+    kind = Output("a file of scores", _holds_scores)
+    if out:
+        kind.check(out)  # first, since a folder's fault is not its suffix
+    layout = "jsonl" if as_json else _LAYOUTS[suffix_of(out, list(_LAYOUTS))] if out else "csv"
 
+    def table(rows: Iterable[ScoredPair]) -> bytes:
+        write_table(stream := io.BytesIO(), layout, ScoredPair._fields, rows)
+        return stream.getvalue()
 
-def encode_to_file(runner: Runner, texts: Iterable[Row], out: Path) -> int:
-    """Writes a .npy file, and returns its number of rows."""
-    header = rb"\x93NUMPY.{4}\{'descr': '<f4', [^\n]*'shape': \(\d+, %d\)" % runner.dimension
-    kind = Output(f"a file of vectors of {runner.dimension} numbers", begins_with(header))
+    def render(model: Model, block: Block) -> bytes:
+        return table(score_pairs(model, block)).removeprefix(header)
 
-    def write_header(rows: int) -> None:
-        # NumPy pads the header so that the number of rows can grow in place.
-        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, runner.dimension)}
-        np.lib.format.write_array_header_1_0(file, header)
-
-    with new_file(out, kind) as file:
-        write_header(0)
-        rows = _write(runner.run(_vectors, in_blocks(texts)), file)
-        file.seek(0)
-        write_header(rows)
-    return rows
-
-
-def _vectors(model: Model, block: Block) -> bytes:
-    return model.encode([text for (text,) in block]).tobytes()
-
-
-def _score_lines(layout: str, model: Model, block: Block) -> bytes:
-    return _table(layout, score_pairs(model, block)).removeprefix(_table(layout, ()))
-
-
-def _table(layout: str, rows: Iterable[ScoredPair]) -> bytes:
-    write_table(table := io.BytesIO(), layout, ScoredPair._fields, rows)
-    return table.getvalue()
-
-
-def _write(chunks: Chunks, file: BinaryIO) -> int:
-    rows = 0
-    with closing(chunks):
-        for chunk in chunks:
-            file.write(chunk.data)
-            rows += chunk.rows
-    return rows
+    header = table(())
+    return Job(2, reading, render, lambda _: header, kind)
 
 
 def _holds_scores(path: Path) -> bool:

@@ -23,11 +23,20 @@ def readable(model: Model, texts: tuple[str, ...]) -> Bools:
     return pipeline_of(model).tokenizer.known_shares(texts) >= LEAST_KNOWN
 
 
-def checking_coverage(model: Model, rows: Iterable[T], texts_in_row: int = 1) -> Iterator[T]:
-    """Passes the rows on, and warns if the model cannot read a third of their texts.
+def check_coverage(model: Model, texts: tuple[str, ...]) -> None:
+    """Warns if the model cannot read a third of a file's first texts."""
+    sample = texts[:SAMPLE]
+    unread = np.count_nonzero(~readable(model, sample))
+    if 3 * unread > len(sample):
+        among = f"the first {SAMPLE:,}" if len(sample) == SAMPLE else len(sample)
+        log.warning(
+            f"The model knows few of the words in {unread:,} of {among} texts, so its answers "
+            "for those mean little. Train it on texts like them."
+        )
 
-    A row is a text, or starts with so many.
-    """
+
+def checking_coverage(model: Model, rows: Iterable[T], texts_in_row: int = 1) -> Iterator[T]:
+    """Passes the rows on, and checks the first. A row is a text, or starts with so many."""
     seen: list[Any] = []
     remaining = iter(rows)
     for row in remaining:
@@ -35,11 +44,5 @@ def checking_coverage(model: Model, rows: Iterable[T], texts_in_row: int = 1) ->
         seen += row[:texts_in_row] if isinstance(row, tuple | list) else [row]
         if len(seen) >= SAMPLE:
             break
-    unread = np.count_nonzero(~readable(model, tuple(seen)))
-    if 3 * unread > len(seen):
-        among = f"the first {len(seen):,}" if len(seen) >= SAMPLE else len(seen)
-        log.warning(
-            f"The model knows few of the words in {unread:,} of {among} texts, so its answers "
-            "for those mean little. Train it on texts like them."
-        )
+    check_coverage(model, tuple(seen))
     yield from remaining

@@ -174,7 +174,7 @@ def new_file(path: Path, kind: Output | None = None) -> Iterator[BinaryIO]:
     place = Path(os.path.realpath(path))  # a link stays a link, to the new output
     with _locked_draft(place, path) as (draft, descriptor):
         _keep_access(place, draft)
-        with open(descriptor, "wb", closefd=False) as file:
+        with open(descriptor, "w+b", closefd=False) as file:
             yield file
         os.fsync(descriptor)
         if kind:
@@ -228,7 +228,7 @@ def _locked_draft(place: Path, name: Path) -> Iterator[tuple[Path, int]]:
         while True:
             # The name is cut so that the longest one that a folder allows still has a draft.
             draft = place.with_name(f".{place.name[:50]}.sba-{secrets.token_hex(4)}.partial")
-            descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+            descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
             with suppress(OSError):  # where nothing can be locked, nothing is taken for abandoned
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             if draft.exists():

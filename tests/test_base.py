@@ -11,7 +11,7 @@ import sba_infer
 from sba_export import samples
 from sba_infer import SbaError
 from sba_infer.bundle import READY_MADE, Bundle
-from sba_infer.jobs.worker import Parcel
+from sba_infer.cluster import PackedBundle
 
 PINNED = Path(__file__).parent / "promises" / "base-1.json"
 LINK = "https://shop.example.org/faq/view?item=77120&src=mail"
@@ -65,7 +65,7 @@ def test_a_folder_of_that_name_comes_first(base, own_bundle, model, tmp_path, mo
 
 
 def test_a_ray_worker_gets_all_that_it_needs(base, texts):
-    on_worker = Parcel.of(Bundle("base-1"), "native", base.precision, 1, None).load()
+    on_worker = PackedBundle(Bundle("base-1"), "native", base.precision, 1, None).load()
     assert on_worker.encode(texts).tobytes() == base.encode(texts).tobytes()
 
 

@@ -1,23 +1,36 @@
-"""`sba encode`, and the options that it shares with `sba score`."""
+"""`sba encode`, and what it shares with `sba score`."""
 
 import functools
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sba_infer.bulk import encode_to_file
+from sba_infer.bulk import Job, Runner, encoding
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, Callback, json_option, model_options, reading_options
 from sba_infer.cli.output import print_figures, progress
-from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions
-from sba_infer.jobs.runners import LocalRunner, Runner
-from sba_infer.jobs.shards import list_shards, texts_of
 from sba_infer.model import Model
+from sba_infer.shards import list_shards, name_outputs, write_outputs
+from sba_infer.storage import new_file
 
 _FOR_THE_MODEL = ("bundle", "backend", "precision", "threads", "device", "engine_dir")
+
+
+class _UnlessOutDir(click.Option):
+    """A required option for which --out-dir may stand."""
+
+    def process_value(self, ctx: click.Context, value: Any) -> Any:
+        try:
+            return super().process_value(ctx, value)
+        except click.MissingParameter as error:
+            # The options that were given are processed before those that were not.
+            if isinstance(ctx.params.get("out_dir"), Path):
+                return None
+            raise click.MissingParameter("Give it or --out-dir.", ctx, self) from error
 
 
 def runner_options(command: Callback) -> Callback:
@@ -26,7 +39,7 @@ def runner_options(command: Callback) -> Callback:
     @model_options
     @functools.wraps(command)
     def locally(model: Model, **rest: Any) -> None:
-        command(runner=LocalRunner(model), **rest)
+        command(runner=Runner(model), **rest)
 
     @click.option(
         "--ray",
@@ -39,21 +52,24 @@ def runner_options(command: Callback) -> Callback:
     )
     @functools.wraps(locally)
     def with_runner(address: str | None, **rest: Any) -> None:
+        if rest["out"] and rest["out_dir"]:
+            raise click.UsageError("Give either --out or --out-dir, not both.")
+        if not rest["data"] and (address is not None or rest["out_dir"]):
+            option = "--out-dir" if address is None else "--ray"
+            raise click.UsageError(f"{option} is for files. Give --data FILE.")
         if address is None:
             locally(**rest)
             return
-        if not rest["data"]:
-            raise click.UsageError("--ray is for files. Give --data FILE.")
-        from sba_infer.jobs.actors import RayRunner  # one pair should not wait for its imports
+        from sba_infer.cluster import RayRunner  # one pair should not wait for its imports
 
-        runner = RayRunner(address, *(rest.pop(name) for name in _FOR_THE_MODEL))
+        runner = RayRunner(address, **{name: rest.pop(name) for name in _FOR_THE_MODEL})
         command(runner=runner, **rest)
 
     return with_runner
 
 
-def shards_option(rows: str, required: bool) -> Callable[[Callback], Callback]:
-    return click.option(
+def shards_options(rows: str, required: bool) -> Callable[[Callback], Callback]:
+    data = click.option(
         "--data",
         type=PATH,
         metavar="PATH...",
@@ -61,6 +77,12 @@ def shards_option(rows: str, required: bool) -> Callable[[Callback], Callback]:
         required=required,
         help=f"Files or folders of {rows}, or - for standard input.",
     )
+    out_dir = click.option(
+        "--out-dir",
+        type=PATH,
+        help="Write an output for each file in this folder. A second run does what is missing.",
+    )
+    return lambda command: data(out_dir(command))
 
 
 def data_paths(data: tuple[Path, ...], more: tuple[str, ...]) -> list[Path]:
@@ -70,11 +92,27 @@ def data_paths(data: tuple[Path, ...], more: tuple[str, ...]) -> list[Path]:
     return [*data, *map(Path, more)]
 
 
+def to_folder(
+    runner: Runner, job: Job, data: list[Path], folder: Path, suffix: str
+) -> dict[str, object]:
+    """Returns the figures to print."""
+    outputs = name_outputs(data, folder, suffix)
+    with closing(write_outputs(runner, job, outputs, folder)) as results:
+        rows, written = map(sum, zip(*progress(results, "shards"), strict=True))
+    return {"shards": len(outputs), "written": written, "rows": rows, "out": str(folder)}
+
+
 @click.command(cls=Command)
 @runner_options
 @click.argument("more", metavar="", nargs=-1)
-@shards_option("texts", required=True)
-@click.option("--out", type=PATH, required=True, help="The .npy file to write.")
+@shards_options("texts", required=True)
+@click.option(
+    "--out",
+    cls=_UnlessOutDir,
+    type=PATH,
+    required=True,
+    help="The .npy file to write, unless --out-dir is given.",
+)
 @reading_options
 @json_option
 def encode(
@@ -82,12 +120,17 @@ def encode(
     more: tuple[str, ...],
     data: tuple[Path, ...],
     out: Path,
+    out_dir: Path | None,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Write each text's vector, in the order of the rows."""
-    texts = texts_of(list_shards(data_paths(data, more), out), reading)
-    if isinstance(runner, LocalRunner):
-        texts = checking_coverage(runner.model, texts)
-    rows = encode_to_file(runner, progress(texts, "texts"), out)
-    print_figures({"texts": rows, "dimension": runner.dimension, "out": str(out)}, as_json)
+    paths, dimension = data_paths(data, more), runner.bundle.dimension
+    job = encoding(reading, dimension)
+    if out_dir:
+        print_figures(to_folder(runner, job, paths, out_dir, ".npy"), as_json)
+    else:
+        shards = list_shards(paths, out)
+        with new_file(out, job.kind) as file:
+            rows = job.write(runner, progress(job.rows(shards), "texts"), file)
+        print_figures({"texts": rows, "dimension": dimension, "out": str(out)}, as_json)

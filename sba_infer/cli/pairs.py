@@ -1,7 +1,7 @@
 """`sba score` and `sba explain`."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from sba_infer.bulk import score_pairs, score_to_file
-from sba_infer.cli.bulk import data_paths, runner_options, shards_option
+from sba_infer.bulk import Block, Job, Runner, score_pairs, scoring
+from sba_infer.cli.bulk import data_paths, runner_options, shards_options, to_folder
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
 from sba_infer.cli.output import (
@@ -22,11 +22,10 @@ from sba_infer.cli.output import (
     row_format,
     stdout,
 )
-from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions
-from sba_infer.jobs.runners import LocalRunner, Runner
-from sba_infer.jobs.shards import Block, Row, in_blocks, list_shards, pairs_of
 from sba_infer.model import Model, pipeline_of
+from sba_infer.shards import list_shards
+from sba_infer.storage import new_file
 
 _PRINTED = ("score", "match", "probability", "text1", "text2")
 
@@ -34,7 +33,7 @@ _PRINTED = ("score", "match", "probability", "text1", "text2")
 @click.command(cls=Command)
 @runner_options
 @click.argument("texts", metavar="[TEXT TEXT]", nargs=-1)
-@shards_option("pairs", required=False)
+@shards_options("pairs", required=False)
 @click.option("--out", type=PATH, help="Write the scores to a .csv, .tsv or .jsonl file.")
 @reading_options
 @json_option
@@ -43,6 +42,7 @@ def score(
     texts: tuple[str, ...],
     data: tuple[Path, ...],
     out: Path | None,
+    out_dir: Path | None,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
@@ -54,25 +54,23 @@ def score(
             f"{printable(absent[0])} is not a file. Give either two texts or --data, not both."
         )
     check_arguments(*() if data else texts)
-    pairs: Iterable[Row] = [texts]
-    if data:
-        pairs = pairs_of(list_shards(data_paths(data, texts), out), reading)
-        if isinstance(runner, LocalRunner):
-            pairs = checking_coverage(runner.model, pairs, 2)
-        pairs = progress(pairs, "pairs", shown=bool(out) or not stdout().isatty())
-
-    if out:
-        count = score_to_file(runner, pairs, out, as_json)
+    paths = data_paths(data, texts) if data else []
+    if out_dir:
+        suffix = ".scores.jsonl" if as_json else ".scores.csv"
+        figures = to_folder(runner, scoring(reading, None, as_json), paths, out_dir, suffix)
+        print_figures(figures, as_json)
+    elif out:
+        shards, job = list_shards(paths, out), scoring(reading, out, as_json)
+        with new_file(out, job.kind) as file:
+            count = job.write(
+                runner, progress(job.rows(shards), "pairs") if data else [texts], file
+            )
         click.echo(printable(f"Wrote {count:,} scores to {out}."), err=True)
     elif data:
-        stream, header = stdout(), "" if as_json else "\t".join(_PRINTED) + "\n"
-        with closing(runner.run(partial(_lines, row_format(as_json)), in_blocks(pairs))) as chunks:
-            for chunk in chunks:
-                click.echo(header + chunk.data.decode(), stream, nl=False)
-                header = ""
+        _print_scores(runner, list_shards(paths, None), reading, as_json)
     else:
-        assert isinstance(runner, LocalRunner)  # --ray needs --data
-        _print_result(runner.model, _result(runner.model, *texts), as_json)
+        (result,) = runner.map(_result, [texts])
+        _print_result(result, runner.bundle.threshold, as_json)
 
 
 @click.command(cls=Command)
@@ -87,7 +85,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     weights = [model.explain(each) for each in texts]
     result: dict[str, Any] = {}
     if other is not None:
-        result = _result(model, text, other)
+        result = _result(model, (text, other))
     elif pipeline_of(model).labels:
         result = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
@@ -102,23 +100,33 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
         print_table(("token", "weight", ""), [(t, w, "█" * round(40 * w)) for t, w in tokens])
     if result:
         click.echo()
-        _print_result(model, result, as_json)
+        _print_result(result, model.threshold, as_json)
 
 
-def _result(model: Model, *pair: str) -> dict[str, Any]:
-    row = next(score_pairs(model, [pair]))
+def _result(model: Model, pair: Block) -> dict[str, Any]:
+    row = next(score_pairs(model, pair))
     return {"score": row.score, "match": row.match, "probability": row.probability}
 
 
-def _print_result(model: Model, result: dict[str, Any], as_json: bool) -> None:
+def _print_result(result: dict[str, Any], threshold: float, as_json: bool) -> None:
     print_figures(result, as_json)
     if not as_json and result.get("match") == (result["probability"] < 0.5):
         click.echo(
-            f"Both hold: match compares the score with the threshold, {model.threshold:.4f}, which "
+            f"Both hold: match compares the score with the threshold, {threshold:.4f}, which "
             "weighs missed matches against false ones. The probability is the share of validation "
             "pairs with such a score that were matches.",
             err=True,
         )
+
+
+def _print_scores(runner: Runner, shards: list[Path], reading: ReadOptions, as_json: bool) -> None:
+    stream, header = stdout(), "" if as_json else "\t".join(_PRINTED) + "\n"
+    job = Job(2, reading, partial(_lines, row_format(as_json)))
+    pairs = progress(job.rows(shards), "pairs", shown=not stream.isatty())
+    with closing(job.chunks(runner, pairs)) as chunks:
+        for _, lines in chunks:
+            click.echo(header + lines.decode(), stream, nl=False)
+            header = ""
 
 
 def _lines(line: Callable[[dict[str, object]], str], model: Model, block: Block) -> bytes:

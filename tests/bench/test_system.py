@@ -13,7 +13,7 @@ from sba_infer import SbaError
 
 MODEL_FLAGS = "--backend --precision --threads --device --engine-dir"
 FLAGS = {
-    "bulk": "--data --task --rows",
+    "bulk": f"{MODEL_FLAGS} --data --task --rows",
     "dedup": f"{MODEL_FLAGS} --texts --only --static --threshold",
     "experiments": "--out --only --vectors",
     "reading": "--rows",

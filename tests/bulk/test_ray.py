@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -12,13 +13,16 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
+import sba_infer
 from sba_bench.system.ray_nodes import kill, two_nodes
 from sba_infer.texts import BLOCK
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed"),
     pytest.mark.skipif(sys.platform != "linux", reason="the tests read /proc"),
 ]
@@ -29,7 +33,6 @@ import signal, sba_infer.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sba_infer.cli.main()
 """
-ROWS = 16 * BLOCK  # more than are ever on their way at once
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +42,9 @@ def nodes():
 
 
 @contextmanager
-def started(*arguments, environment):
+def started(*arguments, environment, stdout=subprocess.PIPE):
     command = [sys.executable, "-c", SBA, *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": subprocess.PIPE}
     with psutil.Popen(command, env=environment, bufsize=0, process_group=0, **pipes) as process:
         try:
             yield process
@@ -58,13 +61,13 @@ def wait_for(condition):
 
 
 def with_a_model(parent):
-    """The processes below `parent` that have mapped a copy of the bundle, with that copy's path."""
-    found = {}
+    """The processes below `parent` that have mapped a copy of the bundle, and deleted it."""
+    found = []
     for process in parent.children(recursive=True):
         with suppress(psutil.Error, OSError):
-            for line in Path(f"/proc/{process.pid}/maps").read_text().splitlines():
-                if "/sba-bundle-" in line and line.endswith("(deleted)"):
-                    found[process] = Path(line.split()[5]).parent
+            maps = Path(f"/proc/{process.pid}/maps").read_text()
+            if re.search(r"/sba-bundle-.*\(deleted\)", maps):
+                found.append(process)
     return found
 
 
@@ -72,75 +75,110 @@ def lines_of(rows):
     return "".join(f"{number},订单 {number % 97}\n" for number in range(rows))
 
 
-def test_shards_give_the_same_vectors_with_no_shared_disk(sba, own_bundle, nodes, texts):
-    pandas = pytest.importorskip("pandas")
-    Path("in").mkdir()
+def said(errors):
+    """Ray's core may add a line of its own, which starts with the time."""
+    return [line for line in errors.decode().splitlines() if not line.startswith("[")]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_one_output_needs_no_shared_disk(sba, own_bundle, nodes):
     first = "id,words\n" + lines_of(BLOCK) + "bad,row,here\n" + f"1,{'long ' * 200}\n"
-    Path("in/part-1.csv").write_text(first)
-    Path("in/part-2.jsonl").write_text(json.dumps({"id": 1, "words": "lone \ud800"}))
-    pandas.DataFrame({"id": 1, "words": texts * 8}).to_parquet("in/part-10.parquet")
-    encode = ("encode", own_bundle, "--data", "in", "--columns", "words", "--skip-bad-rows")
-    local = sba(*encode, "--out", "out.npy", "--json")
+    Path("2.jsonl").write_text(json.dumps({"id": 1, "words": "lone \ud800"}))
+    encode = ("encode", own_bundle, "--data", "-", "2.jsonl", "--columns", "words", "--json")
+    encode += ("--skip-bad-rows", "--out", "out.npy")
+    local = sba(*encode, stdin=first)
     expected = Path("out.npy").read_bytes()
     Path("out.npy").unlink()
 
-    Path("in/part-1.csv").unlink()
-    os.mkfifo("in/part-1.csv")
     environment = nodes.environment | {"RAY_ADDRESS": nodes.address}  # as `ray job submit` sets
-    with started(
-        *encode, "--out", "out.npy", "--json", "--ray", "auto", environment=environment
-    ) as run:
-        with Path("in/part-1.csv").open("w") as pipe:  # opens once the command has read the bundle
-            shutil.rmtree(own_bundle)
-            pipe.write(first)
-        out, err = run.communicate(timeout=180)
+    with started(*encode, "--ray", "auto", environment=environment) as run:
+        wait_for(lambda: any(Path().glob(".out.npy*")))  # the command has read the bundle
+        shutil.rmtree(own_bundle)
+        out, err = run.communicate(first.encode(), timeout=180)
     assert (run.returncode, out.decode()) == (0, local.stdout), err
     assert Path("out.npy").read_bytes() == expected
-    assert sorted(err.decode().splitlines()) == sorted(local.stderr.splitlines())
-    assert b"more than 128 tokens" in err
-    assert b"skipped 1 bad row" in err
+    assert sorted(said(err)) == sorted(local.stderr.splitlines())
+    for warning in (b"more than 128 tokens", b"skipped 1 bad row"):
+        assert warning in err
 
 
-def test_a_gpu_back_end_asks_for_a_gpu(sba, bundle, nodes):
+def test_a_folder_is_finished_after_a_worker_and_the_command_are_killed(sba, bundle, nodes):
+    Path("in").mkdir()
+    Path("in/0.txt").write_text("Καλημέρα σε όλους\n")
+    for number in (1, 2, 3):
+        Path(f"in/{number}.csv").write_text("id,text\n" + lines_of(5 * BLOCK + number))
+    encode = ("encode", bundle, "--data", "in", "--out-dir")
+    local = sba(*encode, "local")
+    on_ray = (*encode, "out", "--ray", nodes.address)
+
+    def caught_writing():
+        """Stops a worker that has the draft of a large output open."""
+        for worker in with_a_model(nodes.holder):
+            with suppress(psutil.NoSuchProcess):
+                worker.suspend()
+                if any("/out/." in f.path and ".csv.npy" in f.path for f in worker.open_files()):
+                    return worker
+                worker.resume()
+
+    with started(*on_ray, environment=nodes.environment) as run:
+        worker = wait_for(caught_writing)
+        run.kill()
+        worker.kill()
+    wait_for(lambda: not with_a_model(nodes.holder))
+    with started(*on_ray, environment=nodes.environment) as run:
+        wait_for(caught_writing).kill()
+        _, err = run.communicate(timeout=180)
+    assert run.returncode == 0, err
+    assert contents("out") == contents("local")  # with the records, and with no draft
+
+    Path("out/0.txt.npy").unlink()
+    Path("in/3.csv").write_text("id,text\n1,a\none,too,many\n")
+    with started(*on_ray, environment=nodes.environment) as run:
+        _, err = run.communicate(timeout=180)
+    assert said(err)[:2] == local.stderr.splitlines()[:2]
+    assert "knows few of the words" in said(err)[1]
+    assert (run.returncode, "3.csv, line 3" in said(err)[-1]) == (1, True)
+
+
+def test_printed_scores_survive_a_lost_node(sba, bundle, nodes):
+    """It ends the second node, so it comes after the tests that use the two."""
+    score, sent = ("score", bundle, "--data", "-", "--columns", "1,2"), []
+
+    def send(lines):
+        sent.append(lines.encode())
+        run.stdin.write(sent[-1])
+
+    with (
+        Path("out").open("wb") as out,
+        started(*score, "--ray", nodes.address, environment=nodes.environment, stdout=out) as run,
+    ):
+        while not with_a_model(nodes.second):
+            send(lines_of(2 * BLOCK + len(sent)))
+        kill(nodes.second)
+        send(lines_of(BLOCK) + "bad,row,here\n")
+        _, err = run.communicate(timeout=180)
+    local = sba(*score, stdin=b"".join(sent), status=1)
+    assert (run.returncode, said(err)) == (1, local.stderr.splitlines())
+    assert Path("out").read_bytes().splitlines() == local.stdout_bytes.splitlines()
+
+
+def test_a_worker_that_no_node_can_hold_is_waited_for(sba, bundle, nodes):
     Path("in.txt").write_text("a\n")
     encode = ("encode", bundle, "--data", "in.txt", "--out", "out.npy", "--ray", nodes.address)
-    with started(*encode, "--backend", "tensorrt", environment=nodes.environment) as run:
-        out, err = run.communicate(timeout=180)
-    assert (run.returncode, out) == (1, b"")
-    (line,) = err.decode().splitlines()[1:]
-    assert "No Ray node has the 1 CPU and 1 GPU" in line
-    assert list(Path().iterdir()) == [Path("in.txt")]
-
-
-def test_scores_survive_a_killed_worker_and_a_lost_node(sba, bundle, nodes):
-    """It ends the second node, so it is the last test to use the two."""
-    Path("in.csv").write_text("text1,text2\n" + lines_of(ROWS) + "bad,row,here\n")
-    score = ("score", bundle, "--data", "in.csv", "--json")
-    local = sba(*score, status=1)
-    with started(*score, "--ray", nodes.address, environment=nodes.environment) as run:
-        # The command waits while we do not read, so the faults come part-way.
-        received = b""
-        while received.count(b"\n") < BLOCK:
-            received += (data := run.stdout.read(1 << 20))
-            assert data, run.stderr.read()
-        workers = wait_for(lambda: len(found := with_a_model(nodes.holder)) == 2 and found)
-        (on_second,) = with_a_model(nodes.second)
-        wait_for(lambda: not any(copy.exists() for copy in workers.values()))
-        (on_head,) = workers.keys() - {on_second}
-        on_head.kill()
-        kill(nodes.second)
-        out, err = run.communicate(timeout=180)
-    assert run.returncode == 1, err
-    assert (received + out).splitlines(True) == local.stdout_bytes.splitlines(True)
-    # Ray's core may add a line of its own, which starts with the time.
-    note, *lost, error = (line for line in err.decode().splitlines() if not line.startswith("["))
-    assert [note, error] == local.stderr.splitlines()
-    assert f"line {ROWS + 2}" in error
-    assert set(lost) == {"Warning: A Ray worker was lost. Its rows are being sent again."}
+    with started(*encode, "--threads", 2, environment=nodes.environment) as run:
+        waiting = next(line for line in run.stderr if b"Waiting" in line)
+        assert b"No Ray node has the 2 CPUs" in waiting
+        nodes.add(cpus=2)
+        run.communicate(timeout=180)
+    assert run.returncode == 0
+    assert np.array_equal(np.load("out.npy"), sba_infer.load(bundle).encode(["a"]))
 
 
 def test_a_private_cluster_stays_on_loopback_and_ends_with_ctrl_c(sba, bundle):
-    Path("1.txt").write_text(lines_of(ROWS))
+    Path("1.txt").write_text(lines_of(40 * BLOCK))  # more than are ever on their way at once
     os.mkfifo("2.txt")  # never written, so the command cannot finish
     with socket.create_server(("127.0.0.1", 0)) as proxy:  # where any web request would arrive
         url = f"http://127.0.0.1:{proxy.getsockname()[1]}"

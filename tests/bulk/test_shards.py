@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -9,9 +10,8 @@ import numpy as np
 import pytest
 
 import sba_infer
-from sba_infer.bulk import ScoredPair, score_pairs
+from sba_infer.bulk import Runner, ScoredPair, in_blocks, score_pairs
 from sba_infer.data import write_table
-from sba_infer.jobs.shards import in_blocks
 from sba_infer.texts import BLOCK
 
 
@@ -108,8 +108,25 @@ def test_a_text_over_the_limit_is_named_by_its_shard(sba, bundle):
 
 
 def test_long_texts_make_short_blocks():
-    assert [len(block) for block in in_blocks([("a",)] * (BLOCK + 1))] == [BLOCK, 1]
-    assert [len(block) for block in in_blocks([("a" * 100_000, "b" * 100_000)] * 7)] == [5, 2]
+    assert [*map(len, in_blocks(iter(["a"] * (BLOCK + 1))))] == [BLOCK, 1]
+    assert [*map(len, in_blocks(iter(["a" * 20_000] * 70)))] == [64, 6]
+
+
+def test_the_next_block_is_read_while_one_is_encoded(model):
+    read = [threading.Event() for _ in range(4)]
+
+    def blocks():
+        for number in range(3):
+            read[number].set()
+            yield number
+        read[3].set()
+
+    assert all(Runner(model).stream(lambda _, number: read[number + 1].wait(60), blocks()))
+
+
+def test_the_blocks_above_a_bad_row_are_printed(sba, bundle):
+    write("in.csv", "text1,text2\n" + "a,a\n" * BLOCK + "one,too,many\n")
+    assert sba("score", bundle, "--data", "in.csv", "--json", status=1).stdout.count("\n") == BLOCK
 
 
 @pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
@@ -118,7 +135,7 @@ def test_a_file_written_in_blocks_equals_one_written_whole(sba, bundle, out):
     with Path("in.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text1", "text2"), *pairs])
     sba("score", bundle, "--data", "in.csv", "--out", out)
-    rows = score_pairs(sba_infer.load(bundle), pairs)
+    rows = score_pairs(sba_infer.load(bundle), sum(pairs, ()))
     write_table(whole := io.BytesIO(), out.removeprefix("out."), ScoredPair._fields, rows)
     assert Path(out).read_bytes() == whole.getvalue()
 
@@ -137,7 +154,7 @@ def test_the_printed_table_has_one_header(sba, bundle):
 
 
 def test_memory_does_not_grow_with_the_rows(sba, bundle, monkeypatch):
-    monkeypatch.setattr("sba_infer.jobs.shards.BLOCK", 256)
+    monkeypatch.setattr("sba_infer.bulk.BLOCK", 256)
     peaks = []
     for rows in (10, 2_000, 20_000):  # the first run imports
         write("in.txt", f"a{' ' * 60}b\n" * rows)

@@ -1,24 +1,19 @@
 """The parts of --ray that need no cluster."""
 
 import http.server
-import pickle
 import socket
 import sys
 import tempfile
 import threading
-from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sba_infer
 from sba_infer.bundle import GRAPH, WEIGHTS, Bundle
-from sba_infer.errors import InputError
-from sba_infer.jobs.actors import RayRunner
-from sba_infer.jobs.worker import Parcel, Worker, pack, unpack
+from sba_infer.cluster import PackedBundle
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed")
 
@@ -42,38 +37,20 @@ def refused(sba, bundle):
 
 
 @pytest.mark.parametrize("backend", ["native", "onnx-cpu"])
-def test_a_parcel_loads_and_leaves_no_copy(bundle, texts, backend, tmp_path, monkeypatch):
+def test_a_packed_bundle_loads_and_leaves_no_copy(bundle, texts, backend, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    parcel = Parcel.of(Bundle(bundle), backend, "fp32", 1, None)
-    assert (GRAPH in parcel.files) == (backend != "native")
-    model = parcel.load()
+    packed = PackedBundle(Bundle(bundle), backend, "fp32", 1, None)
+    assert (GRAPH in packed.files) == (backend != "native")
+    model = packed.load()
     assert not list(tmp_path.glob("sba-*"))
     expected = sba_infer.load(bundle, backend, "fp32", 1).encode(texts[:50])
     assert np.array_equal(model.encode(texts[:50]), expected)
 
 
-def test_a_parcel_for_tensorrt_takes_the_engines(bundle, tmp_path):
+def test_a_packed_bundle_for_tensorrt_takes_the_engines(bundle, tmp_path):
     (tmp_path / "fp16-tensorrt-10.engine").write_bytes(b"engine")
-    parcel = Parcel.of(Bundle(bundle), "tensorrt", "fp16", 1, tmp_path)
-    assert parcel.files["engines/fp16-tensorrt-10.engine"] == b"engine"
-
-
-@pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        (InputError("Use classify."), "Use classify."),
-        (MemoryError("no\nroom"), "A Ray worker failed with MemoryError: no room."),
-    ],
-)
-def test_a_workers_error_comes_back_as_one_line(model, error, message, monkeypatch):
-    pytest.importorskip("pyarrow")
-
-    def job(model, block):
-        raise error
-
-    monkeypatch.setattr(Worker, "_load", lambda _: model)
-    answer = unpack(Worker([None], job)(pack(pickle.dumps((7, [("a",)])))))
-    assert (answer.number, answer.error) == (7, message)
+    packed = PackedBundle(Bundle(bundle), "tensorrt", "fp16", 1, tmp_path)
+    assert packed.files["engines/fp16-tensorrt-10.engine"].tobytes() == b"engine"
 
 
 def test_a_missing_extra_is_one_line(refused, monkeypatch):
@@ -106,37 +83,18 @@ def test_a_web_servers_address_is_one_line(refused):
 
 @needs_ray
 def test_mistakes_are_found_before_ray_starts(refused, own_bundle, monkeypatch):
-    monkeypatch.delattr("sba_infer.jobs.cluster.connected")
+    monkeypatch.delattr("sba_infer.cluster.connected")
     assert "Leave out --device" in refused("--device", 1, "--ray")
     assert "nothing" in refused("--columns", "nothing", "--ray")
     (own_bundle / WEIGHTS).write_bytes(b"")
     assert "damaged" in refused("--ray", model=own_bundle)
 
 
-@needs_ray
-def test_workers_that_keep_dying_end_the_run(bundle, monkeypatch):
-    class Lost(Exception):
-        pass
-
-    def attempt(*_):
-        attempts.append(1)
-        raise Lost("Traceback:\nThe actor is dead. Some common causes are these.")
-
-    attempts = []
-    ray = SimpleNamespace(put=id, exceptions=SimpleNamespace(RayError=Lost))
-    monkeypatch.setattr("sba_infer.jobs.actors.require", lambda *_: ray)
-    monkeypatch.setattr("sba_infer.jobs.cluster.connected", nullcontext)
-    monkeypatch.setattr(RayRunner, "_attempt", attempt)
-    runner = RayRunner("local", bundle, "auto", "auto", None, 0, None)
-    with pytest.raises(sba_infer.SbaError, match=r"3 times in a row: The actor is dead\.$"):
-        next(runner.run(None, [[("a",)]]))
-    assert len(attempts) == 3
-
-
+@pytest.mark.slow
 def test_ctrl_c_during_a_fork_is_not_lost(python):
     code = """
 import os, signal
-from sba_infer.jobs.cluster import interrupts_deferred
+from sba_infer.cluster import interrupts_deferred
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from sba_infer.cluster import private_settings
 from sba_infer.errors import UnavailableError, require
-from sba_infer.jobs.cluster import private_settings
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Nodes:
 
     def processes(self) -> list[Any]:
         return list(self.holder.children(recursive=True))
+
+    def add(self, cpus: int) -> None:
+        """Starts another node, as an autoscaler would."""
+        print(cpus, file=self.holder.stdin, flush=True)
 
 
 @contextmanager
@@ -74,7 +78,8 @@ def _main() -> None:
     cluster.add_node(**node, include_dashboard=False, no_monitor=True, _system_config=checks)
     second = cluster.add_node(**node)
     print(cluster.address, second.all_processes["raylet"][0].process.pid, flush=True)
-    sys.stdin.read()  # it ends when the parent does
+    for line in sys.stdin:  # it ends when the parent does
+        cluster.add_node(**node | {"num_cpus": int(line)}, wait=False)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,175 @@
+"""The files that --data names, and an output for each, which a second run does not make again.
+
+A hidden record beside an output has its hash, and says what it was made from. It is written before
+the output is moved in, and also describes the output being replaced. So wherever a run is killed,
+the file that is there is known as ours, and as up to date or not.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sba_infer.bulk import Job, Runner
+from sba_infer.data.table import NoRowsError
+from sba_infer.errors import InputError, counted
+from sba_infer.model import Model, pipeline_of
+from sba_infer.storage import Output, file_hash, is_same_file, new_file
+
+log = logging.getLogger(__name__)
+
+_RECORD = ".sba-record"
+_SHARED_DISK = "With --out-dir, every Ray node needs the shards and the folder at the same paths."
+
+
+def list_shards(data: Sequence[Path], out: Path | None, option: str = "--out") -> list[Path]:
+    """The files to read, in order. Refuses an `out` that is, or would become, one of them."""
+    shards = []
+    for path in data:
+        if str(path) == "-":
+            if path in shards:
+                raise InputError("Standard input can be read only once. Give one - to --data.")
+            shards.append(path)
+        elif not path.exists():
+            fault = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
+            raise InputError(f"{path} {fault}. Check the path.")
+        elif not path.is_dir():
+            shards.append(path)
+        elif out and Path(os.path.realpath(out)).is_relative_to(path.resolve()):
+            raise InputError(
+                f"{out} is inside {path}, where it would be read as data. Choose another {option}."
+            )
+        elif found := list(_files_in(path)):
+            shards += found
+        else:
+            raise InputError(f"{path} is a folder with no data files.")
+    if out and any(is_same_file(out, shard) for shard in shards):
+        raise InputError(
+            f"{out} is the input, which is never overwritten. Choose another {option}."
+        )
+    return shards
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir(), key=_natural):
+        if path.name.startswith((".", "_")):  # Spark's _SUCCESS, checksums, and unfinished files
+            continue
+        if any(is_same_file(path, above) for above in path.parents):
+            raise InputError(f"{path} is a link to a folder that holds it. Remove the link.")
+        if path.is_dir():
+            yield from _files_in(path)
+        elif not is_same_file(path, Path("/dev/stdout")):  # the shell has just made it, for us
+            yield path
+
+
+def _natural(path: Path) -> tuple[list[int | str], str]:
+    parts = re.split("([0-9]+)", path.name)
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)], path.name
+
+
+def name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, Path]:
+    """Each shard's output, under the shard's path from the deepest folder that holds all `data`.
+
+    The paths are absolute, since a worker has another current folder.
+    """
+    for path in list_shards(data, folder, "--out-dir"):
+        if str(path) == "-" or not path.is_file():
+            raise InputError(
+                f"--out-dir needs files that can be read again, and {path} is not one."
+            )
+    data = [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in data]
+    top = os.path.commonpath([path if path.is_dir() else path.parent for path in data])
+    outputs = {
+        shard: folder.absolute() / f"{shard.relative_to(top)}{suffix}"
+        for shard in list_shards(data, None)
+    }
+    for out in outputs.values():
+        if Path(os.path.realpath(out)) in outputs:
+            raise InputError(f"{out} is both a shard and an output. Choose another --out-dir.")
+        if not _record_of(out).exists():
+            _kind(out).check(out)
+    return outputs
+
+
+def write_outputs(
+    runner: Runner, job: Job, outputs: dict[Path, Path], folder: Path
+) -> Generator[tuple[int, bool], None, None]:
+    """Writes those that are missing or out of date. This process handles only their names.
+
+    Yields each output's number of rows, and whether this run wrote it.
+    """
+    yield from runner.map(partial(_write_output, job), list(outputs.items()))
+    records = folder.absolute().rglob(f".*{_RECORD}")
+    recorded = {path.with_name(path.name[1:].removesuffix(_RECORD)) for path in records}
+    if absent := next((out for out in outputs.values() if not out.exists()), None):
+        raise InputError(f"{absent} was written, but is not on this machine. {_SHARED_DISK}")
+    if others := sorted(filter(Path.exists, recorded - {*outputs.values()})):
+        log.warning(
+            f"{folder} also has {counted(len(others), 'output')} that no shard of this run gives, "
+            f"such as {others[0]}. Delete those that you no longer want."
+        )
+
+
+def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int, bool]:
+    shard, out = paths
+    if not shard.exists():
+        raise InputError(f"{shard} is not on {os.uname().nodename}. {_SHARED_DISK}")
+    sources, record = _sources(job, model, shard), _read_record(out)
+    for earlier in record.values():
+        changed = [name for name in sources if earlier["sources"].get(name) != sources[name]]
+        if not changed:
+            return earlier["rows"], False
+        other = Path(earlier["shard"])
+        if "input" in changed and other.exists() and not is_same_file(other, shard):
+            raise InputError(
+                f"{out} is the output of {other}, so that of {shard} will not replace it. "
+                "Give both to --data, or choose another --out-dir."
+            )
+        log.info("%s is out of date, by a change of %s", out, " and ".join(changed))
+    with new_file(out, _kind(out)) as file:
+        try:
+            rows = job.write(Runner(model), job.rows([shard]), file)
+        except NoRowsError as error:  # the header is all there is to write
+            log.warning("%s Its output has no rows.", error)
+            rows = 0
+        file.seek(0)
+        digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        record[digest] = {"shard": str(shard), "rows": rows, "sources": sources}
+        with new_file(_record_of(out)) as beside:
+            beside.write(json.dumps(record, indent=2).encode())
+    return rows, True
+
+
+def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
+    """All that an output depends on."""
+    bundle = pipeline_of(model).bundle
+    for_scores = [model.threshold, bundle.slope, bundle.intercept] if job.texts_in_row == 2 else []
+    return {
+        "input": file_hash(shard),
+        "model": [model.fingerprint, *for_scores],
+        "back end": model.backend,
+        "precision": model.precision,
+        "reading options": {name: value for name, value in vars(job.reading).items() if value},
+    }
+
+
+def _record_of(out: Path) -> Path:
+    return out.with_name(f".{out.name}{_RECORD}")
+
+
+def _read_record(out: Path) -> dict[str, Any]:
+    """The entry for the file that is there now, by its hash. Nothing, if that is not ours."""
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
+        record = json.loads(_record_of(out).read_bytes())
+        return {(digest := file_hash(out)): record[digest]}
+    return {}
+
+
+def _kind(out: Path) -> Output:
+    return Output("an output as a run left it", lambda _: bool(_read_record(out)), "--out-dir")
