@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self, overload
+from typing import Any, NamedTuple, Self, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,7 +16,14 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.native import NativeBackend
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import usable_cpus
-from sba_infer.errors import FormatError, InputError, InputTypeError, TruncationWarning, kind_of
+from sba_infer.errors import (
+    FormatError,
+    InputError,
+    InputTypeError,
+    TruncationWarning,
+    kind_of,
+    require,
+)
 from sba_infer.storage import StrPath, as_path, read_consistently
 from sba_infer.texts import BLOCK, blocks, check_block, check_text
 from sba_infer.tokenizer import Segmenter, TokenIds
@@ -221,11 +228,31 @@ class Model:
             message = f"Scores are from -1 to 1, so {matching} pair matches at threshold {value}."
             warnings.warn(message, stacklevel=2)
 
-    def encode(self, texts: str | Texts) -> Floats:
+    def encode(
+        self,
+        texts: str | Texts,
+        *,
+        batch_size: int | None = None,
+        show_progress_bar: bool | None = None,
+        normalize_embeddings: bool = True,
+        convert_to_numpy: bool = True,
+        convert_to_tensor: bool = False,
+        device: object = None,
+    ) -> Floats:
         """Centred vectors of unit length: (dimension,) for a str, and (n, dimension) for many.
 
         A text with no tokens has the zero vector. A classifier's vectors are its probabilities.
+        The keywords are sentence-transformers'. Only `show_progress_bar` and `convert_to_tensor`
+        change anything, and `device` says where that tensor goes.
         """
+        if convert_to_tensor:
+            vectors = self.encode(texts, show_progress_bar=show_progress_bar)
+            return cast(Floats, require("torch", "train").as_tensor(vectors, device=device))
+        if show_progress_bar and not isinstance(texts, str):
+            from tqdm import tqdm  # slow to import
+
+            total = operator.length_hint(texts) or None
+            texts = iter(tqdm(chain.from_iterable(blocks(texts)), total=total, unit=" texts"))
         encode = pipeline_of(self).encode
         if isinstance(texts, str):
             vector: Floats = encode((check_text(texts),)).vectors[0]
@@ -294,6 +321,36 @@ class Model:
         best = zip(chances.argmax(axis=1).tolist(), chances.max(axis=1).tolist(), strict=True)
         found = [(labels[number], chance) for number, chance in best]
         return found[0] if isinstance(texts, str) else found
+
+    def embed_documents(self, texts: Texts) -> list[list[float]]:
+        """`encode`, in lists of floats, as LangChain expects."""
+        return cast(list[list[float]], np.atleast_2d(self.encode(texts)).tolist())
+
+    def embed_query(self, text: str) -> list[float]:
+        return cast(list[float], self.encode(check_text(text)).tolist())
+
+    def rank(
+        self, query: str, documents: Texts, top_k: int | None = None, return_documents: bool = False
+    ) -> list[dict[str, Any]]:
+        """Each document's `corpus_id` and `score`, best first, as CrossEncoder.rank gives them."""
+        if isinstance(documents, str):
+            raise InputTypeError("`documents` must be a list of texts, not one str.")
+        if not (texts := _side(documents, "documents")):
+            raise InputError("`documents` is empty, so there is nothing to rank.")
+        scores = self.score(check_text(query, "The query"), texts)
+        most = None if top_k is None else whole_number(top_k, "top_k", 1, None)
+        return [
+            {"corpus_id": row, "score": float(scores[row])}
+            | ({"text": texts[row]} if return_documents else {})
+            for row in np.argsort(-scores, kind="stable")[:most].tolist()
+        ]
+
+    def token_ids(self, texts: str | Texts) -> tuple[Ints, Ints]:
+        """The ONNX graph's inputs: `ids`, a row a text with 0 on the right, and `lengths`."""
+        ids, lengths, _ = pipeline_of(self).ids(_side(texts, "texts"))
+        padded = np.zeros((len(lengths), lengths.max(initial=1)), np.int32)
+        padded[np.arange(padded.shape[1]) < lengths[:, None]] = ids
+        return padded, lengths
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the network sees. One that starts with ## continues a word."""
@@ -367,11 +424,12 @@ def _side(texts: Texts, name: str) -> tuple[str, ...]:
     return tuple(chain.from_iterable(blocks(texts, name)))
 
 
-def whole_number(value: int, name: str, least: int) -> int:
+def whole_number(value: int, name: str, least: int, most: int | None = 4096) -> int:
     try:
         number = operator.index(value)
     except TypeError:
         raise InputTypeError(f"`{name}` must be an int, not {type(value).__name__}.") from None
-    if not least <= number <= 4096:
-        raise InputError(f"`{name}` must be from {least} to 4096, not {number}.")
+    if not least <= number <= (most or number):
+        bounds = f"from {least} to {most}" if most else f"at least {least}"
+        raise InputError(f"`{name}` must be {bounds}, not {number}.")
     return number

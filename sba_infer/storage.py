@@ -19,6 +19,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
@@ -31,7 +32,6 @@ F = TypeVar("F", bound="StoredFolder")
 
 _DRAFT = re.compile(r"\..*\.sba-[0-9a-f]{8}\.partial", re.DOTALL)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-_MARK = "user.sba.dedup"  # an extended attribute
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _MOST_LINKS = 40  # that the system follows
 
@@ -107,32 +107,35 @@ def holds_only(folder: Path, *names: str) -> bool:
     return all(path.name in (*names, ".DS_Store") for path in folder.iterdir())  # macOS adds one
 
 
-def is_marked(path: Path) -> bool:
+@dataclass(frozen=True)
+class Mark:
     """An `is_ours` for files that look like a user's own data, as de-duplication's do.
 
     `new_file` notes their hash outside them: in an extended attribute or, where there are none, in
     a hidden file beside them. An edit undoes the mark.
     """
-    noted = b""
-    with suppress(AttributeError, OSError):
-        noted += os.getxattr(path, _MARK)
-    with suppress(OSError):
-        noted += _marks_beside(path).read_bytes()
-    return bool(noted) and file_hash(path).encode() in noted
 
+    command: str
 
-def _mark(draft: Path, place: Path) -> None:
-    digest = file_hash(draft).encode()
-    try:
-        os.setxattr(draft, _MARK, digest)
-    except (AttributeError, OSError):
-        # Appended, since the earlier output stays if this run goes no further.
-        with _marks_beside(place).open("ab") as file:
-            file.write(digest + b"\n")
+    def __call__(self, path: Path) -> bool:
+        noted = b""
+        with suppress(AttributeError, OSError):
+            noted += os.getxattr(path, f"user.sba.{self.command}")
+        with suppress(OSError):
+            noted += self._beside(path).read_bytes()
+        return bool(noted) and file_hash(path).encode() in noted
 
+    def put(self, draft: Path, place: Path) -> None:
+        digest = file_hash(draft).encode()
+        try:
+            os.setxattr(draft, f"user.sba.{self.command}", digest)
+        except (AttributeError, OSError):
+            # Appended, since the earlier output stays if this run goes no further.
+            with self._beside(place).open("ab") as file:
+                file.write(digest + b"\n")
 
-def _marks_beside(place: Path) -> Path:
-    return place.with_name(f".{place.name}.sba-dedup")
+    def _beside(self, place: Path) -> Path:
+        return place.with_name(f".{place.name}.sba-{self.command}")
 
 
 def is_same_file(path: Path, source: Path) -> bool:
@@ -179,8 +182,8 @@ def new_file(path: Path, kind: Output | None = None) -> Iterator[BinaryIO]:
         os.fsync(descriptor)
         if kind:
             kind.check(path)  # again, since the work may have been long
-            if kind.is_ours is is_marked:
-                _mark(draft, place)
+            if isinstance(kind.is_ours, Mark):
+                kind.is_ours.put(draft, place)
         draft.replace(place)
     _flush_names(place.parent)
 

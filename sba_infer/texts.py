@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from typing import Any
 
 from sba_infer.errors import InputError, InputTypeError, kind_of
 
@@ -37,6 +38,8 @@ def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...
         isinstance(texts, bytes | bytearray | Mapping) or getattr(texts, "ndim", 1) != 1
     ):
         raise _not_texts(texts, name)
+    if hasattr(texts, "to_pylist"):  # an Arrow column, whose own elements are not strs
+        texts = _from_arrow(texts)
     try:
         remaining = iter(texts)
     except TypeError:
@@ -45,6 +48,11 @@ def blocks(texts: Iterable[str], name: str = "texts") -> Iterator[tuple[str, ...
     while block := tuple(islice(remaining, BLOCK)):
         yield check_block(block, name, done)
         done += len(block)
+
+
+def _from_arrow(column: Any) -> Iterator[str]:
+    for first in range(0, len(column), BLOCK):
+        yield from column.slice(first, BLOCK).to_pylist()
 
 
 def _not_texts(texts: object, name: str) -> InputTypeError:

@@ -1,6 +1,7 @@
 """`sba evaluate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -8,8 +9,7 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, json_option, model_options, reading_options
 from sba_infer.cli.output import print_figures, print_json, print_table, printable, progress
 from sba_infer.coverage import checking_coverage
-from sba_infer.data import ReadOptions, read_classes
-from sba_infer.data.supervision import read_labelled_pairs
+from sba_infer.data import ReadOptions, read_classes, read_every_text
 from sba_infer.errors import InputError
 from sba_infer.evaluation import (
     ClassEvaluation,
@@ -19,13 +19,18 @@ from sba_infer.evaluation import (
     findings,
 )
 from sba_infer.evaluation.findings import shortened
+from sba_infer.evaluation.pairs import read_labelled_pairs
 from sba_infer.evaluation.report import REPORT, save_report
+from sba_infer.evaluation.search import SearchEvaluation, evaluate_search, read_queries
 from sba_infer.model import Model, pipeline_of
+from sba_infer.search.index import Index
 
 
 @click.command(cls=Command)
 @model_options
 @click.option("--data", type=PATH, required=True, help="Labelled rows, or - for standard input.")
+@click.option("--index", type=PATH, help="Measure a search: the rows are queries with answers.")
+@click.option("--off-topic", type=PATH, help="With --index, queries that should get no answer.")
 @click.option(
     "--min-precision",
     type=float,
@@ -43,6 +48,8 @@ from sba_infer.model import Model, pipeline_of
 def evaluate(
     model: Model,
     data: Path,
+    index: Path | None,
+    off_topic: Path | None,
     min_precision: float | None,
     mistakes: int,
     report: Path | None,
@@ -53,12 +60,24 @@ def evaluate(
 
     Pairs give accuracy, precision, recall and F1 at the model's threshold, AUC, and the Pearson
     and Spearman correlations. Graded labels give the correlations alone. A classifier takes
-    labelled texts, and gives accuracy, macro-F1 and each class's figures.
+    labelled texts, and gives accuracy, macro-F1 and each class's figures. With --index, queries
+    give top-1, top-5, and the shares answered rightly, wrongly and not at all at each floor.
     """
+    if off_topic and not index:
+        raise click.UsageError("--off-topic measures a search. Give --index too.")
+    if index and min_precision is not None:
+        raise click.UsageError("--min-precision is for pairs. A search gets a table of floors.")
     if report:
-        REPORT.check(report, [data])
-    found: PairEvaluation | ClassEvaluation
-    if pipeline_of(model).labels:
+        REPORT.check(report, filter(None, (data, off_topic)))
+    found: PairEvaluation | ClassEvaluation | SearchEvaluation
+    if index:
+        entries = Index.load(index, model)
+        queries, answers = read_queries(data, reading, entries)
+        others = list(read_every_text(off_topic)) if off_topic else []
+        checked = list(checking_coverage(model, queries))
+        found = evaluate_search(entries, checked, answers, others, mistakes)
+        _print_search(found, as_json)
+    elif pipeline_of(model).labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
         texts = progress(checking_coverage(model, read_classes(data, reading)), "texts")
@@ -92,6 +111,28 @@ def _print_pairs(found: PairEvaluation, as_json: bool) -> None:
             )
     if choice:
         click.echo("\n" * (not as_json) + "\n".join(findings.advice(choice)), err=as_json)
+
+
+def _print_search(found: SearchEvaluation, as_json: bool) -> None:
+    if as_json:
+        lists: dict[str, Any] = {"confused": found.confused, "misses": found.misses}
+        lists["off_topic_misses"] = found.off_topic_answered
+        listed = {name: [row._asdict() for row in rows] for name, rows in lists.items()}
+        print_json({**found.figures, "floors": found.floors, **listed})
+        return
+    print_figures(found.figures, as_json)
+    click.echo("\nFloors to choose from, for --min-score")
+    stored = found.figures["min_score"]
+    print_table(
+        [*found.floors[0], ""],
+        [[*row.values(), "the index's" * (row["min_score"] == stored)] for row in found.floors],
+    )
+    for title, rows in findings.titled_misses(found):
+        click.echo(f"\n{title}")
+        print_table(
+            ("score", "query", "right answer", "answer given"),
+            [(r.score, *(t and shortened(t, 60) for t in r[:3])) for r in rows],
+        )
 
 
 def _print_classes(found: ClassEvaluation, as_json: bool) -> None:

@@ -72,11 +72,19 @@ def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
 
 def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
     """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
-    line = row_format(as_json)
+    line, out = row_format(as_json), stdout()
     for number, row in enumerate(rows):
         if not (number or as_json):
-            click.echo("\t".join(row))
-        click.echo(line(row))
+            out.write(line(dict(zip(row, row, strict=True))) + "\n")
+        out.write(line(row) + "\n")
+    out.flush()
+
+
+def print_json_lines(lines: Iterable[str]) -> None:
+    out, is_utf8 = stdout(), _is_utf8()
+    for line in lines:
+        out.write((printable(line) if is_utf8 else _json(False, json.loads(line))) + "\n")
+    out.flush()
 
 
 def print_figures(figures: Mapping[str, object], as_json: bool) -> None:

@@ -2,23 +2,29 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
 from sba_infer.cli.output import (
     print_figures,
     print_json,
+    print_json_lines,
     print_rows,
     print_table,
     printable,
     progress,
+    stdout,
 )
 from sba_infer.data import ReadOptions
+from sba_infer.data.table import open_table
+from sba_infer.data.writing import suffix_of
 from sba_infer.model import Model
-from sba_infer.search.duplicates import default_threshold
-from sba_infer.search.index import Hit, Index
+from sba_infer.search.duplicates import Rules, default_threshold
+from sba_infer.search.index import Hit, Index, hits_of
 
 _SCORE = click.FloatRange(-1, 1)
 _progress = partial(progress, unit="texts")
@@ -37,28 +43,58 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
     """Make an index of a file's texts, such as an FAQ's questions.
 
     The other columns come back with each hit. --columns names the text, and then, if you want
-    only some, the columns to keep.
+    only some, the columns to keep. Other phrasings, in a column such as "similar questions", are
+    indexed too.
     """
-    from sba_infer.search.files import index_file  # other commands start without it
+    from sba_infer.search.indexing import index_file  # other commands start without it
 
     made = index_file(model, data, out, reading, _progress)
-    print_figures({"texts": len(made), "out": str(out)}, as_json)
+    print_figures({"texts": len(made), "out": str(out), "min_score": made.min_score}, as_json)
+
+
+class _UnlessData(click.Argument):
+    """Required, unless --data is given."""
+
+    def value_is_missing(self, value: Any) -> bool:
+        data = click.get_current_context().params["data"]
+        return super().value_is_missing(value) and not isinstance(data, Path)
 
 
 @click.command(cls=Command)
 @model_options
 @click.argument("folder", type=PATH)
-@click.argument("text")
-@click.option("--top-k", type=click.IntRange(1), default=5, help="The most hits to show.")
-@click.option("--min-score", type=_SCORE, help="By default, the model's threshold. -1 shows any.")
+@click.argument("text", cls=_UnlessData, metavar="[TEXT]")
+@click.option(
+    "--data", type=PATH, is_eager=True, help="A file of queries, or - for standard input."
+)
+@click.option("--out", type=PATH, help="With --data, a .csv, .tsv, .xlsx or .jsonl file to write.")
+@click.option(
+    "--top-k", type=click.IntRange(1), default=5, help="The most hits. In a table of --data, 1."
+)
+@click.option("--min-score", type=_SCORE, help="By default, the index's own. -1 shows any.")
+@reading_options
 @json_option
 def search(
-    model: Model, folder: Path, text: str, top_k: int, min_score: float | None, as_json: bool
+    model: Model,
+    folder: Path,
+    text: str | None,
+    data: Path | None,
+    out: Path | None,
+    top_k: int,
+    min_score: float | None,
+    reading: ReadOptions,
+    as_json: bool,
 ) -> None:
-    """Find the texts in an index that mean the same as TEXT."""
-    check_arguments(text)
-    least = model.threshold if min_score is None else min_score
-    hits = Index.load(folder, model).search(text, top_k, least)
+    """Find the texts in an index that mean the same as TEXT, or as each row of a file."""
+    if (text is not None and data) or (out and not data):
+        raise click.UsageError("Give either TEXT, or --data FILE and perhaps --out.")
+    check_arguments(text or "")
+    entries = Index.load(folder, model)
+    least = entries.min_score if min_score is None else min_score
+    if data:
+        _search_file(model, entries, data, out, top_k, least, reading, as_json)
+        return
+    (hits,) = hits_of(entries, [text], model.encode([text or ""]), top_k, least)
     if as_json:
         print_json({"hits": [hit._asdict() for hit in hits]})
     elif hits:
@@ -73,6 +109,43 @@ def search(
         click.echo(f"No match: nothing in the index scores {least:.4f} or more.")
 
 
+def _search_file(
+    model: Model,
+    entries: Index,
+    data: Path,
+    out: Path | None,
+    top_k: int,
+    min_score: float,
+    reading: ReadOptions,
+    as_json: bool,
+) -> None:
+    from sba_infer.search import matching
+
+    suffix = ".jsonl" if as_json else suffix_of(out, matching.SUFFIXES) if out else ""
+    if out:
+        matching.OUTPUT.check(out, [data])
+    is_default = (
+        click.get_current_context().get_parameter_source("top_k") == ParameterSource.DEFAULT
+    )
+    if is_default and not suffix.startswith(".json"):
+        top_k = 1  # so that row i is about query i
+    with open_table(data, reading, prose=True, whole_rows="streamed") as table:
+        matcher = matching.Matcher(model, entries, table, top_k, min_score)
+        matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
+        if out:
+            matcher.write(matched, out, suffix)
+        elif as_json:
+            print_json_lines(matcher.json_lines(matched))
+        else:
+            header, rows = matcher.table(matched)
+            print_rows((dict(zip(header, row, strict=True)) for row in rows), as_json)
+    click.echo(
+        f"Found a match for {matcher.answered:,} of {matcher.queries:,} queries, "
+        f"at a floor of {min_score:.4f}.",
+        err=True,
+    )
+
+
 @click.command(cls=Command)
 @model_options
 @_data_option
@@ -85,6 +158,9 @@ def search(
 @click.option(
     "--threshold", type=_SCORE, help="The score of a duplicate. By default, above the model's."
 )
+@click.option("--against", type=PATH, help="Also drop what this file already has.")
+@click.option("--same-numbers", is_flag=True, help="Never merge texts whose numbers differ.")
+@click.option("--exact", is_flag=True, help="Compare every pair, even among very many texts.")
 @reading_options
 @json_option
 def dedup(
@@ -92,27 +168,27 @@ def dedup(
     data: Path,
     out: Path,
     threshold: float | None,
+    against: Path | None,
+    same_numbers: bool,
+    exact: bool,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Copy a file without the rows whose text repeats an earlier one, and list those rows."""
-    from sba_infer.search.files import deduplicate_file
+    from sba_infer.search.deduplicating import deduplicate_file
 
     least = default_threshold(model) if threshold is None else threshold
-    records, result = deduplicate_file(model, data, out, reading, least, _progress)
-    rows, texts = records.rows, records.texts
-    report = (
-        (dropped._asdict() if as_json else {"score": dropped.score})
-        | {"line": row.line, "kept_line": kept.line}
-        | ({"sheet": row.sheet, "kept_sheet": kept.sheet} if row.sheet else {})
-        | {"text": texts[dropped.position], "kept_text": texts[dropped.duplicate_of]}
-        for dropped in result.dropped
-        for row, kept in [(rows[dropped.position], rows[dropped.duplicate_of])]
+    rules = Rules(least, same_numbers, exact or None)
+    done = deduplicate_file(model, data, against, out, reading, rules, _progress)
+    unprinted = () if as_json else ("position", "duplicate_of")
+    print_rows(
+        ({k: v for k, v in row.items() if k not in unprinted} for row in done.report()), as_json
     )
-    print_rows(report, as_json)
+    kept, dropped = map(len, done.result)
     click.echo(
-        f"Kept {len(result.kept):,} of {len(texts):,} rows in {printable(str(out))}, and dropped "
-        f"{len(result.dropped):,} at a threshold of {least:.4f}.",
+        f"Kept {kept:,} of {kept + dropped:,} rows in {printable(str(out))}, "
+        f"and dropped {dropped:,} at a threshold of {least:.4f}. "
+        f"The search was {'exact' if done.rules.exact else 'approximate'}.",
         err=True,
     )
 

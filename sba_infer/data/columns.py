@@ -25,6 +25,10 @@ _REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", 
 _TITLES = ("title", "标题", "標題")
 
 
+class NoSuchColumnError(InputError):
+    """--columns names what a file does not have."""
+
+
 class Columns(NamedTuple):
     texts: list[int]
     label: int | None
@@ -138,7 +142,7 @@ def _requested(table: Table) -> list[int]:
                 p for p in table.columns if bare_name(table.names[p]) == name_key(wanted)
             ]
         if len(found) != 1:
-            raise InputError(
+            raise NoSuchColumnError(
                 f"{table.name} has {'more than one' if found else 'no'} column {quoted(wanted)}. "
                 f"Its columns are {_listed(table, table.columns)}; --columns takes their names, "
                 "or their numbers from 1."

@@ -1,17 +1,18 @@
 """Parquet files, through pyarrow."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sba_infer.data.rows import MAX_COLUMNS, Layout, Row, as_text, check_limit
+from sba_infer.data.rows import MAX_COLUMNS, Layout, Row, WholeRows, as_text, check_limit
 from sba_infer.data.source import MAX_PACKING_RATIO, Source
 from sba_infer.errors import require
 
 _FORM = "Parquet file"
 
 
-def parquet_layout(source: Source, whole_rows: bool) -> Layout:
+def parquet_layout(source: Source, whole_rows: WholeRows) -> Layout:
     """Nested columns, such as stored vectors, hold no text, and are read only for `whole_rows`."""
     arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
     stream, packed = source.seekable()
@@ -30,14 +31,14 @@ def parquet_layout(source: Source, whole_rows: bool) -> Layout:
         stated = sum(max(group.total_byte_size, group.num_rows * len(schema)) for group in groups)
         source.check_unpacked_size(packed, stated)
     batch_rows = 1 if stated > max(MAX_PACKING_RATIO * packed, 1 << 20) else 256
-    batches: list[Any] = []
+    batches = deque[Any](maxlen=None if whole_rows is True else 0)
 
     def rows() -> Iterator[Row]:
         number = unpacked = gap = 0
         with source.reporting_damage(_FORM):
             for batch in file.iter_batches(batch_rows, columns=wanted, use_threads=False):
                 source.check_unpacked_size(packed, unpacked := unpacked + batch.nbytes)
-                batches.extend([batch] * whole_rows)
+                batches.append(batch)
                 columns = [_values(arrow.types, column) for column in batch.columns]
                 for position in unread:
                     columns.insert(position, [[]] * len(batch))

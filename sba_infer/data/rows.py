@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sba_infer.errors import InputError
 
@@ -13,6 +13,10 @@ MAX_COLUMNS = 16_384  # as in Excel
 SAMPLE_ROWS, SAMPLE_CHARS = 200, 1_000_000
 
 make = tuple.__new__  # builds a named tuple in a third of the time, for loops that run for each row
+
+
+# Whether a reader wants every column; "streamed" if it keeps no rows to write again.
+WholeRows = bool | Literal["streamed"]
 
 
 class NotText(str):
@@ -42,7 +46,7 @@ class Layout(NamedTuple):
     header: Row | None  # on line 0 when the names are not a row of the file
     rows: Iterator[Row]  # with the titles and the header
     typed: bool = False  # whether a cell can be anything but a trimmed str
-    batches: list[Any] | None = None  # of a Parquet file, with its exact types
+    batches: Sequence[Any] | None = None  # of a Parquet file, with its exact types
 
 
 def trimmed(cell: str) -> str:

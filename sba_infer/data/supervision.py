@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from sba_infer.data.columns import choose_columns, unnumbered_columns
+from sba_infer.data.faq import Faq, listed, phrasing_columns
+from sba_infer.data.header import roles_of
 from sba_infer.data.labels import parse_grade
 from sba_infer.data.readers import Pair, classes_in, pairs_in, texts_in
-from sba_infer.data.rows import column
+from sba_infer.data.rows import NotText, column
 from sba_infer.data.table import ReadOptions, Table, open_table
+from sba_infer.data.writing import as_written
 from sba_infer.storage import StrPath
 
 Kind = Literal["labelled pairs", "graded pairs", "matching pairs", "groups", "texts"]
@@ -19,21 +22,44 @@ class Supervision(NamedTuple):
 
 
 def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
-    with open_table(path, options, prose=may_be_texts) as table:
-        kind = _kind(table)
-        if kind == "texts":
-            return Supervision(kind, [Pair(text, "", None) for text in texts_in(table) if text])
-        if kind == "groups":
-            return Supervision(kind, [Pair(*row, None) for row in classes_in(table)])
-        if kind == "matching pairs":
-            return Supervision(kind, list(pairs_in(table, "ignored")))
-        return Supervision(kind, list(pairs_in(table, _label_form(table))))
+    with open_table(path, options, prose=may_be_texts, whole_rows="streamed") as table:
+        kind, rows = supervision_in(table)
+        return Supervision(kind, list(rows))
 
 
-def read_labelled_pairs(path: StrPath, options: ReadOptions) -> Iterator[Pair]:
-    """With grades if the file has them, and else with labels that must be 0 or 1."""
-    with open_table(path, options, prose=False) as table:
-        yield from pairs_in(table, _label_form(table))
+def supervision_in(table: Table) -> tuple[Kind, Iterator[Pair]]:
+    if faq := _with_phrasings(table):
+        return "groups", _phrasings(faq)
+    kind = _kind(table)
+    if kind == "texts":
+        return kind, (Pair(text, "", None) for text in texts_in(table) if text)
+    if kind == "groups":
+        return kind, (Pair(*row, None) for row in classes_in(table))
+    if kind == "matching pairs":
+        return kind, pairs_in(table, "ignored")
+    return kind, pairs_in(table, "graded" if kind == "graded pairs" else "binary")
+
+
+def _with_phrasings(table: Table) -> Faq | None:
+    """A question beside just one phrasing, with a label or with no answer, is a pair."""
+    if not phrasing_columns(table) or {"label", "score"} & {*roles_of(table.names)}:
+        return None
+    faq = Faq(table)
+    cells = [cell for position in faq.phrasings for cell in column(table.sample, position)]
+    several = faq.phrasings[1:] or any(isinstance(c, NotText) or listed(c)[1:] for c in cells)
+    return faq if faq.phrasings and (several or faq.answer is not None) else None
+
+
+def _phrasings(faq: Faq) -> Iterator[Pair]:
+    """A group is named by its answer or, without one, by its main question."""
+    seen = set[Pair]()
+    for row, texts in faq.rows():
+        answer = "" if faq.answer is None else row.cells[faq.answer]
+        group = ("" if isinstance(answer, NotText) else as_written(answer).strip()) or texts[0]
+        for pair in (Pair(text, group, None) for text in texts if text):
+            if pair not in seen:
+                seen.add(pair)
+                yield pair
 
 
 def are_grades(labels: list[float]) -> bool:

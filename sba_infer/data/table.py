@@ -20,6 +20,7 @@ from sba_infer.data.rows import (
     Layout,
     NotText,
     Row,
+    WholeRows,
     as_text,
     check_limit,
     column,
@@ -59,7 +60,9 @@ class NoRowsError(InputError):
 
 
 class Table:
-    def __init__(self, source: Source, options: ReadOptions, prose: bool, whole_rows: bool) -> None:
+    def __init__(
+        self, source: Source, options: ReadOptions, prose: bool, whole_rows: WholeRows
+    ) -> None:
         """`prose`: the caller can use plain lines. `whole_rows`: it wants every column."""
         self.name, self._options = source.name, options
         asked = [] if options.columns is None else re.split("[,，]", options.columns)
@@ -87,7 +90,7 @@ class Table:
         # The columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or column(self.sample, p)]
 
-    def _layout_of(self, source: Source, prose: bool, whole_rows: bool) -> Layout:
+    def _layout_of(self, source: Source, prose: bool, whole_rows: WholeRows) -> Layout:
         format, sheet = self._options.format, self._options.sheet
         if format not in (None, *FORMATS):
             raise InputError(f"--format is one of {', '.join(FORMATS)}, not {format!r}.")
@@ -204,7 +207,7 @@ def _is_empty(row: Any, texts: Sequence[str], lenient: bool) -> bool:
 
 @contextmanager
 def open_table(
-    path: StrPath, options: ReadOptions, *, prose: bool, whole_rows: bool = False
+    path: StrPath, options: ReadOptions, *, prose: bool, whole_rows: WholeRows = False
 ) -> Iterator[Table]:
     with open_source(path, None if options.format else "CSV, JSON Lines or xlsx") as source:
         yield Table(source, options, prose, whole_rows)

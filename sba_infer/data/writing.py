@@ -30,6 +30,7 @@ _CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029]")
 # What XML cannot hold, and what would be read as Excel's escape for it.
 _EXCEL_ESCAPED = re.compile("[\0-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9a-fA-F]{4}_)")
 _EXCEL_ROWS, _EXCEL_CHARS, _EXCEL_DIGITS = 1 << 20, 32_767, 15
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def escape(cell: str) -> str:
@@ -58,10 +59,12 @@ def as_json_value(value: Any) -> Any:
     return as_json_value(unwrap()) if unwrap else str(value)
 
 
+def as_json_text(value: Any) -> str:
+    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", _to_json(as_json_value(value)))
+
+
 def json_line(record: dict[str, Any]) -> bytes:
-    line = json.dumps(as_json_value(record), ensure_ascii=False)
-    line = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
-    return line.encode(errors="backslashreplace") + b"\n"  # for lone surrogates
+    return as_json_text(record).encode(errors="backslashreplace") + b"\n"  # for lone surrogates
 
 
 def write_table(
@@ -105,19 +108,19 @@ def write_records(file: BinaryIO, suffix: str, records: "Records", kept: Sequenc
         return
     rows[:0] = [records.header] if records.header else []
     if suffix == ".xlsx":
-        _write_excel(file, records.table.name, rows)
+        write_excel(file, records.table.name, rows)
         return
-    texts = [list(map(_as_written, row)) for row in rows]
+    texts = [list(map(as_written, row)) for row in rows]
     if suffix == ".txt" and all(len(row) == 1 and not re.search("[\n\r]", row[0]) for row in texts):
         file.writelines(f"{text}\n".encode(errors="backslashreplace") for (text,) in texts)
     elif texts:  # a first row is written like a header
         write_table(file, "csv" if suffix == ".csv" else "tsv", texts[0], texts[1:])
 
 
-def _as_written(value: Any) -> str:
+def as_written(value: Any) -> str:
     if (value := as_json_value(value)) is None:
         return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _to_json(value)
 
 
 def _write_parquet(
@@ -128,7 +131,7 @@ def _write_parquet(
     def typed(values: Sequence[Any]) -> Any:
         with suppress(arrow.ArrowException, OverflowError, TypeError, ValueError):  # several types
             return arrow.array(values)
-        texts = (None if value is None else _as_written(value) for value in values)
+        texts = (None if value is None else as_written(value) for value in values)
         return arrow.array([t and t.encode(errors="backslashreplace").decode() for t in texts])
 
     try:
@@ -146,8 +149,8 @@ def _write_parquet(
         ) from error
 
 
-def _write_excel(file: BinaryIO, name: str, rows: list[list[Any]]) -> None:
-    rows = [list(map(_excel_value, row)) for row in rows]
+def write_excel(file: BinaryIO, name: str, given: Iterable[Sequence[Any]]) -> None:
+    rows = [list(map(_excel_value, row)) for row in given]
     texts = (value for row in rows for value in row if isinstance(value, str))
     if len(rows) > _EXCEL_ROWS or max(map(len, texts), default=0) > _EXCEL_CHARS:
         raise InputError(
@@ -171,4 +174,4 @@ def _excel_value(value: Any) -> Any:
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
     if is_time and getattr(value, "tzinfo", None) is None:
         return value
-    return _EXCEL_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", _as_written(value)) or None
+    return _EXCEL_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", as_written(value)) or None

@@ -3,9 +3,11 @@
 import numpy as np
 
 from sba_infer.evaluation.pairs import Mistake, PairEvaluation
+from sba_infer.evaluation.search import Miss, SearchEvaluation
 from sba_infer.evaluation.thresholds import Choice
 
 CLASS_COLUMNS = ("class", "precision", "recall", "f1", "count")
+CONFUSED = "Answers most often confused"
 WRONG_CLASSES = "Most confident mistakes"
 
 
@@ -21,6 +23,12 @@ def titled_mistakes(found: PairEvaluation) -> list[tuple[str, list[Mistake]]]:
         else ("Most confident false matches", "Most confident missed matches")
     )
     kinds = zip(titles, (found.false_matches, found.missed_matches), strict=True)
+    return [(title, rows) for title, rows in kinds if rows]
+
+
+def titled_misses(found: SearchEvaluation) -> list[tuple[str, list[Miss]]]:
+    titles = "Most confident wrong answers", "Most confident answers to off-topic queries"
+    kinds = zip(titles, (found.misses, found.off_topic_answered), strict=True)
     return [(title, rows) for title, rows in kinds if rows]
 
 

@@ -1,19 +1,26 @@
 """A similarity model on labelled pairs."""
 
+import logging
+import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from sba_infer.data import Pair
+from sba_infer.data import Pair, ReadOptions, parse_label
+from sba_infer.data.supervision import supervision_in
+from sba_infer.data.table import open_table
 from sba_infer.errors import InputError
 from sba_infer.evaluation.metrics import Metrics, Numbers, measure
 from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
 from sba_infer.model import Model, Scores, pipeline_of
 from sba_infer.texts import BLOCK
+
+log = logging.getLogger(__name__)
 
 
 class Mistake(NamedTuple):
@@ -43,6 +50,48 @@ class _Suspect(NamedTuple):
     score: float
     text1: str
     text2: str
+
+
+def read_labelled_pairs(path: Path, options: ReadOptions) -> Iterator[Pair]:
+    """From any kind of training data. Where that has only matches, others are drawn at random."""
+    with open_table(path, options, prose=False, whole_rows="streamed") as table:
+        kind, rows = supervision_in(table)
+        if kind == "texts":
+            raise InputError(
+                f"{table.name} has texts and no labels, so there is nothing to measure against. "
+                "Give pairs, or texts with their answer or group."
+            )
+        if kind in ("groups", "matching pairs"):
+            log.info(f"{table.name}: taken as {kind}. Each match gets a random pair that is none.")
+            rows = _with_negatives(list(rows), kind == "groups", table.name)
+        yield from rows
+
+
+def _with_negatives(rows: list[Pair], are_groups: bool, name: str) -> Iterator[Pair]:
+    members = defaultdict[str, dict[str, None]](dict)
+    for a, b, _ in rows:
+        members[b][a] = None
+    if are_groups and all(parse_label(group) is not None for group in members):
+        raise InputError(f"{name} has one text and a label of 0 or 1 in each row. Pairs need two.")
+    if are_groups and any(len(texts) > 1 for texts in members.values()):
+        matches = [(a, b, group) for group, texts in members.items() for a, b in pairwise(texts)]
+    else:  # a question and its answer, as training takes them
+        matches = [(a, b, b) for a, b, _ in rows]
+    pool = (
+        [(a, group) for a, group, _ in rows]
+        if matches[0][1] != matches[0][2]
+        else [(b, b) for b in members]
+    )
+    if len(members) < 2:
+        raise InputError(f"{name} has only one group, so no pair can be a non-match. Add another.")
+    rng = random.Random(0)
+    for a, b, group in matches:
+        yield Pair(a, b, 1.0)
+        draws = (rng.choice(pool) for _ in range(100))
+        for other in islice(
+            (text for text, its in draws if its != group and a not in members[its]), 1
+        ):
+            yield Pair(a, other, 0.0)
 
 
 def evaluate_pairs(

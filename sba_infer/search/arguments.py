@@ -2,7 +2,6 @@
 
 import json
 import math
-import operator
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from numbers import Real
@@ -43,16 +42,6 @@ def checked_score(score: object, name: str) -> float:
     if not -1 <= number <= 1:
         raise InputError(f"`{name}` must be from -1 to 1, as scores are, not {score}.")
     return float(number)
-
-
-def checked_top_k(top_k: int) -> int:
-    try:
-        number = operator.index(top_k)
-    except TypeError:
-        raise InputTypeError(f"`top_k` must be an int, not {kind_of(top_k)}.") from None
-    if number < 1:
-        raise InputError(f"`top_k` must be at least 1, not {number}.")
-    return number
 
 
 def checked_ids(ids: Id | Iterable[Id]) -> list[Id]:
@@ -126,6 +115,7 @@ def _ordered(values: Any, name: str) -> Any:
 
 
 def _listed(values: Any, name: str) -> list[Any]:
+    values = values.to_pylist() if hasattr(values, "to_pylist") else values  # Arrow's
     # Each of these can be iterated, but would not give what its owner has in mind.
     misleading = isinstance(values, str | bytes | bytearray | Mapping)
     if misleading or getattr(values, "ndim", 1) != 1 or not isinstance(values, Iterable):

@@ -1,24 +1,32 @@
 """De-duplication: each text is kept unless it repeats an earlier one that was kept."""
 
-from collections.abc import Iterable
-from itertools import chain
+import logging
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
 
 from sba_infer import _native
 from sba_infer.arrays import Floats
-from sba_infer.coverage import checking_coverage, readable
-from sba_infer.errors import InputTypeError
+from sba_infer.coverage import SAMPLE, checking_coverage, readable
+from sba_infer.errors import InputTypeError, how_to_install, require
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search import arguments
-from sba_infer.search.entries import extended
-from sba_infer.search.nearest import SLACK, nearest
-from sba_infer.texts import blocks
+from sba_infer.search.boilerplate import without_boilerplate
+from sba_infer.search.kept import Kept, Match, trained_inverted_file
+from sba_infer.search.nearest import nearest
+from sba_infer.search.numbers import numbers_in
+
+log = logging.getLogger(__name__)
 
 # Of the way from the model's threshold to 1. docs/search.md has the measurements.
 _STRICTNESS = 2 / 3
-_STEP = 512  # texts that are compared with each other at once
+_MANY = 100_000  # texts, up to which the exact search takes seconds
+_STEP = 1024  # texts that are compared with each other at once
+_CANDIDATES = 8  # looked at for a text with boilerplate, whose best may share only that
 
 
 class Duplicate(NamedTuple):
@@ -26,10 +34,38 @@ class Duplicate(NamedTuple):
     duplicate_of: int
     score: float
 
+    @property
+    def in_against(self) -> bool:
+        """Whether `duplicate_of` is a position in `against`, and not in the texts themselves."""
+        return isinstance(self, _DuplicateOfKnown)
+
+
+class _DuplicateOfKnown(Duplicate):
+    """A class and not a field, so that a Duplicate unpacks into three."""
+
+    __slots__ = ()
+
 
 class Deduplicated(NamedTuple):
     kept: list[int]
     dropped: list[Duplicate]
+
+
+class Rules(NamedTuple):
+    threshold: float
+    same_numbers: bool
+    exact: bool | None
+
+    def settled(self, texts: int) -> "Rules":
+        """With `exact` decided for that many texts, which is logged."""
+        exact = self.exact
+        if exact is None:
+            exact = texts <= _MANY or find_spec("faiss") is None
+            if exact and texts > _MANY:
+                log.warning(f"FAISS would search this many texts faster. {how_to_install('faiss')}")
+        if not exact:
+            log.info("The search is approximate, so a few duplicates may be kept.")
+        return self._replace(exact=bool(exact))
 
 
 def default_threshold(model: Model) -> float:
@@ -37,82 +73,171 @@ def default_threshold(model: Model) -> float:
     return model.threshold + _STRICTNESS * (1 - model.threshold)
 
 
-def deduplicate(model: Model, texts: Iterable[str], threshold: float | None = None) -> Deduplicated:
-    """Keeps the first of each group of texts that mean the same.
+def deduplicate(
+    model: Model,
+    texts: Iterable[str],
+    threshold: float | None = None,
+    against: Iterable[str] | None = None,
+    same_numbers: bool = False,
+    exact: bool | None = None,
+) -> Deduplicated:
+    """Keeps the first of each group of texts that mean the same, and none that `against` has.
 
     A dropped text names the earlier kept text that it scores highest with, at `threshold` or more.
-    Texts with no tokens are all kept. One that the model cuts short repeats only an equal text,
-    and one whose words it does not know only a text with the same tokens.
+    With `same_numbers`, the two must have the same numbers. Texts with no tokens are all kept. One
+    that the model cuts short repeats only an equal text, and one whose words it does not know only
+    a text with the same tokens.
+
+    Unless `exact`, FAISS finds the candidates, and a few duplicates are missed. By default it does
+    if it is installed and the texts are many.
     """
     arguments.check_model(model)
-    if isinstance(texts, str):
-        raise InputTypeError("`texts` must be a list of texts, not one str.")
+    for name, value in (("texts", texts), ("against", against)):
+        if isinstance(value, str):
+            raise InputTypeError(f"`{name}` must be a list of texts, not one str.")
     wanted = default_threshold(model) if threshold is None else threshold
-    sieve = _Sieve(model, arguments.checked_score(wanted, "threshold"))
-    for block in blocks(checking_coverage(model, chain.from_iterable(blocks(texts)))):
-        for first in range(0, len(block), _STEP):
-            sieve.take(block[first : first + _STEP])
-    return sieve.result
+    least = arguments.checked_score(wanted, "threshold")
+    known = [] if against is None else arguments.checked_texts(against, "against")
+    given = arguments.checked_texts(texts)
+    rules = Rules(least, same_numbers, exact).settled(len(known) + len(given))
+    return collected(find_duplicates(model, given, known, rules))
 
 
-class _Sieve:
-    def __init__(self, model: Model, threshold: float) -> None:
-        self.result = Deduplicated([], [])
-        self._model = model
-        self._threshold = threshold
-        self._by_text: dict[str, int] = {}  # the positions of the kept texts that have tokens
-        self._by_tokens: dict[bytes, int] = {}  # and of those that the model cannot read
-        self._vectors = model.encode([]).copy()  # of the kept texts that were read whole
-        self._positions: list[int] = []  # of those vectors
+def find_duplicates(
+    model: Model, texts: list[str], known: list[str], rules: Rules
+) -> Iterator[Duplicate | None]:
+    """For each text in turn, what it repeats."""
+    list(checking_coverage(model, texts[:SAMPLE]))  # for its warning
+    deduplicator = _Deduplicator(model, known + texts, rules)
+    for first in range(0, len(known), _STEP):
+        deduplicator.take(known[first : first + _STEP], first, keep_all=True)
+    for first in range(0, len(texts), _STEP):
+        found = deduplicator.take(texts[first : first + _STEP], len(known) + first)
+        for position, match in enumerate(found, first):
+            if match is None:
+                yield None
+            elif match[0] < len(known):
+                yield _DuplicateOfKnown(position, *match)
+            else:
+                yield Duplicate(position, match[0] - len(known), match[1])
 
-    def take(self, texts: tuple[str, ...]) -> None:
-        kept, dropped = self.result
-        start = len(kept) + len(dropped)
-        fresh = tuple(text for text in dict.fromkeys(texts) if text not in self._by_text)
+
+def collected(found: Iterable[Duplicate | None]) -> Deduplicated:
+    result = Deduplicated([], [])
+    for position, duplicate in enumerate(found):
+        if duplicate:
+            result.dropped.append(duplicate)
+        else:
+            result.kept.append(position)
+    return result
+
+
+class _Step(NamedTuple):
+    """The distinct new texts among some that are taken together, by row."""
+
+    vectors: Floats
+    cores: dict[int, Floats]  # the vectors without boilerplate, of those that have any
+    best: dict[int, Match]  # among the texts that were kept before
+    close: dict[int, list[int]]  # the rows that it may repeat
+    kept: dict[int, int]  # the position at which it was kept
+
+
+class _Deduplicator:
+    def __init__(self, model: Model, texts: list[str], rules: Rules) -> None:
+        self._model, self._pipeline = model, pipeline_of(model)
+        self._threshold, self._same_numbers = rules.threshold, rules.same_numbers
+        self._cores = without_boilerplate(texts)
+        self._core_vectors: dict[int, Floats] = {}  # of the kept texts that have boilerplate
+        # The positions of the kept texts that have tokens; by their tokens, if unreadable.
+        self._repeats: dict[str | bytes | None, int] = {}
+        new_index = None
+        if not rules.exact:
+            faiss, trained = (
+                require("faiss", "faiss"),
+                cache(lambda: trained_inverted_file(model, texts)),
+            )
+            faiss.omp_set_num_threads(self._pipeline.threads)
+            new_index = lambda: faiss.clone_index(trained())  # noqa: E731
+        # By their numbers, if those must be the same.
+        self._kept = defaultdict[Hashable, Kept](
+            partial(Kept, model.dimension, self._pipeline.threads, new_index)
+        )
+
+    def take(self, texts: list[str], start: int, keep_all: bool = False) -> list[Match | None]:
+        """What each text repeats. Those that repeat nothing are kept."""
+        fresh = tuple(text for text in dict.fromkeys(texts) if text not in self._repeats)
         rows = {text: row for row, text in enumerate(fresh)}
-        vectors, has_tokens, unreadable = self._encode(fresh)
-        comparable = np.count_nonzero(vectors, axis=1).tolist()
-        threads = pipeline_of(self._model).threads
-        earlier = list(nearest(vectors, self._vectors, 1, self._threshold, threads))
-        close = vectors @ vectors.T >= self._threshold - SLACK
-        places = np.full(len(fresh), -1)  # the position at which each fresh text was kept
+        vectors, keys = self._encode(fresh)
+        stripped = [row for row, text in enumerate(fresh) if text in self._cores]
+        encoded = self._model.encode([self._cores[fresh[row]] for row in stripped])
+        step = _Step(vectors, dict(zip(stripped, encoded, strict=True)), {}, {}, {})
+        groups = defaultdict[Hashable, list[int]](list)  # rows that may be compared
+        for row in np.flatnonzero(vectors.any(axis=1)).tolist():
+            groups[numbers_in(fresh[row]) if self._same_numbers else ()].append(row)
+        for numbers, group in () if keep_all else groups.items():
+            self._search(step, group, self._kept[numbers])
 
+        found: list[Match | None] = []
         for position, text in enumerate(texts, start):
-            if text in self._by_text:
-                dropped.append(Duplicate(position, self._by_text[text], 1.0))
+            key = text if text in self._repeats else keys[row := rows[text]]
+            if key in self._repeats:
+                found.append((self._repeats[key], 1.0))
                 continue
-            row = rows[text]
-            if row in unreadable:
-                first = self._by_tokens.setdefault(unreadable[row], position)
-                if first != position:
-                    dropped.append(Duplicate(position, first, 1.0))
-                    continue
-            rivals = [(self._positions[other], score) for other, score in earlier[row]]
-            (others,) = (close[row] & (places >= 0)).nonzero()
-            if comparable[row] and len(others):
-                scores = _native.pearson(vectors[row : row + 1], vectors[others])
-                rivals += zip(places[others].tolist(), scores.tolist(), strict=True)
-            original, score = max(rivals, key=lambda r: (r[1], -r[0]), default=(0, -np.inf))
-            if score >= self._threshold:
-                dropped.append(Duplicate(position, original, score))
-                continue
-            kept.append(position)
-            if has_tokens[row]:
-                self._by_text[text] = position
-            if comparable[row]:
-                places[row] = position
+            found.append(self._best_in_step(step, row) if row in step.close else step.best.get(row))
+            if found[-1] is None and key is not None:
+                self._repeats[key] = step.kept[row] = position
+                if row in step.cores:
+                    self._core_vectors[position] = step.cores[row].copy()
 
-        self._vectors = extended(self._vectors, vectors[places >= 0])
-        self._positions += places[places >= 0].tolist()
+        for numbers, group in groups.items():
+            kept = [row for row in group if row in step.kept]
+            self._kept[numbers].add(vectors[kept], [step.kept[row] for row in kept])
+        return found
 
-    def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[bool], dict[int, bytes]]:
-        """The vectors, whether each text has tokens, and the ids of each unreadable text.
+    def _search(self, step: _Step, rows: list[int], kept: Kept) -> None:
+        """Fills in the rows' best among the texts kept so far, and who is close to whom here."""
+        vectors, threads = step.vectors[rows], self._pipeline.threads
+        top_k = _CANDIDATES if any(row in step.cores for row in rows) else 1
+        for n, matches in kept.search(vectors, top_k, self._threshold).items():
+            if match := self._best(matches, step.cores.get(rows[n])):
+                step.best[rows[n]] = match
+        candidates = [row for row in rows if row not in step.best]  # the others will not be kept
+        found = nearest(vectors, step.vectors[candidates], _CANDIDATES, self._threshold, threads)
+        for row, hits in zip(rows, found, strict=True):
+            if len(hits) == _CANDIDATES:  # there may be more
+                step.close[row] = candidates
+            elif len(hits) > (row not in step.best):  # besides itself
+                step.close[row] = [candidates[other] for other, _ in hits]
+
+    def _best_in_step(self, step: _Step, row: int) -> Match | None:
+        matches = [step.best[row]] if row in step.best else []
+        if others := [*step.kept.keys() & step.close[row]]:
+            scores = _native.pearson(step.vectors[row : row + 1], step.vectors[others]).tolist()
+            matches += zip(map(step.kept.__getitem__, others), scores, strict=True)
+        return self._best(matches, step.cores.get(row))
+
+    def _best(self, matches: list[Match], core: Floats | None) -> Match | None:
+        """Two texts with boilerplate must also reach the threshold without it."""
+        for position, score in sorted(matches, key=lambda m: (-m[1], m[0]))[:_CANDIDATES]:
+            if core is not None and (other := self._core_vectors.get(position)) is not None:
+                lower = min(score, _native.pearson(core[None], other[None]).item())
+            else:
+                lower = score
+            if lower >= self._threshold:
+                return position, score
+        return None
+
+    def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[str | bytes | None]]:
+        """The vectors, and what makes each text an exact repeat: nothing, if it has no tokens.
 
         A text that is cut or unreadable gets the zero vector, which matches nothing.
         """
-        pipeline = pipeline_of(self._model)
-        vectors, lengths, truncated = pipeline.encode(texts)
-        rows = {*np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist()}
-        unreadable = {r: pipeline.ids(texts[r : r + 1]).ids.tobytes() for r in rows - {*truncated}}
+        vectors, lengths, truncated = self._pipeline.encode(texts)
+        keys: list[str | bytes | None] = [
+            t if n else None for t, n in zip(texts, lengths, strict=True)
+        ]
+        unreadable = {*np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist()}
+        for row in unreadable - {*truncated}:
+            keys[row] = self._pipeline.ids(texts[row : row + 1]).ids.tobytes()
         vectors[[*truncated, *unreadable]] = 0
-        return vectors, (lengths > 0).tolist(), unreadable
+        return vectors, keys

@@ -10,7 +10,25 @@ from sba_infer.arrays import Floats
 from sba_infer.search.nearest import Rows
 
 Id = int | str
-Entry = tuple[Id, str, str]  # the id, the text, and the metadata as JSON
+
+
+class Stored(NamedTuple):
+    """A text of an index. The phrasings of one entry follow each other, and share its id."""
+
+    id: Id
+    text: str
+    metadata: str  # as JSON
+
+
+class Defaults(NamedTuple):
+    """How the command and the service search an index."""
+
+    min_score: float | None = None
+    min_score_fixed: bool = False  # if not, it follows the entries; if so, None is the threshold
+    group_by: str | None = None  # the key of the answers
+
+
+BEFORE_FLOORS = Defaults(None, True)  # of an index that was stored without them
 
 
 class State(NamedTuple):
@@ -20,27 +38,31 @@ class State(NamedTuple):
     """
 
     vectors: Floats
-    entries: list[Entry]  # may be longer than `vectors`
+    entries: list[Stored]  # may be longer than `vectors`
     hidden: Rows  # those removed, and those of texts with no tokens
-    size: int  # entries that are not removed
+    size: int  # rows that are not removed
     next_id: int
+    has_phrasings: bool
+    cache: dict[Any, Any]  # of what has been worked out from `entries`, which only grow
 
     @classmethod
-    def of(cls, vectors: Floats, entries: list[Entry], next_id: int) -> Self:
+    def of(cls, vectors: Floats, entries: list[Stored], next_id: int) -> Self:
         """Takes over `vectors` and `entries`."""
         vectors = np.require(vectors, requirements=["C", "O"])
-        return cls(vectors, entries, _blank(vectors).copy(), len(entries), next_id)
+        has_phrasings = len({entry.id for entry in entries}) < len(entries)
+        return cls(
+            vectors, entries, _blank(vectors).copy(), len(entries), next_id, has_phrasings, {}
+        )
 
-    def adding(self, vectors: Floats, entries: Sequence[Entry]) -> "State":
+    def adding(self, vectors: Floats, entries: Sequence[Stored]) -> "State":
         end = len(self.vectors)
         self.entries[end:] = entries
         numbers = (id + 1 for id, _, _ in entries if isinstance(id, int))
-        return State(
-            extended(self.vectors, vectors),
-            self.entries,
-            extended(self.hidden, _blank(vectors) + end),
-            self.size + len(entries),
-            max(self.next_id, max(numbers, default=0)),
+        return self._replace(
+            vectors=extended(self.vectors, vectors),
+            hidden=extended(self.hidden, _blank(vectors) + end),
+            size=self.size + len(entries),
+            next_id=max(self.next_id, max(numbers, default=0)),
         )
 
     def removing(self, rows: Sequence[int]) -> "State":

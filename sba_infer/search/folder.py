@@ -1,10 +1,11 @@
 """An index as a folder. docs/search.md describes the format."""
 
 import json
-import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from io import BufferedReader
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from sba_infer.arrays import Floats
 from sba_infer.errors import FormatError
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search.arguments import to_json
-from sba_infer.search.entries import Entry, State
+from sba_infer.search.entries import BEFORE_FLOORS, Defaults, State, Stored
 from sba_infer.texts import BLOCK
 
 MANIFEST = "index.json"
@@ -23,7 +24,7 @@ ENTRIES = "entries.jsonl"
 
 FORMAT = storage.FolderFormat(
     "sba-index",
-    version=1,
+    version=2,
     manifest=MANIFEST,
     called="an index",
     source="`sba index` and Index.save make an index.",
@@ -43,7 +44,7 @@ def _is_index(path: Path) -> bool:
 OUTPUT = storage.Output("an index with no other files in it", _is_index, folder=True)
 
 
-def write(path: Path, model: Model, state: State, rows: Sequence[int]) -> None:
+def write(path: Path, model: Model, state: State, rows: Sequence[int], defaults: Defaults) -> None:
     with storage.new_folder(path, OUTPUT._replace(option="path")) as draft:
         with (draft / VECTORS).open("wb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), model.dimension)}
@@ -62,25 +63,27 @@ def write(path: Path, model: Model, state: State, rows: Sequence[int]) -> None:
             "format_version": FORMAT.version,
             "fingerprint": model.fingerprint,
             "next_id": state.next_id,
+            **defaults._asdict(),
             "files": {name: storage.described(draft / name) for name in (VECTORS, ENTRIES)},
         }
         (draft / MANIFEST).write_bytes(storage.with_checksum(manifest))
 
 
-def read(path: Path, model: Model) -> State:
+def read(path: Path, model: Model) -> tuple[State, Defaults]:
     return storage.read_consistently(
         lambda: storage.StoredFolder(path, FORMAT), lambda folder: _read_state(folder, model)
     )
 
 
-def next_id_of(path: Path) -> int:
-    """The first id that the index there never had, even if it is damaged; 0 if there is none."""
-    manifest = path / MANIFEST
-    found = manifest.is_file() and re.search(rb'"next_id": *(\d{1,40})', manifest.read_bytes())
-    return int(found[1]) if found else 0
+def settings_of(path: Path) -> tuple[int, str | None]:
+    """The next id and the key of the answers, if an index is there, edited or not."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        return int(manifest["next_id"]), manifest.get("group_by")
+    return 0, None
 
 
-def _read_state(folder: storage.StoredFolder, model: Model) -> State:
+def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defaults]:
     with folder.blaming(MANIFEST):
         fingerprint, next_id = folder.manifest["fingerprint"], folder.manifest["next_id"]
     if fingerprint != model.fingerprint:
@@ -94,7 +97,8 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> State:
         )
     with folder.open(ENTRIES) as file:
         entries = list(map(_entry, file))
-        if len({id for id, _, _ in entries}) < len(entries):
+        runs = [id for id, _ in groupby(entry.id for entry in entries)]
+        if len(set(runs)) < len(runs):
             raise ValueError("it has an id twice")
     with folder.open(VECTORS) as file:
         vectors = _read_vectors(file, (len(entries), model.dimension))
@@ -102,15 +106,20 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> State:
         highest = max((id for id, _, _ in entries if isinstance(id, int)), default=-1)
         if type(next_id) is not int or next_id <= highest:
             raise ValueError("its next_id is not an integer above every id")
-    return State.of(vectors, entries, next_id)
+        defaults = BEFORE_FLOORS
+        if folder.manifest["format_version"] > 1:
+            defaults = Defaults(*map(folder.manifest.__getitem__, Defaults._fields))
+        if defaults.min_score is not None and not -1 <= defaults.min_score <= 1:
+            raise ValueError("its min_score is not from -1 to 1")
+    return State.of(vectors, entries, next_id), defaults
 
 
-def _entry(line: bytes) -> Entry:
+def _entry(line: bytes) -> Stored:
     entry = json.loads(line.decode())
     id, text, metadata = entry["id"], entry["text"], entry["metadata"]
     if type(id) not in (int, str) or type(text) is not str:
         raise ValueError("an id or a text has the wrong type")
-    return id, text, "null" if metadata is None else to_json(metadata)
+    return Stored(id, text, "null" if metadata is None else to_json(metadata))
 
 
 def _read_vectors(file: BufferedReader, shape: tuple[int, int]) -> Floats:

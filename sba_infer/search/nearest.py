@@ -12,7 +12,6 @@ from sba_infer.cpus import instruction_set
 
 Rows = NDArray[np.intp]
 
-SLACK = 1e-4  # well above what BLAS, or a vector from another precision, takes off a score
 NO_ROWS: Rows = np.empty(0, np.intp)
 NO_GROUPS: Ints = np.empty(0, np.int32)
 _SCORES_A_CALL = 1 << 30  # about a second's work, so that Ctrl-C gets through

@@ -8,9 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sba_infer import Index
 from sba_infer.cli import options as shared_options
 from sba_infer.data import ReadOptions
-from sba_infer.search.files import read_records
+from sba_infer.search.deduplicating import read_records
 from sba_infer.storage import is_same_file
 
 FAQ = """id,question,answer
@@ -93,14 +94,15 @@ def test_an_index_can_be_rebuilt_from_its_own_entries(sba, index):
     assert Path("new/entries.jsonl").read_bytes() == Path("old/entries.jsonl").read_bytes()
 
 
-def test_search_shows_answers_or_says_that_nothing_matches(sba, model, monkeypatch):
+def test_search_shows_answers_or_says_that_nothing_matches(sba, model):
     sba("index", "m", "--data", write(FAQ), "--out", "faq")
     lines = sba("search", "m", "faq", "怎么修改密码", "--top-k", 1).stdout.splitlines()
     assert [line.split() for line in lines] == [
         ["score", "id", "text", "answer"],
         ["1.0000", "10", "怎么修改密码", "在设置里"],
     ]
-    monkeypatch.setattr(model, "threshold", 0.99)
+    (saved := Index.load("faq", model)).min_score = 0.99
+    saved.save("faq")
     weather = ("search", "m", "faq", "what's the weather")
     assert sba(*weather).stdout.startswith("No match")
     assert json.loads(sba(*weather, "--json").stdout) == {"hits": []}
@@ -119,6 +121,9 @@ def test_dedup_reports_each_dropped_row_with_the_one_that_it_repeats(dedup):
         "kept_line": 2,
         "text": "HOW DO I GET A REFUND?",
         "kept_text": "How do I get a refund?",
+        "cluster": 1,
+        "id": 9,
+        "kept_id": 7,
     }
     assert (second["line"], second["kept_line"]) == (7, 3)
     assert "Kept 3 of 5 rows" in result.stderr
@@ -185,7 +190,7 @@ def test_parquet_and_excel_keep_their_types(dedup, sba):
     dedup("in", "first.xlsx")
     dedup("first.xlsx", "second.xlsx")
     assert list(openpyxl.load_workbook("second.xlsx").active.values)[1] == ("a", 1, day, "[0.5]")
-    assert read_records("second.xlsx", ReadOptions()).texts == ["a", "b\x01_x0041_"]
+    assert read_records("second.xlsx", ReadOptions()).texts[1][0] == "b\x01_x0041_"
     sba("index", "m", "--data", "in", "--out", "faq")
     hit = json.loads(sba("search", "m", "faq", "a", "--json").stdout)["hits"][0]
     assert hit["metadata"] == {"n": 1, "at": "2024-05-06 07:08:00", "vector": [0.5]}

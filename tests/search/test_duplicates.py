@@ -1,4 +1,5 @@
 import random
+import sys
 import tracemalloc
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from sba_infer import deduplicate
 from sba_infer.errors import TruncationWarning
-from sba_infer.search import duplicates
+from sba_infer.search import duplicates, kept
 
 
 def one_at_a_time(model, texts, threshold):
@@ -25,10 +26,33 @@ def one_at_a_time(model, texts, threshold):
 @pytest.mark.parametrize("threshold", [-1, 0.5, 0.8, 1])
 def test_blocks_give_what_comparing_one_at_a_time_gives(model, texts, threshold, monkeypatch):
     monkeypatch.setattr(duplicates, "_STEP", 16)
+    monkeypatch.setattr(duplicates, "without_boilerplate", lambda _: {})
     given = random.Random(0).choices([*texts[:60], "", "ORDER 123", "ＯＲＤＥＲ １２３"], k=100)
     result = deduplicate(model, iter(given), threshold)
     assert (result.kept, result.dropped) == one_at_a_time(model, given, threshold)
     assert result.dropped
+
+
+def test_the_approximate_search_checks_each_drop_by_its_true_score(model, texts, monkeypatch):
+    pytest.importorskip("faiss")
+    for module, name, value in ((kept, "_FEW", 20), (duplicates, "_STEP", 16)):
+        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(kept, "_PROBES", 1)
+    exact, found = (deduplicate(model, texts, 0.9, exact=exact) for exact in (True, False))
+    assert 0.7 * len(exact.dropped) < len(found.dropped) < len(exact.dropped)
+    for position, original, score in found.dropped:
+        assert model.score(texts[position], texts[original]) == score >= 0.9
+        assert original in found.kept
+        assert original < position
+
+
+def test_without_faiss_the_default_is_exact_and_says_so(model, texts, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    monkeypatch.setattr(duplicates, "_MANY", 10)
+    assert deduplicate(model, texts[:50]) == deduplicate(model, texts[:50], exact=True)
+    assert "FAISS would search this many texts faster" in caplog.text
+    with pytest.raises(RuntimeError, match="'faiss' extra"):
+        deduplicate(model, texts[:5], exact=False)
 
 
 def test_a_chain_is_not_followed(model, texts):

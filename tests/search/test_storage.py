@@ -63,7 +63,7 @@ def test_a_folder_written_from_the_description_of_version_1_is_read(model, tmp_p
         [(4, "refund", 1.0, {"answer": "Yes."})],
         [("b", "退款", 1.0, None)],
     ]
-    assert index.add("new") == [9]
+    assert (index.add("new"), index.min_score) == ([9], model.threshold)
 
 
 def test_another_models_index_is_refused_with_the_way_to_rebuild_it(saved, other_model):
@@ -93,9 +93,10 @@ def test_a_damaged_file_is_refused_by_name_and_can_be_built_again(
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "version 2, which is newer"),
+        ({"format_version": 3}, "version 3, which is newer"),
         ({"format": "other"}, "another program's"),
         ({"next_id": 39}, "next_id"),
+        ({"min_score": 7}, "min_score"),
         ({"files": []}, "index.json is damaged"),
     ],
 )

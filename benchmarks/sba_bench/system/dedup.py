@@ -1,5 +1,6 @@
 """Times and grades de-duplication, beside semhash: python -m sba_bench.dedup"""
 
+import random
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,7 +19,7 @@ from sba_infer.search.duplicates import default_threshold
 
 Drops = list[tuple[str, str]]  # each dropped text, and the kept one that it repeats
 
-_CONTENDERS = ("sba", "semhash+sba", "semhash")
+_CONTENDERS = ("sba-exact", "sba", "semhash+sba", "semhash")
 
 
 def labelled_groups(data: tuple[Path, ...]) -> dict[str, str]:
@@ -55,9 +56,10 @@ def run(
     contender: str, model: Model, static: str, texts: list[str], threshold: float
 ) -> tuple[Drops, float, float]:
     """The drops, the seconds from texts to drops, and this process's peak in megabytes."""
-    if contender == "sba":
+    if contender.startswith("sba"):
         start = time.perf_counter()
-        drops = [(texts[a], texts[b]) for a, b, _ in deduplicate(model, texts, threshold).dropped]
+        found = deduplicate(model, texts, threshold, exact=contender == "sba-exact" or None)
+        drops = [(texts[a], texts[b]) for a, b, _ in found.dropped]
     else:
         semhash = require("semhash", "peers")
         encoder = SimpleNamespace(encode=lambda texts, **_: model.encode(texts))
@@ -73,6 +75,7 @@ def run(
 @model_options
 @click.argument("data", type=PATH, nargs=-1, required=True)
 @click.option("--texts", "count", type=click.IntRange(1), default=200_000, help="At most.")
+@click.option("--splice", is_flag=True, help="Reach --texts with halves of texts, joined anew.")
 @click.option("--only", type=click.Choice(_CONTENDERS), multiple=True, default=_CONTENDERS)
 @click.option("--static", default="minishlab/potion-base-8M", help="semhash's model2vec model.")
 @click.option("--threshold", type=click.FloatRange(-1, 1), multiple=True)
@@ -80,6 +83,7 @@ def main(
     model: Model,
     data: tuple[Path, ...],
     count: int,
+    splice: bool,
     only: tuple[str, ...],
     static: str,
     threshold: tuple[float, ...],
@@ -91,13 +95,25 @@ def main(
     """
     groups = labelled_groups(data)
     texts = shuffled(groups)[:count]
-    groups = {text: groups[text] for text in texts}
+    if splice:
+        pairs = (random.Random(n).sample(texts, 2) for n in range(count - len(texts)))
+        texts = shuffled([*texts, *[a[: len(a) // 2] + b[len(b) // 2 :] for a, b in pairs]])
+    groups = {text: groups.get(text, text) for text in texts}
+    exact: dict[float, set[str]] = {}
 
     def measure(contender: str, threshold: float) -> dict[str, object]:
         job = contender, model, static, texts, threshold
         drops, seconds, megabytes = memory.in_child("sba_bench.system.dedup:run", *job)
         setting = {"contender": contender, "texts": len(texts), "threshold": threshold}
-        return setting | {"seconds": seconds, "peak MB": round(megabytes)} | grade(drops, groups)
+        dropped = {text for text, _ in drops}
+        every = (
+            exact.setdefault(threshold, dropped)
+            if contender == "sba-exact"
+            else exact.get(threshold)
+        )
+        share = {"of exact's drops": len(dropped & every) / len(every) if every else None}
+        cost = {"seconds": seconds, "peak MB": round(megabytes)}
+        return setting | cost | grade(drops, groups) | share
 
     own = {name: [0.9 if name == "semhash" else default_threshold(model)] for name in only}
     print_rows((measure(name, r) for name in only for r in threshold or own[name]), False)

@@ -18,7 +18,8 @@ from sba_infer.cli.output import print_figures, print_table
 from sba_infer.data import read_every_text
 from sba_infer.errors import InputError, require
 from sba_infer.model import pipeline_of
-from sba_infer.search.entries import Entry, State
+from sba_infer.search.entries import Defaults, State, Stored
+from sba_infer.search.index import index_of
 
 _TOP_K = 5
 _FAQ = 1000
@@ -66,10 +67,8 @@ def filled(model: Model, texts: list[str], size: int) -> Index:
         block = vectors[first : first + 10_000]
         block += _NOISE * rng.standard_normal(block.shape, np.float32)
         block /= np.linalg.norm(block, axis=1, keepdims=True)
-    entries: list[Entry] = [(row, texts[row % len(texts)], "null") for row in range(size)]
-    index = Index(model)
-    index._start(State.of(vectors, entries, size))
-    return index
+    entries = [Stored(row, texts[row % len(texts)], "null") for row in range(size)]
+    return index_of(model, State.of(vectors, entries, size), Defaults())
 
 
 def beside_faiss(model: Model, index: Index, queries: list[str]) -> list[list[object]]:

@@ -9,7 +9,13 @@ from sba_infer.evaluation.findings import shortened
 
 _MAX_TOKENS = 128
 _NAME_LENGTH = 40
-_FIGURE_NAMES = {"f1": "F1", "auc": "AUC", "macro_f1": "Macro-F1"}
+_FIGURE_NAMES = {
+    "f1": "F1",
+    "auc": "AUC",
+    "macro_f1": "Macro-F1",
+    "top_1": "Top-1",
+    "top_5": "Top-5",
+}
 
 
 def escaped(value: object, length: int = 200) -> str:
@@ -26,7 +32,7 @@ def section(title: str, *parts: str) -> str:
 
 def tiles(figures: Mapping[str, float | None]) -> str:
     shown = (
-        f"<div><dt>{_FIGURE_NAMES.get(name, name.capitalize())}</dt>"
+        f"<div><dt>{_FIGURE_NAMES.get(name, name.capitalize().replace('_', ' '))}</dt>"
         f"<dd>{f'{value:,}' if isinstance(value, int) else cell(value)}</dd></div>"
         for name, value in figures.items()
         if value is not None

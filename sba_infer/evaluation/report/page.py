@@ -8,7 +8,8 @@ from pathlib import Path
 from sba_infer.errors import TruncationWarning
 from sba_infer.evaluation import ClassEvaluation, PairEvaluation
 from sba_infer.evaluation.report.markup import escaped
-from sba_infer.evaluation.report.sections import class_sections, pair_sections
+from sba_infer.evaluation.report.sections import class_sections, pair_sections, search_sections
+from sba_infer.evaluation.search import SearchEvaluation
 from sba_infer.model import Model, pipeline_of
 from sba_infer.storage import Output, begins_with, new_file
 
@@ -38,12 +39,14 @@ REPORT = Output("a report of sba evaluate", begins_with(re.escape(_OPENING)), "-
 
 
 def save_report(
-    model: Model, found: PairEvaluation | ClassEvaluation, data: Path, out: Path
+    model: Model, found: PairEvaluation | ClassEvaluation | SearchEvaluation, data: Path, out: Path
 ) -> None:
     # The evaluation has already warned of long texts.
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         if isinstance(found, PairEvaluation):
             sections = "\n".join(pair_sections(model, found))
+        elif isinstance(found, SearchEvaluation):
+            sections = "\n".join(search_sections(model, found))
         else:
             sections = "\n".join(class_sections(model, found))
     page = _PAGE.format(

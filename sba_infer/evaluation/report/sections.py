@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from sba_infer.evaluation import ClassEvaluation, PairEvaluation, findings
 from sba_infer.evaluation.report import charts, markup
 from sba_infer.evaluation.report.markup import escaped, note, section
+from sba_infer.evaluation.search import SearchEvaluation
 from sba_infer.model import Model
 
 _MAX_MISTAKES = 25
@@ -59,6 +60,28 @@ def class_sections(model: Model, found: ClassEvaluation) -> Iterator[str]:
             for row in found.mistakes[:_MAX_MISTAKES]
         ]
         yield _mistakes(findings.WRONG_CLASSES, "probability", entries, len(found.mistakes))
+
+
+def search_sections(model: Model, found: SearchEvaluation) -> Iterator[str]:
+    yield markup.tiles(found.figures)
+    yield section(
+        "Floors to choose from",
+        note("A higher floor answers fewer queries, rightly and wrongly. Pass it as --min-score."),
+        markup.table(list(found.floors[0]), (list(row.values()) for row in found.floors)),
+    )
+    if found.confused:
+        header = ("right answer", "answer given", "queries")
+        yield section(findings.CONFUSED, markup.table(header, found.confused))
+    for title, rows in findings.titled_misses(found):
+        entries = [
+            markup.mistake(
+                row.score,
+                [f"answered {row.predicted}", f"should be {row.label or 'no match'}"],
+                [markup.heat_map(text, model.explain(text)) for text in (row.query, row.text)],
+            )
+            for row in rows[:_MAX_MISTAKES]
+        ]
+        yield _mistakes(title, "score", entries, len(rows))
 
 
 def _largest_classes(found: ClassEvaluation, most: int) -> tuple[list[str], list[str]]:

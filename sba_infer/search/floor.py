@@ -1,0 +1,35 @@
+"""The score below which a search has no match.
+
+A query that is about something else still scores something with its best entry, and the more so
+the larger and broader the index is. So the floor is measured: general texts of our own are searched
+for, and few of them may reach it. docs/search.md has the figures.
+"""
+
+from importlib.resources import files
+
+import numpy as np
+
+from sba_infer.coverage import readable
+from sba_infer.model import Model, pipeline_of
+from sba_infer.search.duplicates import default_threshold
+from sba_infer.search.entries import State
+from sba_infer.search.nearest import nearest
+
+_TURNED_AWAY = 0.92  # of the general texts. Some of the rest are on the index's own topics
+_LOWEST = 0.6  # of the model's threshold. Below that, the best of a few entries is still unrelated
+
+
+def choose_floor(model: Model, state: State) -> float:
+    lines = files(__package__).joinpath("general_texts.txt").read_text("utf-8").splitlines()
+    floors = []
+    for in_english in (True, False):  # the index's own language scores higher, and so decides
+        texts = tuple(text for text in lines if text.isascii() == in_english)
+        if readable(model, texts).mean() < 0.5:
+            continue
+        pipeline = pipeline_of(model)
+        queries, _ = pipeline.backend.encode(*pipeline.tokenizer.ids(texts)[:2], False)
+        found = nearest(queries, state.vectors, 1, -1, pipeline.threads, state.hidden)
+        if best := [hits[0][1] for hits in found if hits]:
+            floors.append(float(np.quantile(best, _TURNED_AWAY)))
+    floor = max(_LOWEST * model.threshold, *floors) if floors else model.threshold
+    return round(min(max(min(floor, default_threshold(model)), -1), 1), 4)

@@ -1,0 +1,121 @@
+"""A file of queries against an index: each row again, with its best hits beside it."""
+
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from sba_infer.coverage import checking_coverage
+from sba_infer.data.faq import text_and_named_columns
+from sba_infer.data.records import column_keys, fields_of, warn_of_errors
+from sba_infer.data.table import Table
+from sba_infer.data.writing import as_json_text, as_written, write_excel, write_table
+from sba_infer.model import Model, pipeline_of
+from sba_infer.search.entries import Stored
+from sba_infer.search.index import Index, Match, matches_of, metadata_keys
+from sba_infer.storage import Mark, Output, new_file
+
+log = logging.getLogger(__name__)
+
+OUTPUT = Output("an unedited output of sba search", Mark("search"))
+SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
+
+_BLOCK = 2048
+
+Matched = tuple[dict[str, Any], list[Match]]
+
+
+class Matcher:
+    """Streams a table's rows through an index, and counts them."""
+
+    def __init__(
+        self, model: Model, index: Index, table: Table, top_k: int, min_score: float
+    ) -> None:
+        self.queries = self.answered = 0
+        self._model, self._index, self._table = model, index, table
+        self._top_k, self._min_score = top_k, min_score
+        self._text, *named = text_and_named_columns(table)
+        self._keys = column_keys(table, self._text)
+        self._wanted = [self._keys[position] for position in (self._text, *named)] * bool(named)
+
+    def matched(self) -> Iterator[Matched]:
+        rows = self._table.read([self._text], None, lambda row, cells: (cells[0], row))
+        remaining = checking_coverage(self._model, rows)
+        while block := list(islice(remaining, _BLOCK)):
+            texts, whole = zip(*block, strict=True)
+            warn_of_errors(self._table, whole)
+            vectors = pipeline_of(self._model).encode(texts).vectors
+            found = matches_of(self._index, texts, vectors, self._top_k, self._min_score)
+            self.queries += len(found)
+            self.answered += sum(map(bool, found))
+            for row, matches in zip(whole, found, strict=True):
+                fields = fields_of(row, self._keys)
+                yield {k: fields.get(k) for k in self._wanted} if self._wanted else fields, matches
+
+    def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:
+        """An object a query, with `hits`."""
+
+        @cache
+        def around_score(entry: Stored) -> tuple[str, str]:
+            start = as_json_text({"id": entry.id, "text": entry.text})[:-1]
+            return (
+                f'{start}, "score": ',
+                f', "metadata": {as_json_text(json.loads(entry.metadata))}}}',
+            )
+
+        for fields, matches in matched:
+            if "hits" in fields:
+                fields = {key + "_" * (key == "hits"): value for key, value in fields.items()}
+            hits = ", ".join([repr(score).join(around_score(entry)) for entry, score in matches])
+            yield f'{as_json_text(fields)[:-1]}, "hits": [{hits}]}}'
+
+    def table(self, matched: Iterable[Matched]) -> tuple[list[str], Iterator[list[Any]]]:
+        """A header, and a row for each hit. A query with no hit has a row too."""
+        own, keys = self._wanted or self._keys, metadata_keys(self._index)
+        ranked = self._top_k > 1
+        names = dict.fromkeys(own)
+        for name in ["rank"] * ranked + ["score", "id", "text", *keys]:
+            name = f"match_{name}"
+            while name in names:
+                name += "_"
+            names[name] = None
+        nothing = [""] * (len(names) - len(own))
+
+        @cache
+        def cells_of(entry: Stored) -> list[Any]:
+            metadata = json.loads(entry.metadata)
+            values = map(metadata.get, keys) if isinstance(metadata, dict) else [None] * len(keys)
+            return [entry.id, entry.text, *map(_flat, values)]
+
+        def rows() -> Iterator[list[Any]]:
+            known, warned = {*self._keys}, False
+            for fields, matches in matched:
+                if not (warned or known.issuperset(fields)):
+                    log.warning("Keys that the first rows lack are left out. --json keeps them.")
+                    warned = True
+                cells = [_flat(fields.get(key)) for key in own]
+                if not matches:
+                    yield cells + nothing
+                for rank, (entry, score) in enumerate(matches, 1):
+                    yield [*cells, *[rank] * ranked, score, *cells_of(entry)]
+
+        return list(names), rows()
+
+    def write(self, matched: Iterable[Matched], out: Path, suffix: str) -> None:
+        with new_file(out, OUTPUT) as file:
+            if suffix in (".json", ".jsonl"):
+                lines = self.json_lines(matched)
+                file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
+                return
+            header, rows = self.table(matched)
+            if suffix == ".xlsx":
+                write_excel(file, self._table.name, chain([header], rows))
+            else:
+                write_table(file, "csv" if suffix == ".csv" else "tsv", header, rows)
+
+
+def _flat(value: Any) -> Any:
+    return value if isinstance(value, str | int | float) else as_written(value)

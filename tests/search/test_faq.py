@@ -1,0 +1,221 @@
+"""An FAQ as people keep it: phrasings, answers that come once, filters, and the floor."""
+
+import json
+import pickle
+from pathlib import Path
+
+import pytest
+
+from sba_infer import Index, SbaError, load
+from sba_infer.data import ReadOptions
+from sba_infer.data.supervision import read_supervision
+from sba_train.examples import faq
+
+PHRASINGS = {
+    "Write to us": ["How do I get a refund?", "I want my money back", "refund please"],
+    "It is on its way": ["Where is my parcel?", "track my order"],
+}
+(REFUND, SECOND, THIRD), (PARCEL, TRACK) = PHRASINGS.values()
+FORMS = {
+    name: form.replace("{A}", "Write to us").replace("{B}", "It is on its way")
+    for name, form in {
+        "lines in a cell": 'question,similar questions,answer\n{0},"{1}\n{2}",{A}\n{3},{4},{B}\n',
+        "marks in a cell": "标准问题,相似问题（选填）,答案\n{0},{1}##{2},{A}\n{3},{4}；,{B}\n",
+        "numbered columns": "question,answer,variant 1,variant 2\n{0},{A},{1},{2}\n{3},{B},{4},\n",
+        "further questions": "question1,question2,Q3,answer\n{0},{1},{2},{A}\n{3},{4},,{B}\n",
+        "unnamed columns": "answer,question,variants,\n{A},{0},{1},{2}\n{B},{3},{4},\n",
+        "a row each": "question,answer\n{0},{A}\n{1},{A}\n{2},{A}\n{3},{B}\n{4},{B}\n",
+        "JSON list": '[{{"question": "{0}", "paraphrases": ["{1}", "{2}"], "answer": "{A}"}},\n'
+        '{{"question": "{3}", "paraphrases": ["{4}"], "answer": "{B}"}}]',
+        "only a list": '{{"questions": ["{0}", "{1}", "{2}"], "answer": "{A}"}}\n'
+        '{{"questions": ["{3}", "{4}"], "answer": "{B}"}}',
+    }.items()
+}
+
+
+@pytest.fixture(scope="module")
+def base():
+    return load("base-1")
+
+
+@pytest.fixture
+def build(sba, base, monkeypatch):
+    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: base)
+    monkeypatch.setattr(base, "close", lambda: None)
+
+    def run(content, *options):
+        Path("faq").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+        sba("index", "base-1", "--data", "faq", "--out", "index", *options)
+        return Index.load("index", base)
+
+    return run
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_phrasing_is_indexed_and_trained_on_and_an_answer_comes_once(sba, build, form):
+    assert [entry.text for entry in build(FORMS[form])] == [REFUND, SECOND, THIRD, PARCEL, TRACK]
+    found = sba("search", "base-1", "index", THIRD, "--min-score", -1, "--json").stdout
+    first, second = json.loads(found)["hits"]
+    assert (first["text"], first["score"]) == (THIRD, 1)
+    assert "Write to us" in first["metadata"].values()
+    assert "It is on its way" in second["metadata"].values()
+    kind, rows = read_supervision("faq", ReadOptions(), may_be_texts=False)
+    expected = [(text, answer) for answer, texts in PHRASINGS.items() for text in texts]
+    assert (kind, [row[:2] for row in rows]) == ("groups", expected)
+
+
+def test_a_question_beside_one_phrasing_is_still_a_pair(sba):
+    Path("pairs").write_text("标准问,相似问\n退款,退钱\n发票,开票\n")
+    assert read_supervision("pairs", ReadOptions(), may_be_texts=False).kind == "matching pairs"
+
+
+def test_phrasings_share_their_rows_id_and_go_with_it(sba, build, base):
+    index = build("id,question,variants,answer\n7,{0},{1}|{2},a\n9,{3},{4},b\n")
+    assert index.search(THIRD)[0][:2] == (7, THIRD)
+    assert [hit.id for hit in index.search(THIRD)] == [7, 9]
+    assert index.get(7) == (7, REFUND, {"question": REFUND, "answer": "a"})
+    sba("index", "base-1", "--data", "index/entries.jsonl", "--out", "again")
+    assert Path("again/index.json").read_bytes() == Path("index/index.json").read_bytes()
+    index.add("new words", 9)
+    assert [entry.text for entry in pickle.loads(pickle.dumps(index))][2:] == [THIRD, "new words"]
+    index.remove(7)
+    assert list(index) == index.get([9]) == [(9, "new words", None)]
+    with pytest.raises(SbaError, match="no id 7"):
+        index.get(7)
+
+
+@pytest.fixture
+def shop(base):
+    index = Index(base)
+    values = [
+        ("a", "en", 1),
+        ("a", "en", True),
+        ("", "en", 1.0),
+        ("b", "fr", None),
+        ("", "zh", "1"),
+    ]
+    rows = [dict(zip(("answer", "lang", "n"), row, strict=True)) for row in values]
+    index.add([REFUND, SECOND, THIRD, PARCEL, TRACK, "no metadata"], metadata=[*rows, None])
+    return index
+
+
+def ids(hits):
+    return sorted(hit.id for hit in hits)
+
+
+def test_grouping_keeps_the_best_of_each_value_and_every_entry_without_one(shop):
+    assert ids(shop.search(SECOND, 9, group_by="answer")) == [1, 2, 3, 4, 5]
+    shop.remove(1)
+    shop.add(["refund"] * 40, metadata=[{"answer": "a"}] * 40)
+    assert len(shop.search("refund", 5, group_by="answer")) == 5
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ({"lang": "en"}, [0, 1, 2]),
+        ({"lang": ["fr", "zh", "de"]}, [3, 4]),
+        ({"lang": "en", "answer": ""}, [2]),
+        ({"n": 1}, [0, 2]),
+        ({"n": None}, [3]),
+        ({"lang": []}, []),
+    ],
+)
+def test_where_filters_before_the_best_are_taken(shop, where, expected):
+    assert ids(shop.search(PARCEL, len(expected) or 1, where=where)) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"where": {"language": "en"}}, ValueError, '"language", which .* lacks. It has "answer"'),
+        ({"group_by": "reply"}, ValueError, '"reply"'),
+        ({"where": "lang=en"}, TypeError, "must be a dict"),
+        ({"where": {"lang": {"$in": ["en"]}}}, TypeError, "a value or a list"),
+        ({"group_by": ["answer"]}, TypeError, "must name a key"),
+    ],
+)
+def test_a_bad_filter_is_named(shop, options, error, message):
+    with pytest.raises(error, match=message):
+        shop.search("refund", **options)
+
+
+@pytest.mark.parametrize(
+    ("language", "strangers"),
+    [
+        ("en", ["who won the cup in 1998", "is a whale a fish", "sing me a song", "boil an egg"]),
+        ("zh", ["太阳有多大", "唱首歌给我听", "鲸鱼是鱼吗", "鸡蛋煮几分钟"]),
+    ],
+)
+def test_the_floor_turns_strangers_away_and_lets_the_faqs_own_through(base, language, strangers):
+    texts = [row.text for row in faq() if row.language == language]
+    index = Index(base)
+    index.add(texts[::2])
+    assert not any(index.search(strangers, min_score=index.min_score))
+    assert sum(map(bool, index.search(texts[1::2], min_score=index.min_score))) > 0.4 * len(texts)
+
+
+def test_the_floor_follows_the_entries_until_it_is_assigned(base, texts, tmp_path):
+    index = Index(base)
+    index.add(texts[0])
+    small = index.min_score
+    index.add(texts[1:])
+    assert 0.4 < small < index.min_score
+    index.save(tmp_path / "index")
+    stored = json.loads((tmp_path / "index/index.json").read_text())["min_score"]
+    assert stored == Index.load(tmp_path / "index", base).min_score == index.min_score
+    index.min_score = 0.25
+    index.save(tmp_path / "index")
+    for each in (Index.load(tmp_path / "index", base), pickle.loads(pickle.dumps(index))):
+        each.remove(range(1, len(texts)))
+        assert each.min_score == 0.25
+        each.min_score = None
+        assert each.min_score == small
+    with pytest.raises(ValueError, match="from -1 to 1"):
+        index.min_score = 80
+
+
+def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
+    index = build("id,question,variants,answer,topic\n7,{0},{1},Write,shop\n9,{3},{4},Wait,shop\n")
+    queries = [(SECOND, 0), (PARCEL, 1), (TRACK, 0), ("is a whale a fish", 1)]
+    Path("off").write_text(f"boil an egg\n{REFUND}\n")
+    for name, labels in (("answer", ["Write", "Wait"]), ("faq", [7, 9]), ("q2", [REFUND, PARCEL])):
+        rows = "".join(f"{query},{labels[n]},shop\n" for query, n in queries)
+        Path("test").write_text(f"query,{name},topic\n{rows}")
+        options = "--index", "index", "--data", "test", "--off-topic", "off"
+        options += ("--columns", f"query,{name}") if name == "faq" else ()
+        found = json.loads(sba("evaluate", "base-1", *options, "--json").stdout)
+        shares = [found[key] for key in ("right", "wrong", "unanswered", "off_topic_answered")]
+        assert (shares, found["top_5"], found["min_score"]) == (
+            [0.5, 0.25, 0.25, 0.5],
+            1,
+            index.min_score,
+        )
+        assert found["confused"] == [
+            {"label": str(labels[0]), "predicted": str(labels[1]), "queries": 1}
+        ]
+        assert [row["query"] for row in found["misses"]] == [TRACK]
+    assert "the index's" in sba("evaluate", "base-1", *options, "--report", "out.html").stdout
+    assert "Answers most often confused" in Path("out.html").read_text()
+    Path("test").write_text("query,answer\nrefund,Unheard of\n")
+    assert "no column that names" in sba("evaluate", "base-1", *options, status=1).stderr
+
+
+def test_of_labelled_pairs_only_the_matches_are_queries(sba, build):
+    build("question\n{0}\n{3}\n")
+    Path("test").write_text(f"q1,q2,label\n{SECOND},{REFUND},1\n{SECOND},{PARCEL},0\n")
+    found = json.loads(
+        sba("evaluate", "base-1", "--index", "index", "--data", "test", "--json").stdout
+    )
+    assert (found["queries"], found["top_1"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "pairs"),
+    [(FORMS["a row each"], 6), (FORMS["JSON list"], 6), ("text1,text2\n{0},{1}\n{3},{4}\n", 4)],
+)
+def test_a_model_is_measured_on_groups_and_on_matches_alone(sba, content, pairs):
+    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+    found = json.loads(sba("evaluate", "base-1", "--data", "test", "--json").stdout)
+    assert found["pairs"] == pairs
+    assert found["auc"] > 0.7
