@@ -16,6 +16,7 @@ class ServiceOptions:
     port: int = 8000
     workers: int = 1
     index: Path | None = None
+    min_score: float | None = None  # None for the index's own
     api_key: str | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000
     max_texts: int = 2048  # OpenAI's limit, which its clients keep to
@@ -29,5 +30,9 @@ class ServiceOptions:
                 f"The API key, from --api-key or {KEY_VARIABLE}, is empty or cannot go in a "
                 "header. Use ASCII letters, digits and punctuation, without spaces."
             )
+        if self.min_score is not None and not -1 <= self.min_score <= 1:
+            raise InputError(f"--min-score must be from -1 to 1, not {self.min_score:g}.")
+        if self.min_score is not None and self.index is None:
+            raise InputError("--min-score is the floor of /search, which needs --index.")
         if not self.host:
             raise InputError("--host is empty. For every address, give 0.0.0.0.")

@@ -29,6 +29,8 @@ _log = logging.getLogger("uvicorn.error")
 
 
 class App:
+    """A reload assigns `deployment`. A request reads it once, and so never sees two versions."""
+
     def __init__(self, deployment: Deployment) -> None:
         self.deployment, options = deployment, deployment.options
         self._metrics = metrics = Metrics(shared=options.workers > 1)
@@ -40,6 +42,7 @@ class App:
         self._gets: dict[str, Callable[[Deployment], Response]] = {
             "/health": lambda _: json_response({"status": "ok"}),
             "/info": lambda served: json_response(served.info()),
+            "/v1/models": lambda served: json_response(served.models()),
             "/metrics": lambda _: metrics.report(),
             "/openapi.json": lambda served: json_response(
                 openapi.document(tuple(served.routes), served.model.dimension, bool(self._digest))

@@ -12,6 +12,7 @@ from sba_infer.service.routes import ROUTES, VERSION
 _REFERENCE = "#/components/schemas/{model}"
 _BODY_ERRORS = (400, 408, 413, 415, 429)
 _GETS: Json = {
+    "/v1/models": ("List the model, as OpenAI's API does", None, schemas.ModelList),
     "/info": ("Describe the model and the limits", None, schemas.Info),
     "/health": ("Say that the server is ready", None, schemas.Health),
     "/metrics": ("Give Prometheus's metrics", None, None),
@@ -35,7 +36,8 @@ def document(posts: tuple[str, ...], dimension: int, keyed: bool) -> Json:
         for status in sorted((_BODY_ERRORS if request else ()) + ((401,) if locked else ())):
             error = content(schemas.ErrorResponse)
             responses[str(status)] = {"description": ERRORS[status][1], "content": error}
-        operation: Json = {"operationId": path.rpartition("/")[2], "summary": summary}
+        name = path.removeprefix("/v1")[1:].replace("/", "_")
+        operation: Json = {"operationId": name, "summary": summary}
         operation |= {"responses": responses, "security": [{"key": []}] if locked else []}
         if request:
             operation["requestBody"] = {"required": True, "content": content(request)}

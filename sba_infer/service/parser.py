@@ -20,6 +20,7 @@ _PROBLEMS = {
     "missing": "is missing",
     "extra_forbidden": "is not a field of this request",
     "model_type": "must be a JSON object",
+    "dict_type": "must be a JSON object",
     "list_type": "must be an array",
     "too_short": "must hold two texts",
     "too_long": "must hold two texts",
@@ -117,7 +118,8 @@ def _decode(raw: bytearray) -> object:
 
 def _bad_request(error: ValidationError) -> HttpError:
     first = error.errors(include_url=False, include_input=False)[0]
-    param = "".join(f"[{p}]" if isinstance(p, int) else p[:100] for p in first["loc"]) or None
+    steps = (f"[{p}]" if isinstance(p, int) else f".{p[:100]}" for p in first["loc"])
+    param = "".join(steps)[1:] or None
     template = _PROBLEMS.get(first["type"], "is not valid: {message}")
     problem = template.format_map({"message": first["msg"], **first.get("ctx", {})})
     return HttpError(400, f"{f'`{param}`' if param else 'The body'} {problem}.", param)

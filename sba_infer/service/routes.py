@@ -1,13 +1,16 @@
 """What each route asks of the model, and what it makes of the result, by the library's rules."""
 
 import base64
+import json
 from collections.abc import Callable
 from functools import partial
 from importlib import metadata
 from typing import Any, NamedTuple
 
+import numpy as np
 from pydantic import BaseModel
 
+from sba_infer.errors import SbaError
 from sba_infer.model import Model, Scores, pipeline_of
 from sba_infer.search.index import Index, hits_of
 from sba_infer.service import ServiceOptions, schemas
@@ -29,14 +32,30 @@ class Deployment:
         # A folder's name need not be Unicode.
         self.name = self.pipeline.path.name.encode(errors="replace").decode()
         paths = {"/classify"} if self.pipeline.labels else ROUTES.keys() - {"/classify"}
+        self.min_score = options.min_score
         if self.index is None:
             paths.discard("/search")
+        elif self.min_score is None:
+            self.min_score = self.index.min_score
         self.routes = {path: route for path, route in ROUTES.items() if path in paths}
 
-    def search(self, texts: tuple[str, ...], *options: Any) -> Columns:
+    def search(
+        self, texts: tuple[str, ...], top_k: int, min_score: float, group_by: str | None, where: str
+    ) -> Columns:
+        """`where` is JSON. As a dict, {"a": 1} would share a batch with {"a": true}."""
         assert self.index is not None
         vectors, _, truncated = self.encode(texts)
-        return hits_of(self.index, texts, vectors, *options), truncated
+        wanted = json.loads(where) if where else None
+        try:
+            found = hits_of(self.index, texts, vectors, top_k, min_score, group_by, wanted)
+        except SbaError as error:  # a key that the metadata lacks
+            param = "where" if group_by is None else None if where else "group_by"
+            raise HttpError(400, str(error), param) from None
+        return found, truncated
+
+    def models(self) -> Json:
+        card = {"id": self.name, "object": "model", "created": 0, "owned_by": "sba-infer"}
+        return {"object": "list", "data": [card]}
 
     def info(self) -> Json:
         model, labels = self.model, self.pipeline.labels
@@ -51,6 +70,7 @@ class Deployment:
             threshold=None if labels else model.threshold,
             labels=list(labels),
             index_size=None if self.index is None else len(self.index),
+            min_score=self.min_score,
             workers=self.options.workers,
             threads=self.pipeline.threads,
             max_tokens=self.pipeline.tokenizer.max_tokens,
@@ -69,11 +89,12 @@ class Route(NamedTuple):
 ROUTES: dict[str, Route] = {}
 
 
-def _post(path: str, summary: str, response: type[BaseModel]) -> Callable[..., None]:
+def _post(path: str, summary: str, response: type[BaseModel]) -> Callable[..., Any]:
     """Registers a route. As in FastAPI, the annotation of `body` is the request's schema."""
 
-    def register(plan: Callable[..., Plan]) -> None:
+    def register(plan: Callable[..., Plan]) -> Callable[..., Plan]:
         ROUTES[path] = Route(summary, plan.__annotations__["body"], response, plan)
+        return plan
 
     return register
 
@@ -117,15 +138,41 @@ def _embeddings(served: Deployment, body: schemas.EmbeddingsRequest, size: int) 
             {"object": "embedding", "index": position, "embedding": row, "truncated": cut}
             for position, (row, cut) in enumerate(zip(rows, truncated, strict=True))
         ]
-        tokens = int(lengths.sum())
-        usage = {"prompt_tokens": tokens, "total_tokens": tokens}
-        return {"object": "list", "data": data, "model": served.name, "usage": usage}
+        return {"object": "list", "data": data, "model": served.name, "usage": _usage(lengths)}
 
     if body.dimensions not in (None, dimension := served.model.dimension):
         problem = f"must be {dimension} or absent: this model's vectors cannot be resized"
         raise HttpError(400, f"`dimensions` {problem}.", "dimensions")
     writing = len(body.input) * dimension // 8
     return Plan(served.encode, answer, size + writing)
+
+
+@_post("/v2/rerank", "Rank documents, for Cohere's newer clients", schemas.RerankResponse)
+@_post("/v1/rerank", "Rank documents, as Cohere's and Jina's APIs do", schemas.RerankResponse)
+def _rerank(served: Deployment, body: schemas.RerankRequest, size: int) -> Plan:
+    def answer(vectors: Any, lengths: Any, truncated: list[bool]) -> Json:
+        scores = Scores.of(vectors[:1], vectors[1:])
+        chances = scores.probabilities(served.pipeline.bundle)
+        results = []
+        # The score breaks ties, where the calibration is flat.
+        for row in np.lexsort((-scores.values, -chances))[: body.top_n].tolist():
+            result = {
+                "index": row,
+                "relevance_score": float(chances[row]),
+                "score": float(scores.values[row]),
+                "truncated": truncated[0] or truncated[row + 1],
+            }
+            if body.return_documents is not False:
+                result["document"] = {k: v for k, v in body.documents[row] if isinstance(v, str)}
+            results.append(result)
+        return {"results": results, "model": served.name, "usage": _usage(lengths)}
+
+    return Plan(served.encode, answer, size + 8 * len(body.documents))
+
+
+def _usage(lengths: Any) -> Json:
+    tokens = int(lengths.sum())
+    return {"prompt_tokens": tokens, "total_tokens": tokens}
 
 
 @_post("/search", "Find the index's best matches for each query", schemas.SearchResponse)
@@ -142,10 +189,12 @@ def _search(served: Deployment, body: schemas.SearchRequest, size: int) -> Plan:
     if hits > (most := HITS_PER_TEXT * served.options.max_texts):
         problem = f"The request asks for {hits:,} hits, and the limit is {most:,}."
         raise HttpError(413, f"{problem} Split it, or lower `top_k`.", "top_k")
-    min_score = served.model.threshold if body.min_score is None else body.min_score
+    min_score = served.min_score if body.min_score is None else body.min_score
     # The pass over the index is counted low, since queries gain most by sharing it.
     cost = size + 8 * hits + len(body.queries) * entries // 512
-    return Plan(served.search, answer, cost, (body.top_k, min_score), entries > _LARGE_INDEX)
+    where = json.dumps(body.where) if body.where else ""
+    slow = entries > _LARGE_INDEX or bool(body.group_by or where)  # these read the metadata
+    return Plan(served.search, answer, cost, (body.top_k, min_score, body.group_by, where), slow)
 
 
 @_post("/classify", "Give each text's class", schemas.ClassifyResponse)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 # Stopping at the first bad element keeps a body of a million of them cheap.
 Texts = Annotated[list[str], Field(fail_fast=True)]
@@ -70,6 +70,58 @@ class EmbeddingsRequest(Body):
     )
 
 
+def _as_document(given: object) -> object:
+    if not isinstance(given, str | dict):
+        raise ValueError("must be a string, or an object with a `text`")
+    return {"text": given} if isinstance(given, str) else given
+
+
+def _not_empty(given: list[Any]) -> list[Any]:
+    if not given:
+        raise ValueError("is empty, so there is nothing to rank")
+    return given
+
+
+class Document(BaseModel):
+    model_config = ConfigDict(strict=True, extra="allow")
+
+    text: str
+
+
+class RerankRequest(Body):
+    model_config = ConfigDict(extra="ignore")
+
+    query: str = Field(description="What to rank by.", examples=["where is my parcel"])
+    documents: Annotated[
+        list[Annotated[Document, BeforeValidator(_as_document, str | Document)]],
+        Field(fail_fast=True, json_schema_extra={"minItems": 1}),
+        AfterValidator(_not_empty),
+    ] = Field(description="The texts to rank.", examples=[["Cancel my order", "Track a parcel"]])
+    top_n: Annotated[int, Field(ge=1), _WHOLE] | None = Field(
+        None, description="The most results. By default, all."
+    )
+    return_documents: bool | None = Field(True, description="False leaves out each `document`.")
+    rank_fields: Annotated[list[Literal["text"]], Field(fail_fast=True)] | None = Field(
+        None, description="Only `text` can be ranked."
+    )
+    model: str | None = Field(None, description="Ignored: the server has one model.")
+
+    def all_texts(self) -> list[str]:
+        return [self.query, *(document.text for document in self.documents)]
+
+    def place(self, position: int) -> str:
+        return f"documents[{position - 1}]" if position else "query"
+
+
+Value = str | float | bool | None
+
+
+def _as_values(given: object) -> object:
+    if any(isinstance(v, list | dict) for v in (given if isinstance(given, list) else [given])):
+        raise ValueError("must be a string, a number, a boolean or null, or an array of these")
+    return given
+
+
 class SearchRequest(Body):
     queries: Texts = Field(description="The texts to look up.", examples=[["where is my parcel"]])
     top_k: Annotated[int, Field(ge=1, le=1000), _WHOLE] = Field(
@@ -79,7 +131,13 @@ class SearchRequest(Body):
         None,
         ge=-1,
         le=1,
-        description="The lowest score of a hit. By default the model's threshold; -1 for any.",
+        description="The lowest score of a hit. By default the server's floor; -1 for any.",
+    )
+    group_by: str | None = Field(
+        None, description="A key of the metadata. Each of its values has one hit at most."
+    )
+    where: dict[str, Annotated[Any, BeforeValidator(_as_values, Value | list[Value])]] | None = (
+        Field(None, description="Keys of the metadata, each with the value or values to keep.")
     )
 
 
@@ -125,6 +183,34 @@ class EmbeddingsResponse(BaseModel):
     usage: Usage
 
 
+class RerankResult(BaseModel):
+    index: int = Field(description="The document's position in the request.")
+    relevance_score: float = Field(ge=0, le=1, description="The probability of a match.")
+    score: Score
+    document: Document = Field(
+        default_factory=lambda: Document(text=""), description="Its fields that are strings."
+    )
+    truncated: Truncated
+
+
+class RerankResponse(BaseModel):
+    results: list[RerankResult] = Field(description="Best first.")
+    model: str = Field(description="The bundle's name.")
+    usage: Usage
+
+
+class ModelCard(BaseModel):
+    id: str = Field(description="The bundle's name.")
+    object: Literal["model"]
+    created: int = Field(description="Always 0: a bundle records no time.")
+    owned_by: str
+
+
+class ModelList(BaseModel):
+    object: Literal["list"]
+    data: list[ModelCard] = Field(description="The one model.")
+
+
 class Hit(BaseModel):
     id: int | str
     text: str
@@ -162,6 +248,7 @@ class Info(BaseModel):
     threshold: float | None = Field(description="Null for a classifier.")
     labels: list[str] = Field(description="A classifier's labels.")
     index_size: int | None = Field(description="The index's entries. Null without an index.")
+    min_score: float | None = Field(description="The floor of /search. Null without an index.")
     workers: int
     threads: int = Field(description="Of each worker.")
     max_tokens: int = Field(description="A text is cut after this many.")

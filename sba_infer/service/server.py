@@ -8,19 +8,19 @@ import os
 import re
 import signal
 import socket
+import threading
 import warnings
 from functools import partial
-from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
-from sba_infer.model import Model, load_again, pipeline_of
+from sba_infer.model import Model, pipeline_of
 from sba_infer.service import KEY_VARIABLE, ServiceOptions
 from sba_infer.service.app import App
-from sba_infer.service.routes import Deployment
-from sba_infer.service.workers import STOP_SIGNALS, Ready, supervise
+from sba_infer.service.reloading import Source, catch_hangups, reload_on_hangups
+from sba_infer.service.workers import STOP_SIGNALS, Ready, Supervisor
 
 GRACE_SECONDS = 25  # longer than a body may take, and within Kubernetes's 30
 _BACKLOG = 2048
@@ -29,26 +29,32 @@ _H2C_OFFER = re.compile(rb"((?:[^\r\n]+\r\n)+?)upgrade: *h2c\r\n", re.IGNORECASE
 _log = logging.getLogger(__name__)
 
 
-def serve(model: Model, options: ServiceOptions) -> None:
-    """Returns after SIGTERM or SIGINT, once the accepted requests have been answered."""
+def serve(model: Model, precision: str, options: ServiceOptions) -> None:
+    """Returns after SIGTERM or SIGINT, once the accepted requests have been answered.
+
+    `model` says what to load, and is closed. `precision` is the one that was asked for, since
+    "auto" may mean another for the model that a reload finds.
+    """
     require("uvloop", "serve")  # uvicorn would miss it with a traceback
+    hangups = catch_hangups()
+    path, settings = pipeline_of(model).path, pipeline_of(model).settings
+    threads = max(settings.threads // options.workers, 1)
+    gpu = settings.device, settings.engine_dir
+    source = Source(path, model.backend, precision, threads, *gpu, options)
+    model.close()
     with listen(options.host, options.port) as listener:
         host, port = listener.getsockname()[:2]
         if options.api_key is None and not ipaddress.ip_address(host).is_loopback:
             _log.warning(f"Anyone who can reach {host} may use the service. Set {KEY_VARIABLE}.")
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        path, settings = pipeline_of(model).path, pipeline_of(model).settings
         ready = partial(_log.info, "Serving %s at %s", path.name, url)
-        if options.workers == 1:
-            run(App(Deployment(model, options)), listener, ready)
+        if options.workers > 1:
+            os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # for the BLAS under /search
+            Supervisor(run, listener, source).supervise(hangups, ready)
             return
-        threads = max(settings.threads // options.workers, 1)
-        os.environ.setdefault("OMP_NUM_THREADS", str(threads))  # for the BLAS under /search
-        loading = model.backend, model.precision, threads, settings.device, settings.engine_dir
-        # By fingerprint, so that a replaced worker never serves another model than the rest.
-        work = partial(_work, (path, loading, model.fingerprint), options)
-        model.close()
-        supervise(work, listener, options.workers, ready)
+        app = App(source.load())
+        threading.Thread(target=reload_on_hangups, args=(app, source, hangups), daemon=True).start()
+        run(app, listener, ready)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -110,7 +116,3 @@ def run(app: App, listener: socket.socket, ready: Ready) -> None:
     gc.freeze()  # a large index has millions of objects, which no collection need walk
     ready()  # the socket already queues connections
     server.run([listener])
-
-
-def _work(source: Any, options: ServiceOptions, listener: socket.socket, ready: Ready) -> None:
-    run(App(Deployment(load_again(*source), options)), listener, ready)

@@ -15,7 +15,8 @@ def library(bundle):
 def index(library, pairs):
     index = sba_infer.Index(library)
     questions = sorted({pair[0] for pair in pairs})
-    index.add(questions, metadata=[{"answer": text.upper()} for text in questions])
+    metadata = [{"answer": text.upper(), "shelf": n % 3} for n, text in enumerate(questions)]
+    index.add(questions, metadata=metadata)
     index.add(["half an emoji \ud83d", "a long id"], ids=["odd", 1 << 100])
     return index
 

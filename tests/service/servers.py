@@ -13,6 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 import pytest
 
 HOST = "127.0.0.1"
@@ -92,6 +93,10 @@ class Server:
         connection.sendall(f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode())
         assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
         return connection
+
+    def workers(self):
+        children = psutil.Process(self.process.pid).children()
+        return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
 
     def is_listening(self):
         with socket.socket() as probe:

@@ -59,6 +59,8 @@ def test_the_openai_client_gets_the_librarys_vectors(server, library, texts, opt
     openai = pytest.importorskip("openai")
     direct = openai.DefaultHttpxClient(trust_env=False)  # past any proxy
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY, http_client=direct) as client:
+        (card,) = client.models.list()
+        assert openai.types.Model.model_validate(card.to_dict()).id == "model.sba"
         for given, listed in ((texts[:100], texts[:100]), ("怎么退款", ["怎么退款"])):
             answer = client.embeddings.create(model="any", input=given, user="me", **options)
             vectors = np.array([row.embedding for row in answer.data], np.float32)
@@ -66,6 +68,9 @@ def test_the_openai_client_gets_the_librarys_vectors(server, library, texts, opt
             assert [row.index for row in answer.data] == list(range(len(listed)))
             tokens = sum(len(library.tokenize(text)) for text in listed)
             assert answer.usage.prompt_tokens == answer.usage.total_tokens == tokens
+        floats = client.embeddings.create(model="any", input="", encoding_format="float").to_dict()
+        checked = openai.types.CreateEmbeddingResponse.model_validate(floats, strict=True)
+        assert (checked.model, any(checked.data[0].embedding)) == ("model.sba", False)
         with pytest.raises(openai.BadRequestError, match="token ids") as refused:
             client.embeddings.create(model="any", input=[[1, 2]], **options)
         assert refused.value.param == "input"
@@ -102,6 +107,50 @@ def test_a_long_text_is_cut_by_the_librarys_rule_and_the_answer_says_so(server, 
     assert "Warning" not in server.log
 
 
+def ranking(library, query, documents):
+    """Each document's position and probability, by falling score."""
+    scores, chances = library.score(query, documents), library.probability(query, documents)
+    return [(n, float(chances[n])) for n in np.argsort(-scores, kind="stable").tolist()]
+
+
+def test_coheres_clients_get_the_librarys_ranking(server, library, texts, monkeypatch):
+    cohere = pytest.importorskip("cohere")
+    monkeypatch.setenv("no_proxy", "*")
+    query, documents = texts[0], texts[:30]
+    options = {"model": "any", "query": query, "top_n": 7}
+    old, new = (kind(KEY, base_url=server.url) for kind in (cohere.Client, cohere.ClientV2))
+    objects = [{"text": text, "id": f"d{n}"} for n, text in enumerate(documents)]
+    for answer in (
+        new.rerank(documents=documents, max_tokens_per_doc=512, **options),
+        old.rerank(documents=documents, max_chunks_per_doc=1, **options),
+        old.rerank(documents=objects, rank_fields=["text"], return_documents=True, **options),
+    ):
+        found = [(result.index, result.relevance_score) for result in answer.results]
+        assert found == ranking(library, query, documents)[:7]
+    assert [r.document.dict() for r in answer.results] == [objects[n] for n, _ in found]
+    with pytest.raises(cohere.BadRequestError, match="`documents` is empty"):
+        new.rerank(documents=[], **options)
+
+
+def test_rerank_answers_in_jinas_form(server, library):
+    query, texts = "how do I get a refund", ["怎么退款", "where is my parcel", ODD[-1], "\ud800 a"]
+    answer = server.post("/v1/rerank", query=query, documents=["", *texts], model="any", top_n=99)
+    *results, empty = answer["results"]
+    assert [(r["index"] - 1, r["relevance_score"]) for r in results] == ranking(
+        library, query, texts
+    )
+    for result in results:
+        text = texts[result["index"] - 1]
+        assert (result["document"], result["score"]) == ({"text": text}, library.score(query, text))
+        assert result["truncated"] == (text == ODD[-1])
+    assert (empty["index"], empty["relevance_score"]) == (0, 0)
+    assert answer["usage"]["total_tokens"] == sum(len(library.tokenize(t)) for t in (query, *texts))
+
+    twice = [{"text": "a", "index": 5}, "a"]
+    bare = server.post("/v1/rerank", query="a", documents=twice, return_documents=False)["results"]
+    assert [(result["index"], "document" in result) for result in bare] == [(0, False), (1, False)]
+
+
 def hits(server, queries, **options):
     return [
         result["hits"] for result in server.post("/search", queries=queries, **options)["results"]
@@ -115,11 +164,21 @@ def test_search_gives_the_indexs_hits(server, index, texts):
     assert [found[0]["id"] for found in expected[-2:]] == ["odd", 1 << 100]
 
 
-def test_search_says_no_match_below_the_models_threshold(server, library, index, texts):
-    expected = index.search(texts, 20, library.threshold)
+def test_search_says_no_match_below_the_indexs_floor(server, index, texts):
+    expected = index.search(texts, 20, index.min_score)
     assert expected != index.search(texts, 20)
     assert hits(server, texts, top_k=20) == [[h._asdict() for h in found] for found in expected]
     assert hits(server, ["what's the weather"], min_score=0.999) == [[]]
+
+
+def test_search_filters_and_groups_by_the_metadata(server, index):
+    every = [hit for hit in index.search("refund", len(index)) if hit.metadata]
+    for wanted, shelves in ((1, [1]), ([0, 2], [0, 2])):
+        expected = [hit._asdict() for hit in every if hit.metadata["shelf"] in shelves][:5]
+        assert hits(server, ["refund"], min_score=-1, where={"shelf": wanted}) == [expected]
+    (found,) = hits(server, ["refund"], min_score=-1, where={"shelf": [0, 2]}, group_by="shelf")
+    best = {hit.metadata["shelf"]: hit.id for hit in reversed(every)}
+    assert sorted(hit["id"] for hit in found) == sorted([best[0], best[2]])
 
 
 def test_a_classifier_gives_the_librarys_classes(classifying, classifier):
@@ -136,6 +195,7 @@ def test_info_describes_the_model_and_the_limits(server, library, index, classif
     for name in ("fingerprint", "backend", "precision", "dimension", "threshold"):
         assert info[name] == getattr(library, name)
     assert (info["task"], info["index_size"]) == ("similarity", len(index))
+    assert info["min_score"] == index.min_score
     info = classifying.get("/info")
     assert (info["task"], info["labels"][1:], info["threshold"]) == (
         "classify",

@@ -1,15 +1,20 @@
 """The queue, through the app in this process, where a test can hold a batch or break it."""
 
 import asyncio
+import gc
 import json
 import threading
+import weakref
 
 import pytest
 
+import sba_infer
 from sba_infer.service import ServiceOptions
 
 app = pytest.importorskip("sba_infer.service.app", reason="the serve extra is not installed")
 routes = pytest.importorskip("sba_infer.service.routes")
+
+pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.errors.TruncationWarning")
 
 HEAVY = "refund " * 2000  # too much for the event loop's own thread
 
@@ -19,7 +24,7 @@ class Rig:
         self.batches, self.threads = [], []
         self.started, self.free = threading.Event(), threading.Event()
         self._model = model
-        self._app = app.App(routes.Deployment(model, ServiceOptions(**options), self._encode))
+        self.app = app.App(routes.Deployment(model, ServiceOptions(**options), self._encode))
 
     def _encode(self, texts):
         self.batches.append(texts)
@@ -43,7 +48,7 @@ class Rig:
 
         method = "POST" if body else "GET"
         scope = {"type": "http", "method": method, "path": path, "headers": []}
-        await self._app(scope, receive, send)
+        await self.app(scope, receive, send)
         return sent[0]["status"], dict(sent[0]["headers"]), sent[1]["body"].decode()
 
     def score(self, *pairs, **options):
@@ -99,6 +104,40 @@ def test_searches_with_the_same_options_share_a_pass(library, index, tmp_path, m
     replies = asyncio.run(scenario())
     assert passes == [("0", "2", "4"), ("1", "3", "5")]
     assert [len(json.loads(body)["results"][0]["hits"]) for _, _, body in replies] == [1, 2] * 3
+
+
+def test_an_unknown_key_fails_no_other_search(library, index, tmp_path):
+    async def scenario():
+        asked = {}, {"where": {"colour": 1}}, {"where": {"shelf": 1}}, {"group_by": "colour"}
+        requests = [rig.ask("/search", {"queries": ["a"], **options}) for options in asked * 2]
+        assert await statuses(*requests) == [200, 400] * 4
+
+    index.save(tmp_path / "index")
+    rig = Rig(library, index=tmp_path / "index")
+    asyncio.run(scenario())
+
+
+def test_requests_keep_the_deployment_that_they_began_with_and_then_it_is_freed(bundle):
+    async def scenario():
+        before = [await rig.hold(), rig.score(("a", "b"))]
+        await asyncio.sleep(0)
+        old = weakref.ref(rig.app.deployment)
+        rig.app.deployment = routes.Deployment(other := sba_infer.load(bundle), ServiceOptions())
+        other.threshold = -1
+        after = rig.score(("a", "b"))
+        rig.free.set()
+        replies = await asyncio.gather(*before, after)
+        matches = [json.loads(body)["results"][0]["match"] for _, _, body in replies]
+        assert matches == [False, False, True]
+        return old
+
+    rig = Rig(sba_infer.load(bundle))
+    rig.app.deployment.model.threshold = 1
+    gc.disable()  # the server freezes its first deployment, so a cycle would keep it for ever
+    try:
+        assert asyncio.run(scenario())() is None
+    finally:
+        gc.enable()
 
 
 def test_a_request_that_breaks_the_model_fails_alone(library, caplog):

@@ -21,18 +21,13 @@ pytestmark = pytest.mark.slow
 SCORED = 'sba_requests_total{route="/score",status="200"}'
 
 
-def workers_of(server):
-    children = psutil.Process(server.process.pid).children()
-    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
-
-
 @pytest.mark.parametrize(
     ("workers", "stop"), [(1, signal.SIGTERM), (2, signal.SIGTERM), (1, signal.SIGINT)]
 )
 def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers, stop):
     body = json.dumps({"pairs": [[text, "refund"] for text in texts[:200]]}).encode()
     with serving(bundle, "--workers", workers) as server, ExitStack() as stack:
-        children = workers_of(server)
+        children = server.workers()
         connections = [stack.enter_context(server.begin("/score", len(body))) for _ in range(8)]
         for connection in connections[:4]:
             connection.sendall(body)
@@ -99,7 +94,7 @@ def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
         assert [server.get("/info")[name] for name in ("workers", "threads")] == [2, 2]
         assert "without --index" in server.ask("POST", "/search", {}).body["error"]["message"]
 
-        first, second = workers_of(server)
+        first, second = server.workers()
         for resting, count in ((first, 3), (second, 6)):
             resting.suspend()  # so that the other answers
             try:
@@ -119,16 +114,6 @@ def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
 
         server.process.kill()  # its workers must not stay behind
         until(lambda: not server.is_listening())
-
-
-def test_a_replaced_worker_never_serves_another_model(tmp_path):
-    path = made_up.unchecked_bundle(tmp_path / "model.sba", made_up.untrained(0))
-    with serving(path, "--workers", 2) as server:
-        path.rename(tmp_path / "old.sba")
-        made_up.unchecked_bundle(path, made_up.untrained(1))
-        workers_of(server)[0].kill()
-        assert server.process.wait(60) == 1
-        assert re.match("Error: .*fingerprint has changed", server.log.splitlines()[-1])
 
 
 def test_memory_is_flat_over_many_long_distinct_texts(server):
@@ -152,6 +137,9 @@ def test_a_mistake_is_one_line(sba, bundle, monkeypatch):
         assert "nowhere.sba" in complaint("nowhere.sba", *port)
         assert "API key" in complaint(bundle, *port, "--api-key", "two words")
         assert "nowhere" in complaint(bundle, "--port", 0, "--index", "nowhere")
+        assert "needs --index" in complaint(bundle, *port, "--min-score", 0.5)
+        for floor in (80, "nan"):
+            assert "from -1 to 1" in complaint(bundle, *port, "--index=x", "--min-score", floor)
         monkeypatch.setitem(sys.modules, "uvloop", None)
         assert re.search(r"uvloop is not installed.*\[serve\]", complaint(bundle, *port))
         monkeypatch.setenv("SBA_API_KEY", "")

@@ -45,6 +45,22 @@ def refused(reply, status, words, param=None):
         ("/v1/embeddings", {"input": ["ok", []]}, "string", "input[1]"),
         ("/v1/embeddings", {"input": "a", "dimensions": 64}, "must be 128", "dimensions"),
         ("/v1/embeddings", {"input": "a", "encoding_format": "int8"}, "base64", "encoding_format"),
+        ("/v1/rerank", {"query": "a", "documents": []}, "is empty", "documents"),
+        ("/v2/rerank", {"documents": ["a"]}, "is missing", "query"),
+        ("/v1/rerank", {"query": "a", "documents": ["a", 1]}, "a string, or", "documents[1]"),
+        ("/v1/rerank", {"query": "a", "documents": [{"url": "a"}]}, "missing", "documents[0].text"),
+        ("/v1/rerank", {"query": "a", "documents": ["a"], "top_n": 0}, "equal to 1", "top_n"),
+        (
+            "/v1/rerank",
+            {"query": "a", "documents": ["a"], "rank_fields": ["text", "title"]},
+            "must be 'text'",
+            "rank_fields[1]",
+        ),
+        ("/search", {"queries": ["a"], "where": {"colour": "red"}}, "colour", "where"),
+        ("/search", {"queries": ["a"], "where": {"shelf": {"$gt": 1}}}, "a number", "where.shelf"),
+        ("/search", {"queries": ["a"], "where": "shelf=1"}, "a JSON object", "where"),
+        ("/search", {"queries": ["a"], "group_by": "colour"}, "colour", "group_by"),
+        ("/search", {"queries": ["a"], "group_by": ["shelf"]}, "string", "group_by"),
         ("/search", {"queries": ["a"], "top_k": 0}, "must be greater than or equal to 1.", "top_k"),
         ("/search", {"queries": ["a"], "top_k": True}, "integer", "top_k"),
         ("/search", {"queries": ["a"], "min_score": float("nan")}, "finite", "min_score"),
@@ -104,13 +120,16 @@ def test_too_much_of_anything_is_413(server):
     refused(server.ask("POST", "/score", {"pairs": [["a", "b"]] * 1025}), 413, "2,050 texts")
     huge = {"pairs": [["a", "b"], ["a", "x" * 1_000_001]]}
     refused(server.ask("POST", "/score", huge), 413, "over 1 MB", "pairs[1][1]")
+    huge = {"query": "a", "documents": ["b", {"text": "x" * 1_000_001}]}
+    refused(server.ask("POST", "/v1/rerank", huge), 413, "over 1 MB", "documents[1]")
     many = {"queries": ["a"] * 2000, "top_k": 11}
     refused(server.ask("POST", "/search", many), 413, "22,000 hits", "top_k")
 
 
 def test_a_missing_route_says_why(server, classifying):
     refused(server.ask("POST", "/classify", {}), 404, "no classes")
-    refused(classifying.ask("POST", "/score", {}), 404, "is a classifier")
+    for path in ("/score", "/v1/rerank"):
+        refused(classifying.ask("POST", path, {}), 404, "is a classifier")
     refused(server.ask("GET", "/score/%ff"), 404, "/v1/embeddings")
     refused(reply := server.ask("GET", "/score"), 405, "takes POST")
     assert reply.headers["allow"] == "POST"
@@ -119,7 +138,7 @@ def test_a_missing_route_says_why(server, classifying):
 def test_the_key_guards_all_but_health_and_the_pages(server):
     for path in ("/", "/docs", "/openapi.json", "/health"):
         assert server.ask("GET", path, authorization=None).status == 200
-    for path in ("/score", "/v1/embeddings", "/search", "/info", "/metrics", "/health/../info"):
+    for path in ("/score", "/v1/models", "/v2/rerank", "/info", "/metrics", "/health/../info"):
         refused(reply := server.ask("GET", path, authorization=None), 401, "needs its API key")
         assert reply.headers["www-authenticate"] == "Bearer"
     for wrong in (KEY, f"Basic {KEY}", "Bearer", f"Bearer {KEY[:-1]}", f"Bearer {KEY}é"):
@@ -160,7 +179,11 @@ def test_schemathesis_finds_no_fault(request, which, tmp_path):
     # The limits are in /info and not in the schema, so a valid body may be too large.
     (tmp_path / "schemathesis.toml").write_text(
         '[checks.positive_data_acceptance]\nexpected-statuses = ["200", "413"]\n'
-        '[checks.negative_data_rejection]\nexpected-statuses = ["400", "401", "405", "413", "415"]'
+        "[checks.negative_data_rejection]\n"
+        'expected-statuses = ["400", "401", "405", "413", "415"]\n'
+        # Nor does the schema know which keys the index's metadata has.
+        '[[operations]]\ninclude-path = "/search"\n'
+        'checks.positive_data_acceptance.expected-statuses = ["200", "400", "413"]'
     )
     done = subprocess.run(
         [
