@@ -15,7 +15,7 @@ from sba_infer.search.nearest import nearest
 Match = tuple[int, float]  # a kept text's position, and the score
 
 _FEW = 16_384  # vectors, up to which the exact search is the faster
-_PROBES = 4  # lists of the inverted file that a query looks into
+_PROBES = 3  # lists of the inverted file that a query looks into
 _TEXTS_A_LIST = 24  # to find the lists' centres from
 _ROUNDING = 0.01  # well above what FAISS's 8-bit codes take off a score
 

@@ -39,6 +39,20 @@ class Deployment:
             self.min_score = self.index.min_score
         self.routes = {path: route for path, route in ROUTES.items() if path in paths}
 
+    def score(self, texts: tuple[str, ...]) -> Columns:
+        """Each pair's result, for both of its texts. NumPy's calls are made once for a batch."""
+        vectors, _, cut = self.encode(texts)
+        scores = Scores.of(vectors[0::2].copy(), vectors[1::2].copy())
+        matches = scores.matches(self.model.threshold).tolist()
+        chances = scores.probabilities(self.pipeline.bundle).tolist()
+        rows = zip(scores.values.tolist(), matches, chances, cut[0::2], cut[1::2], strict=True)
+        results = []
+        for score, match, chance, a, b in rows:
+            results += [
+                {"score": score, "match": match, "probability": chance, "truncated": a or b}
+            ] * 2
+        return results, cut
+
     def search(
         self, texts: tuple[str, ...], top_k: int, min_score: float, group_by: str | None, where: str
     ) -> Columns:
@@ -110,14 +124,8 @@ def encode(model: Model, texts: tuple[str, ...]) -> Columns:
 
 @_post("/score", "Score pairs of texts", schemas.ScoreResponse)
 def _score(served: Deployment, body: schemas.ScoreRequest, size: int) -> Plan:
-    def answer(vectors: Any, _: Any, cut: list[bool]) -> Json:
-        scores, model = Scores.of(vectors[0::2].copy(), vectors[1::2].copy()), served.model
-        chances = scores.probabilities(served.pipeline.bundle)
-        columns = scores.values.tolist(), scores.matches(model.threshold).tolist(), chances.tolist()
-        results = [
-            {"score": score, "match": match, "probability": chance, "truncated": a or b}
-            for score, match, chance, a, b in zip(*columns, cut[0::2], cut[1::2], strict=True)
-        ]
+    def answer(twice: list[Json], _: Any) -> Json:
+        results = twice[::2]
         if body.attention:
             for result, pair in zip(results, body.pairs, strict=True):
                 result["attention"] = [
@@ -126,7 +134,7 @@ def _score(served: Deployment, body: schemas.ScoreRequest, size: int) -> Plan:
                 ]
         return {"results": results}
 
-    return Plan(served.encode, answer, size * (6 if body.attention else 1))
+    return Plan(served.score, answer, size * (6 if body.attention else 1))
 
 
 @_post("/v1/embeddings", "Encode texts, as OpenAI's API does", schemas.EmbeddingsResponse)

@@ -1,5 +1,6 @@
 """Listening, and running the routes on uvicorn until a signal comes."""
 
+import asyncio
 import errno
 import gc
 import ipaddress
@@ -11,6 +12,7 @@ import socket
 import threading
 import warnings
 from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -73,10 +75,43 @@ def listen(host: str, port: int) -> socket.socket:
         raise UnavailableError(f"Cannot listen on {host}, port {port}: {cause}.") from None
 
 
+class _Corked:
+    """A transport that sends a response in one write. uvicorn makes two, each a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, list[bytes]()
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        self._held.append(data)
+        if data.startswith(b"HTTP/1.1 100"):  # the client waits for this, to send its body
+            self.flush()
+
+    def flush(self) -> None:
+        if self._held and not self.is_closing():
+            self._transport.write(b"".join(self._held))
+        self._held.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class _Http11(HttpToolsProtocol):
     """Removes an offer to upgrade to HTTP/2, as Java makes: httptools would drop the body."""
 
     _between_requests = True
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._corked = _Corked(transport)
+        super().connection_made(cast(asyncio.Transport, self._corked))
+
+    def on_response_complete(self) -> None:
+        self._corked.flush()
+        super().on_response_complete()
 
     def data_received(self, data: bytes) -> None:
         if self._between_requests and b"h2c" in data and (offer := _H2C_OFFER.match(data)):

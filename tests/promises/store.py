@@ -102,6 +102,7 @@ def main(folder):
     index.add(TEXTS[:3], metadata=[{"答案": "是"}, None, [1, 2.5]])
     index.add(TEXTS[3:5], ids=["vip", 7])
     index.remove(7)
+    index.min_score = 0.125
     index.save("pairs.index")
     expected = {
         "texts": TEXTS,
@@ -112,6 +113,7 @@ def main(folder):
         "probability": model.probability(*TEXTS[:2]),
         "labels": [label for label, _ in classifier.classify(TEXTS)],
         "hits": index.search(TEXTS[0]),
+        "min_score": index.min_score,
         "next_id": index.add("one more")[0],
     }
     lines = (f'"{key}": {json.dumps(value, ensure_ascii=False)}' for key, value in expected.items())
