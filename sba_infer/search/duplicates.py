@@ -22,7 +22,7 @@ from sba_infer.search.numbers import numbers_in
 
 log = logging.getLogger(__name__)
 
-# Of the way from the model's threshold to 1. docs/search.md has the measurements.
+# Of the way from the model's threshold to 1. docs/deduplication.md has the measurements.
 _STRICTNESS = 2 / 3
 _MANY = 100_000  # texts, up to which the exact search takes seconds
 _STEP = 1024  # texts that are compared with each other at once

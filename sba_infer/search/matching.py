@@ -2,30 +2,31 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
 from sba_infer.data.faq import text_and_named_columns
 from sba_infer.data.records import column_keys, fields_of, warn_of_errors
+from sba_infer.data.rows import Row
 from sba_infer.data.table import Table
 from sba_infer.data.writing import as_json_text, as_written, write_excel, write_table
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search.entries import Stored
 from sba_infer.search.index import Index, Match, matches_of, metadata_keys
 from sba_infer.storage import Mark, Output, new_file
+from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
 
 OUTPUT = Output("an unedited output of sba search", Mark("search"))
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 
-_BLOCK = 2048
-
-Matched = tuple[dict[str, Any], list[Match]]
+Matched = tuple[Row, list[Match]]
 
 
 class Matcher:
@@ -44,16 +45,26 @@ class Matcher:
     def matched(self) -> Iterator[Matched]:
         rows = self._table.read([self._text], None, lambda row, cells: (cells[0], row))
         remaining = checking_coverage(self._model, rows)
-        while block := list(islice(remaining, _BLOCK)):
-            texts, whole = zip(*block, strict=True)
-            warn_of_errors(self._table, whole)
-            vectors = pipeline_of(self._model).encode(texts).vectors
-            found = matches_of(self._index, texts, vectors, self._top_k, self._min_score)
-            self.queries += len(found)
-            self.answered += sum(map(bool, found))
-            for row, matches in zip(whole, found, strict=True):
-                fields = fields_of(row, self._keys)
-                yield {k: fields.get(k) for k in self._wanted} if self._wanted else fields, matches
+        blocks = iter(lambda: list(islice(remaining, BLOCK)), [])
+        # The core searches one block while this thread writes the last and reads the next.
+        with ThreadPoolExecutor(1, "sba-search") as pool:
+            started = chain((pool.submit(self._search, block) for block in blocks), [None])
+            for search, _ in pairwise(started):
+                assert search
+                whole, found = search.result()
+                warn_of_errors(self._table, whole)
+                self.queries += len(found)
+                self.answered += sum(map(bool, found))
+                yield from zip(whole, found, strict=True)
+
+    def _search(self, block: list[tuple[str, Row]]) -> tuple[Sequence[Row], list[list[Match]]]:
+        texts, rows = zip(*block, strict=True)
+        vectors = pipeline_of(self._model).encode(texts).vectors
+        return rows, matches_of(self._index, texts, vectors, self._top_k, self._min_score)
+
+    def _fields(self, row: Row) -> dict[str, Any]:
+        fields = fields_of(row, self._keys)
+        return {key: fields.get(key) for key in self._wanted} if self._wanted else fields
 
     def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:
         """An object a query, with `hits`."""
@@ -66,8 +77,8 @@ class Matcher:
                 f', "metadata": {as_json_text(json.loads(entry.metadata))}}}',
             )
 
-        for fields, matches in matched:
-            if "hits" in fields:
+        for row, matches in matched:
+            if "hits" in (fields := self._fields(row)):
                 fields = {key + "_" * (key == "hits"): value for key, value in fields.items()}
             hits = ", ".join([repr(score).join(around_score(entry)) for entry, score in matches])
             yield f'{as_json_text(fields)[:-1]}, "hits": [{hits}]}}'
@@ -92,11 +103,16 @@ class Matcher:
 
         def rows() -> Iterator[list[Any]]:
             known, warned = {*self._keys}, False
-            for fields, matches in matched:
-                if not (warned or known.issuperset(fields)):
-                    log.warning("Keys that the first rows lack are left out. --json keeps them.")
-                    warned = True
-                cells = [_flat(fields.get(key)) for key in own]
+            is_plain = not (self._table.layout.typed or self._wanted)
+            for row, matches in matched:
+                if is_plain:
+                    cells = row.cells
+                else:
+                    fields = self._fields(row)
+                    cells = [_flat(fields.get(key)) for key in own]
+                    if not (warned or known.issuperset(fields)):
+                        log.warning("Keys that the first rows lack are only in --json.")
+                        warned = True
                 if not matches:
                     yield cells + nothing
                 for rank, (entry, score) in enumerate(matches, 1):

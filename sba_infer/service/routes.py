@@ -46,12 +46,11 @@ class Deployment:
         matches = scores.matches(self.model.threshold).tolist()
         chances = scores.probabilities(self.pipeline.bundle).tolist()
         rows = zip(scores.values.tolist(), matches, chances, cut[0::2], cut[1::2], strict=True)
-        results = []
-        for score, match, chance, a, b in rows:
-            results += [
-                {"score": score, "match": match, "probability": chance, "truncated": a or b}
-            ] * 2
-        return results, cut
+        results = [
+            {"score": score, "match": match, "probability": chance, "truncated": a or b}
+            for score, match, chance, a, b in rows
+        ]
+        return [result for result in results for _ in "ab"], cut
 
     def search(
         self, texts: tuple[str, ...], top_k: int, min_score: float, group_by: str | None, where: str
@@ -127,9 +126,10 @@ def _score(served: Deployment, body: schemas.ScoreRequest, size: int) -> Plan:
     def answer(twice: list[Json], _: Any) -> Json:
         results = twice[::2]
         if body.attention:
+            explain = served.model.explain
             for result, pair in zip(results, body.pairs, strict=True):
                 result["attention"] = [
-                    [{"token": token, "weight": weight} for token, weight in model.explain(text)]
+                    [{"token": token, "weight": weight} for token, weight in explain(text)]
                     for text in pair
                 ]
         return {"results": results}

@@ -83,7 +83,7 @@ def test_requests_that_come_together_share_a_batch(library, texts):
 
     rig = Rig(library)
     replies = asyncio.run(scenario())
-    assert list(map(len, rig.batches)) == [81]
+    assert list(map(len, rig.batches)) == [80, 1]  # pairs are scored together, apart from the rest
     scores = [json.loads(body)["results"][0]["score"] for _, _, body in replies[:40]]
     assert scores == library.score(texts[:40], "b").tolist()
 

@@ -1,5 +1,6 @@
 """Checks and times the index, beside FAISS's flat one: python -m sba_bench.search"""
 
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,11 +16,13 @@ from sba_infer import Index, Model
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_figures, print_table
-from sba_infer.data import read_every_text
+from sba_infer.data import ReadOptions, read_every_text, write_table
+from sba_infer.data.table import open_table
 from sba_infer.errors import InputError, require
 from sba_infer.model import pipeline_of
 from sba_infer.search.entries import Defaults, State, Stored
 from sba_infer.search.index import index_of
+from sba_infer.search.matching import Matcher
 
 _TOP_K = 5
 _FAQ = 1000
@@ -57,6 +60,33 @@ def one_by_one(model: Model, texts: list[str], count: int) -> Figures:
         tenths = np.array_split(np.diff(Stage(call).turn(range(count))[0]) * 1e6, min(10, count))
         figures[f"{name} µs, by tenths of {count:,}"] = " ".join(f"{t.mean():.0f}" for t in tenths)
     return figures
+
+
+def file_of_queries(model: Model, texts: list[str], entries: int) -> Figures:
+    """`sba search --data`, from a CSV file to another file, beside encoding the same queries."""
+    queries, index = texts[entries : 11 * entries], Index(model)
+    index.add(texts[:entries], metadata=[{"answer": text} for text in texts[-entries:]])
+    floor = index.min_score
+    with tempfile.TemporaryDirectory() as folder:
+        with (data := Path(folder, "queries.csv")).open("wb") as file:
+            write_table(file, "csv", ("id", "text"), enumerate(queries))
+
+        def search(suffix: str, top_k: int, _: object) -> None:
+            with open_table(data, ReadOptions(), prose=True, whole_rows="streamed") as table:
+                matcher = Matcher(model, index, table, top_k, floor)
+                matcher.write(matcher.matched(), Path(folder, f"hits{suffix}"), suffix)
+
+        stages = {
+            "encode a list": Stage(lambda _: model.encode(queries)),
+            "search to CSV": Stage(partial(search, ".csv", 1)),
+            "search to JSON Lines": Stage(partial(search, ".jsonl", 5)),
+        }
+        turns = take_turns({name: stage.turn for name, stage in stages.items()}, [[None]] * 3)
+    seconds = {name: Timing.of(found).per_call for name, found in turns.items()}
+    return {
+        f"{len(queries):,} queries, {name}": f"{each:.2f} s, {seconds['encode a list'] / each:.2f}"
+        for name, each in seconds.items()
+    }
 
 
 def filled(model: Model, texts: list[str], size: int) -> Index:
@@ -103,6 +133,7 @@ def main(model: Model, data: tuple[Path, ...], sizes: tuple[int, ...]) -> None:
     require("faiss", "peers")  # so that its thread pools are limited too
     with require("threadpoolctl", "peers").threadpool_limits(pipeline_of(model).threads):
         figures = faq(model, texts, queries) | one_by_one(model, texts, min(sizes))
+        figures |= file_of_queries(model, texts, min(min(sizes) // 10, len(texts) // 11) or 1)
         print_figures({"threads": pipeline_of(model).threads, **figures}, False)
         rows = [r for n in sizes for r in beside_faiss(model, filled(model, texts, n), queries)]
     print_table(["entries", "queries a call", "index ms", "FAISS ms", "ratio"], rows)
