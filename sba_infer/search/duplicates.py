@@ -11,7 +11,7 @@ import numpy as np
 
 from sba_infer import _native
 from sba_infer.arrays import Floats
-from sba_infer.coverage import SAMPLE, checking_coverage, readable
+from sba_infer.coverage import check_coverage, readable
 from sba_infer.errors import InputTypeError, how_to_install, require
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search import arguments
@@ -107,7 +107,7 @@ def find_duplicates(
     model: Model, texts: list[str], known: list[str], rules: Rules
 ) -> Iterator[Duplicate | None]:
     """For each text in turn, what it repeats."""
-    list(checking_coverage(model, texts[:SAMPLE]))  # for its warning
+    check_coverage(model, tuple(texts))
     deduplicator = _Deduplicator(model, known + texts, rules)
     for first in range(0, len(known), _STEP):
         deduplicator.take(known[first : first + _STEP], first, keep_all=True)

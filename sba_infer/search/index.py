@@ -23,7 +23,7 @@ from sba_infer.texts import check_text
 Where = Mapping[str, Any] | None
 Match = tuple[Stored, float]
 
-_SLACK = 1e-4  # well above what a vector from another precision takes off a score
+_SLACK = 1e-3  # well above what a vector from another precision takes off a score
 
 # Writers hold this briefly, and never while they encode. A fork waits for it, so that no child
 # inherits half a change.

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from sba_infer.bulk import in_order
 from sba_infer.coverage import checking_coverage
 from sba_infer.data.faq import text_and_named_columns
 from sba_infer.data.records import column_keys, fields_of, warn_of_errors
@@ -48,10 +49,8 @@ class Matcher:
         blocks = iter(lambda: list(islice(remaining, BLOCK)), [])
         # The core searches one block while this thread writes the last and reads the next.
         with ThreadPoolExecutor(1, "sba-search") as pool:
-            started = chain((pool.submit(self._search, block) for block in blocks), [None])
-            for search, _ in pairwise(started):
-                assert search
-                whole, found = search.result()
+            started = (pool.submit(self._search, block) for block in blocks)
+            for whole, found in in_order(started, ahead=1):
                 warn_of_errors(self._table, whole)
                 self.queries += len(found)
                 self.answered += sum(map(bool, found))
