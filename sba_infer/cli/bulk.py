@@ -10,7 +10,14 @@ import click
 
 from sba_infer.bulk import Job, Runner, encoding
 from sba_infer.cli.command import Command
-from sba_infer.cli.options import PATH, Callback, json_option, model_options, reading_options
+from sba_infer.cli.options import (
+    PATH,
+    Callback,
+    json_option,
+    model_options,
+    reading_options,
+    required_unless,
+)
 from sba_infer.cli.output import print_figures, progress
 from sba_infer.data import ReadOptions
 from sba_infer.model import Model
@@ -18,19 +25,6 @@ from sba_infer.shards import list_shards, name_outputs, write_outputs
 from sba_infer.storage import new_file
 
 _FOR_THE_MODEL = ("bundle", "backend", "precision", "threads", "device", "engine_dir")
-
-
-class _UnlessOutDir(click.Option):
-    """A required option for which --out-dir may stand."""
-
-    def process_value(self, ctx: click.Context, value: Any) -> Any:
-        try:
-            return super().process_value(ctx, value)
-        except click.MissingParameter as error:
-            # The options that were given are processed before those that were not.
-            if isinstance(ctx.params.get("out_dir"), Path):
-                return None
-            raise click.MissingParameter("Give it or --out-dir.", ctx, self) from error
 
 
 def runner_options(command: Callback) -> Callback:
@@ -108,7 +102,7 @@ def to_folder(
 @shards_options("texts", required=True)
 @click.option(
     "--out",
-    cls=_UnlessOutDir,
+    cls=required_unless(click.Option, "out_dir"),
     type=PATH,
     required=True,
     help="The .npy file to write, unless --out-dir is given.",

@@ -2,13 +2,19 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from sba_infer.cli.command import Command
-from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
+from sba_infer.cli.options import (
+    PATH,
+    check_arguments,
+    json_option,
+    model_options,
+    reading_options,
+    required_unless,
+)
 from sba_infer.cli.output import (
     print_figures,
     print_json,
@@ -52,21 +58,11 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
     print_figures({"texts": len(made), "out": str(out), "min_score": made.min_score}, as_json)
 
 
-class _UnlessData(click.Argument):
-    """Required, unless --data is given."""
-
-    def value_is_missing(self, value: Any) -> bool:
-        data = click.get_current_context().params["data"]
-        return super().value_is_missing(value) and not isinstance(data, Path)
-
-
 @click.command(cls=Command)
 @model_options
 @click.argument("folder", type=PATH)
-@click.argument("text", cls=_UnlessData, metavar="[TEXT]")
-@click.option(
-    "--data", type=PATH, is_eager=True, help="A file of queries, or - for standard input."
-)
+@click.argument("text", cls=required_unless(click.Argument, "data"), metavar="[TEXT]")
+@click.option("--data", type=PATH, help="A file of queries, or - for standard input.")
 @click.option("--out", type=PATH, help="With --data, a .csv, .tsv, .xlsx or .jsonl file to write.")
 @click.option(
     "--top-k", type=click.IntRange(1), default=5, help="The most hits. In a table of --data, 1."

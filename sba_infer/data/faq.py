@@ -8,6 +8,7 @@ from typing import Any
 
 from sba_infer.data.columns import choose_columns, unnumbered_columns
 from sba_infer.data.header import bare_name, roles_of
+from sba_infer.data.labels import is_value
 from sba_infer.data.rows import NotText, Row, as_text, column
 from sba_infer.data.table import BadRow, Table
 from sba_infer.texts import MAX_TEXT_BYTES
@@ -16,13 +17,18 @@ _QUESTION = re.compile(
     "(faq|standard|main)?[ _]?(questions?|query|q)"
     "|(标准|標準|用户|常见)?(问题?|問題?|问句|提问|问法)"
 )
+_NUMBERED = "[0-9一二三四五六七八九]*"
 _PHRASINGS = re.compile(
     "((similar|alt|alternat(iv)?e|other|extended|additional|sample|example|training|question)"
     "(question|phrasing|phrase|wording|utterance|querie|query|variant|variation)s?"
-    "|(paraphrase|phrasing|variant|variation|alternative|alternate|synonym)s?"
-    "|aliases|utterances|examples|patterns|questions"
-    "|(相似|扩展|擴展|类似|類似|其他|其它|同义|同義)[问問][题題法句]?(列表)?|问法)[0-9一二三四五六七八九]*"
+    "|(paraphrase|phrasing)s?|utterances|questions"
+    f"|(相似|扩展|擴展|类似|類似|其他|其它|同义|同義)[问問][题題法句]?(列表)?|问法){_NUMBERED}"
 )
+# These mean that only beside a question or an answer. A product has variants too.
+_IN_AN_FAQ = re.compile(
+    f"((variant|variation|alternative|alternate|synonym)s?|aliases|examples|patterns){_NUMBERED}"
+)
+_ALL_PHRASINGS = ("questions", "utterances", "examples", "patterns")  # with no main one beside
 _FURTHER_QUESTION = re.compile("(question|q|问题)([2-9]|[1-9][0-9])")
 _INTENTS = ("intent", "意图", "意圖", "responses")
 _BETWEEN_PHRASINGS = re.compile(r"##|\|+|[;；]")
@@ -42,12 +48,21 @@ def text_and_named_columns(table: Table) -> list[int]:
 
 
 def phrasing_columns(table: Table) -> list[int]:
-    usable, roles = _usable(table), roles_of(table.names)
+    usable, roles, names = _usable(table), roles_of(table.names), list(map(_squeezed, table.names))
+    labels = (column(table.sample, p) for p in usable if roles[p] in ("label", "score"))
+    if any(cells and all(map(is_value, cells)) for cells in labels):
+        return []  # labelled pairs, whose second text may be no match
+    has_answer = "answer" in roles or any(name in _INTENTS for name in names)
+    is_faq = has_answer or any(map(_QUESTION.fullmatch, names))
     found: list[int] = []
-    for position, name in enumerate(map(_squeezed, table.names)):
-        is_further = _FURTHER_QUESTION.fullmatch(name) and "answer" in roles
-        runs_on = not name and position - 1 in found  # to the right, with no names
-        if position in usable and (_PHRASINGS.fullmatch(name) or is_further or runs_on):
+    for position in sorted(usable):
+        name = names[position]
+        if (
+            _PHRASINGS.fullmatch(name)
+            or (is_faq and _IN_AN_FAQ.fullmatch(name))
+            or (has_answer and _FURTHER_QUESTION.fullmatch(name))
+            or (not name and position - 1 in found)  # they run on to the right, with no names
+        ):
             found.append(position)
     return found
 
@@ -73,6 +88,8 @@ class Faq:
         others = [p for p in table.columns if p not in self.phrasings]
         questions = [p for p in others if roles[p] in ("first", "text")]
         questions = [p for p in others if _QUESTION.fullmatch(names[p])] or questions
+        if not questions and self.phrasings and names[self.phrasings[0]] not in _ALL_PHRASINGS:
+            questions = [p for p, role in unnumbered_columns(table) if not role and p in others]
         if table.requested or not self.phrasings:
             self.question = text_and_named_columns(table)[0]
         else:

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 from sba_infer.data.columns import choose_columns, unnumbered_columns
 from sba_infer.data.faq import Faq, listed, phrasing_columns
-from sba_infer.data.header import roles_of
 from sba_infer.data.labels import parse_grade
 from sba_infer.data.readers import Pair, classes_in, pairs_in, texts_in
 from sba_infer.data.rows import NotText, column
@@ -41,8 +40,8 @@ def supervision_in(table: Table) -> tuple[Kind, Iterator[Pair]]:
 
 
 def _with_phrasings(table: Table) -> Faq | None:
-    """A question beside just one phrasing, with a label or with no answer, is a pair."""
-    if not phrasing_columns(table) or {"label", "score"} & {*roles_of(table.names)}:
+    """A question beside just one phrasing, with no answer, is a pair."""
+    if not phrasing_columns(table):
         return None
     faq = Faq(table)
     cells = [cell for position in faq.phrasings for cell in column(table.sample, position)]

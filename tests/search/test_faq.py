@@ -24,6 +24,7 @@ FORMS = {
         "numbered columns": "question,answer,variant 1,variant 2\n{0},{A},{1},{2}\n{3},{B},{4},\n",
         "further questions": "question1,question2,Q3,answer\n{0},{1},{2},{A}\n{3},{4},,{B}\n",
         "unnamed columns": "answer,question,variants,\n{A},{0},{1},{2}\n{B},{3},{4},\n",
+        "an unknown name": "faq,相似问,答案\n{0},{1}|{2},{A}\n{3},{4},{B}\n",
         "a row each": "question,answer\n{0},{A}\n{1},{A}\n{2},{A}\n{3},{B}\n{4},{B}\n",
         "JSON list": '[{{"question": "{0}", "paraphrases": ["{1}", "{2}"], "answer": "{A}"}},\n'
         '{{"question": "{3}", "paraphrases": ["{4}"], "answer": "{B}"}}]',
@@ -67,6 +68,13 @@ def test_each_phrasing_is_indexed_and_trained_on_and_an_answer_comes_once(sba, b
 def test_a_question_beside_one_phrasing_is_still_a_pair(sba):
     Path("pairs").write_text("标准问,相似问\n退款,退钱\n发票,开票\n")
     assert read_supervision("pairs", ReadOptions(), may_be_texts=False).kind == "matching pairs"
+
+
+@pytest.mark.parametrize(
+    "content", ["标准问,相似问,label\n{0},{3},0\n", "text,variant,price\n{0},red|blue,3\n"]
+)
+def test_what_only_looks_like_phrasings_is_carried(build, content):
+    assert [entry.text for entry in build(content)] == [REFUND]
 
 
 def test_phrasings_share_their_rows_id_and_go_with_it(sba, build, base):
