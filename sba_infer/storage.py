@@ -264,7 +264,7 @@ def _remove(draft: Path) -> None:
 
 def _remove_abandoned(folder: Path) -> None:
     with suppress(OSError):  # one may write in a folder that one may not list
-        for draft in (path for path in folder.iterdir() if _DRAFT.fullmatch(path.name)):
+        for draft in (path for path in folder.glob(".*.partial") if _DRAFT.fullmatch(path.name)):
             with suppress(OSError), draft.open("r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _remove(draft)
