@@ -9,7 +9,7 @@ import click
 
 from sba_bench.speed import display, plot, quality
 from sba_bench.speed.comparison import compare
-from sba_bench.speed.contenders import Job
+from sba_bench.speed.contenders import STATIC_REPOSITORY, Job
 from sba_bench.speed.sweep import sweep
 from sba_bench.texts import example_texts, shuffled
 from sba_export.api import export, with_graphs
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every contender.")
 @click.option("--backend", type=click.Choice(list(PRECISIONS)), help="By default, all that run.")
 @click.option("--peers", is_flag=True, help="Add other runtimes, models, segmenters and CPU paths.")
+@click.option("--static", default=STATIC_REPOSITORY, help="The peer model2vec's name or folder.")
 @click.option("--sweep", "sweeping", is_flag=True, help="Vary batch size, text length and threads.")
 @click.option(
     "--plot", "figure", type=PATH, help="Sweep, and draw it in a .png, .svg or .pdf file."
@@ -48,6 +49,7 @@ def bench(
     threads: int,
     backend: str | None,
     peers: bool,
+    static: str,
     sweeping: bool,
     figure: Path | None,
     device: int,
@@ -71,7 +73,8 @@ def bench(
     bundle = _for_every_back_end(named)
     texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
     pairs = quality.labelled_pairs(data, reading) if data else []
-    job = Job(bundle, texts, batch, backend, BackendOptions("", threads, device, engine_dir), pairs)
+    options = BackendOptions("", threads, device, engine_dir)
+    job = Job(bundle, texts, batch, backend, options, pairs, static)
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         report = sweep(job) if sweeping else compare(job, peers)
     source = str(data or "made from the package's examples")

@@ -13,6 +13,7 @@ import torch
 
 from sba_bench import timing
 from sba_bench.speed import display, peers, runtimes, tuning
+from sba_bench.speed.contenders import STATIC_REPOSITORY
 from sba_infer import _native
 from sba_infer.backends import PRECISIONS
 from sba_infer.bundle import Bundle
@@ -29,6 +30,7 @@ needs_peers = pytest.mark.skipif(
 def hub(tmp_path, monkeypatch, texts):
     """A folder in the Hub's place, whose MiniLM is a table with a row for each character."""
     import tokenizers
+    from model2vec import StaticModel
 
     characters = ["[UNK]", *sorted(set("".join(texts)))]
     vocabulary = {character: number for number, character in enumerate(characters)}
@@ -46,6 +48,8 @@ def hub(tmp_path, monkeypatch, texts):
     (folder / "onnx").mkdir(parents=True)
     tokenizer.save(str(folder / "tokenizer.json"))
     onnx.save(graph, folder / peers.MINILM_GRAPHS[0])
+    tokenizer.no_padding()
+    StaticModel(-table, tokenizer).save_pretrained(tmp_path / "hub" / STATIC_REPOSITORY)
 
     def download(repository, name, **_):
         if not (path := tmp_path / "hub" / repository / name).exists():
@@ -53,7 +57,7 @@ def hub(tmp_path, monkeypatch, texts):
         return str(path)
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    return tokenizer, vocabulary, table
+    return vocabulary, table
 
 
 @pytest.mark.slow
@@ -100,8 +104,7 @@ def test_peers_and_every_cpu_path_stand_in_one_report(
     assert others["pytorch fp32"]["auc"] == pytest.approx(expected, abs=0.003)
     assert others["pytorch fp32"]["score_error"] < 2e-5 < others["onnxruntime int8"]["score_error"]
     assert others["minilm int8"]["score_error"] is None
-    assert others["model2vec fp32"]["auc"] is None
-    assert "says nothing of quality" in others["model2vec fp32"]["detail"]
+    assert 0 < others["model2vec fp32"]["auc"] <= 1
 
     assert {row["name"] for row in report["segmenters"]} == {"native", "pkuseg", "rjieba"}
     assert all(
@@ -158,23 +161,18 @@ def test_tuning_keeps_the_fastest_form_and_batch_size(monkeypatch):
 
 @needs_peers
 def test_minilm_averages_the_real_tokens_alone(hub, texts):
-    _, vocabulary, table = hub
+    vocabulary, table = hub
     sums = np.array([table[[vocabulary[c] for c in text]].sum(axis=0) for text in texts[:9]])
     found = next(peers.minilm(1, [texts[:9]])).whole.run(texts[:9])
     np.testing.assert_allclose(found, sums / np.linalg.norm(sums, axis=1)[:, None], atol=1e-5)
 
 
 @needs_peers
-def test_model2vec_takes_its_own_model_where_that_can_be_had(hub, texts, tmp_path):
-    from model2vec import StaticModel
-
-    tokenizer, _, table = hub
-    tokenizer.no_padding()
-    own = StaticModel(-table, tokenizer, normalize=True)
-    own.save_pretrained(tmp_path / "hub" / peers.STATIC_REPOSITORY)
-    found = next(peers.model2vec())
-    assert found.trained
-    np.testing.assert_allclose(found.whole.run(texts[:3]), own.encode(texts[:3]), atol=1e-6)
+def test_model2vec_takes_a_name_or_a_folder(hub, texts, tmp_path):
+    vocabulary, table = hub
+    mean = -table[[vocabulary[c] for c in texts[0]]].mean(axis=0)
+    for source in (STATIC_REPOSITORY, str(tmp_path / "hub" / STATIC_REPOSITORY)):
+        np.testing.assert_allclose(next(peers.model2vec(source)).whole.run(texts[0]), mean, atol=1e-6)
 
 
 @needs_peers

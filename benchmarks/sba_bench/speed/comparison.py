@@ -37,7 +37,7 @@ LEAST_TEXTS = 64  # in such a turn: with fewer, their lengths would decide its t
 
 def compare(job: Job, peers: bool = False) -> Figures:
     """What `sba-bench --json` prints."""
-    bundle, texts, batch, _, options, pairs = job
+    bundle, texts, batch, _, options, pairs, _ = job
     warm_up, *rounds = in_rounds(texts, batch)
     rounds = rounds[: PEER_ROUNDS if peers else None]  # so many would take too long otherwise
     footprints = pairs is not None and not peers
@@ -92,7 +92,7 @@ def _field(
     job: Job, peers: bool, warm_up: list[Batch], stack: ExitStack
 ) -> tuple[list[Contender], list[Skipped]]:
     """A GPU back end is timed beside the two that a user might deploy in its place."""
-    bundle, _, _, backend, options, _ = job
+    bundle, _, _, backend, options, _, static = job
     names = (backend, NATIVE, CUDNN) if backend in ON_GPU else (backend,)
     start_one = partial(contenders.back_end, bundle)
     ours = {
@@ -106,7 +106,7 @@ def _field(
         raise UnavailableError(next(s.reason for s in skipped if backend in (None, s.backend)))
     others: contenders.Starters = {
         (STOCK, "fp32"): partial(stock.stack, bundle, options.threads, warm_up),
-        **(peer_starters(bundle, options.threads, warm_up, stack) if peers else {}),
+        **(peer_starters(bundle, options.threads, warm_up, stack, static) if peers else {}),
     }
     return field + contenders.start(others, skipped), skipped
 

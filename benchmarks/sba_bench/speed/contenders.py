@@ -32,6 +32,7 @@ from sba_infer.model import pipeline_of
 log = logging.getLogger(__name__)
 
 NATIVE, STOCK, CUDNN, MINILM = "native", "stock", "pytorch-cudnn", "minilm"
+STATIC_REPOSITORY = "minishlab/potion-base-8M"
 
 Tokens = tuple[Ints, Ints]  # all ids, one text after another, and the texts' lengths
 
@@ -43,6 +44,7 @@ class Job(NamedTuple):
     backend: str | None  # None is all that can run
     options: BackendOptions = BackendOptions("", threads=1)  # each contender sets the precision
     pairs: list[Pair] | None = None  # labelled ones, if any. With None, only speed is measured
+    static: str = STATIC_REPOSITORY  # the peer model2vec's model
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,6 @@ class Contender:
     loader: Callable[[], Any] | None = None  # for another process: it gives what has `encode`
     gpu_split: Callable[[list[Batch]], tuple[float, float]] | None = None  # copies and compute
     our_tokens: bool = False  # our network on our tokenizer's ids, so its scores should be ours
-    trained: bool = True  # a stand-in's weights are not, and have no quality to measure
 
 
 Starters = Mapping[tuple[str, str], Callable[[], Iterable[Contender]]]  # by name and precision

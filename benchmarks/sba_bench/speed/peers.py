@@ -31,12 +31,10 @@ MINILM_REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 MINILM_GRAPHS = ("onnx/model_quantized.onnx", "onnx/model_int8.onnx", "onnx/model_uint8.onnx")
 MINILM_TOKENS = 256  # where sentence-transformers cuts a text
 MINILM_SIZES = (2, 4, 8, 16)
-STATIC_REPOSITORY = "minishlab/potion-base-8M"
 STATIC_FILES = ("config.json", "model.safetensors", "tokenizer.json")
-STATIC_DIMENSION = 256
 
 
-def peer_starters(bundle: Bundle, threads: int, warm_up: list[Batch], stack: ExitStack) -> Starters:
+def peer_starters(bundle: Bundle, threads: int, warm_up: list[Batch], stack: ExitStack, static: str) -> Starters:
     """The peers keep to `threads` until `stack` closes."""
     limits = {"RAYON_NUM_THREADS": str(threads), "TOKENIZERS_PARALLELISM": str(threads > 1).lower()}
     stack.enter_context(patch.dict(os.environ, limits))
@@ -50,7 +48,7 @@ def peer_starters(bundle: Bundle, threads: int, warm_up: list[Batch], stack: Exi
         **{("onnxruntime", p): partial(runtimes.onnxruntime, p) for p in ("fp32", "int8")},
         ("openvino", "fp32"): runtimes.openvino,
         (MINILM, "int8"): partial(minilm, threads, warm_up),
-        ("model2vec", "fp32"): model2vec,
+        ("model2vec", "fp32"): partial(model2vec, static),
         # Ours is last, so that the others have pushed its rows for these texts out of the caches.
         **{
             (name, SEGMENTER): partial(segmenter, name, bundle, warm_up)
@@ -114,30 +112,18 @@ def minilm(threads: int, warm_up: list[Batch]) -> Iterator[Contender]:
     yield replace(best.contender(MINILM, "int8", detail, tokenize), encoder=None)
 
 
-def model2vec() -> Iterator[Contender]:
-    library, source = require("model2vec", "peers"), STATIC_REPOSITORY
-    try:
-        files = [download(STATIC_REPOSITORY, name) for name in STATIC_FILES]
-        model = library.StaticModel.from_pretrained(files[0].parent)
-    except UnavailableError:
-        onnx, tokenizer = require("onnx", "train"), _minilm_tokenizer()
-        graph = onnx.load_from_string(download(MINILM_REPOSITORY, MINILM_GRAPHS[0]).read_bytes())
-        table = next(
-            t for t in graph.graph.initializer if t.dims[:1] == [tokenizer.get_vocab_size()]
-        )
-        vectors = onnx.numpy_helper.to_array(table)[:, :STATIC_DIMENSION].astype(np.float32)
-        model = library.StaticModel(vectors, tokenizer, normalize=True)
-        source = (
-            f"MiniLM's embedding table, since {STATIC_REPOSITORY} cannot be downloaded. "
-            "That is right for speed and says nothing of quality"
-        )
+def model2vec(source: str) -> Iterator[Contender]:
+    """`source` is a folder, or a name on the Hub."""
+    library = require("model2vec", "peers")
+    if not (folder := Path(source)).is_dir():
+        folder, *_ = {download(source, name).parent for name in STATIC_FILES}
+    model = library.StaticModel.from_pretrained(folder)
     yield Contender(
         "model2vec",
         "fp32",
-        f"model2vec {library.__version__}, English only, with {source}",
+        f"model2vec {library.__version__}, with {source}",
         as_users_call(model.encode),
         lambda texts: tuning.flattened(model.tokenize(texts)),
-        trained=source == STATIC_REPOSITORY,
     )
 
 

@@ -43,7 +43,7 @@ class Reference:
     def quality(self, contender: Contender) -> Figures:
         """Errors are given only for our network on our tokens, where they are the arithmetic's."""
         figures = dict(UNMEASURED)
-        if contender.trained and (contender.our_tokens or self._labelled):
+        if contender.our_tokens or self._labelled:
             scores, decisions = self._answers(contender.whole.run)
             figures["auc"] = auc(scores, self._truth) if self._labelled else None
             if contender.our_tokens:
