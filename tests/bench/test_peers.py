@@ -172,7 +172,9 @@ def test_model2vec_takes_a_name_or_a_folder(hub, texts, tmp_path):
     vocabulary, table = hub
     mean = -table[[vocabulary[c] for c in texts[0]]].mean(axis=0)
     for source in (STATIC_REPOSITORY, str(tmp_path / "hub" / STATIC_REPOSITORY)):
-        np.testing.assert_allclose(next(peers.model2vec(source)).whole.run(texts[0]), mean, atol=1e-6)
+        np.testing.assert_allclose(
+            next(peers.model2vec(source)).whole.run(texts[0]), mean, atol=1e-6
+        )
 
 
 @needs_peers

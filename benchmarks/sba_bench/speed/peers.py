@@ -34,7 +34,9 @@ MINILM_SIZES = (2, 4, 8, 16)
 STATIC_FILES = ("config.json", "model.safetensors", "tokenizer.json")
 
 
-def peer_starters(bundle: Bundle, threads: int, warm_up: list[Batch], stack: ExitStack, static: str) -> Starters:
+def peer_starters(
+    bundle: Bundle, threads: int, warm_up: list[Batch], stack: ExitStack, static: str
+) -> Starters:
     """The peers keep to `threads` until `stack` closes."""
     limits = {"RAYON_NUM_THREADS": str(threads), "TOKENIZERS_PARALLELISM": str(threads > 1).lower()}
     stack.enter_context(patch.dict(os.environ, limits))
