@@ -37,5 +37,5 @@ def test_commands_have_their_flags(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"docs/(\w[\w-]*\.md)", (ROOT / "README.md").read_text("utf-8")))
+    listed = set(re.findall(r"docs/(\w[\w.-]*\.md)", (ROOT / "README.md").read_text("utf-8")))
     assert listed == {page.name for page in ROOT.glob("docs/*.md")}

@@ -1,4 +1,4 @@
-"""The guide's commands, in each language, run in a shell as they stand."""
+"""The guide's commands, in each language, run in a shell. Only the port and the epochs differ."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def test_the_guide_leads_to_a_service_that_answers_and_reloads(page, language, t
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     done = subprocess.run(
-        ["bash", "-c", script.replace("8000", port)],
+        ["bash", "-c", script.replace("8000", port).replace("sba-train", "sba-train --epochs 1")],
         cwd=shutil.copytree(DOCS / "guide" / language, tmp_path / "faq"),
         env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
         capture_output=True,
@@ -36,5 +36,6 @@ def test_the_guide_leads_to_a_service_that_answers_and_reloads(page, language, t
     assert done.stdout.count("No match") == 1
     first, *later = map(float, re.findall(r"^right +(\S+)$", done.stdout, re.MULTILINE))
     assert first < min(later)
-    (hit,) = json.loads(re.search(r'\{"results".*', done.stdout)[0])["results"][0]["hits"]
+    answer, _ = json.JSONDecoder().raw_decode(done.stdout, done.stdout.index('{"results"'))
+    (hit,) = answer["results"][0]["hits"]
     assert f'{{"id":{hit["id"]}, ...' in text

@@ -44,11 +44,10 @@ class TextFile:
         if self._codec == "utf-16" or (not self._codec and b"\0" in source.start):
             self._codec = self._guess(source.start, _UTF16, required=bool(self._codec))
         rest, self.start = self._decoded(source.chunks), ""
-        for chunk in rest:  # up to a whole line, unless that is too long to be a row
+        for chunk in rest:  # up to a whole line, unless that is a JSON array of rows
             self.start += chunk
-            if len(self.start) > (
-                CHUNK_BYTES if "\n" in self.start.lstrip()[:-1] else MAX_ROW_CHARS
-            ):
+            is_enough = "\n" in self.start.lstrip()[:-1] or self.start.startswith(("[{", "[["))
+            if len(self.start) > (CHUNK_BYTES if is_enough else MAX_ROW_CHARS):
                 break
         self.start = self.start.lstrip("\ufeff")
         self.chunks = chain([self.start], rest)

@@ -117,22 +117,35 @@ class _Dialect:
         form = f"separated by {name}" if self.width > 1 else "one column"
         quoting = self.separator != "\t" or not _has_quotes_as_text(self)
         form += "" if quoting else ", quotes kept as text"
-        rows = self._fitted(self._rows(chain(self.top, rest), quoting, gap))
+        rows = self._rows(chain(self.top, rest), quoting, gap, self.width)
         return Layout(f"{form}, {self.file.encoding}", "line", self.header, rows)
 
-    def _rows(self, lines: Iterator[Line], quoting: bool = True, gap: int = 0) -> Iterator[Row]:
+    def _rows(
+        self, lines: Iterator[Line], quoting: bool = True, gap: int = 0, width: int = 0
+    ) -> Iterator[Row]:
         """Follows CSV's quoting. A line that breaks it stands alone, and takes no other with it."""
         file, separator = self.file, self.separator
         # The csv module has one limit for the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
-        rules = csv.reader([], delimiter=separator, skipinitialspace=True, strict=True).dialect
+        fed: list[str] = []  # making a reader costs as much as a row does, so this one is kept
+        reader = csv.reader(
+            iter(fed.pop, None), delimiter=separator, skipinitialspace=True, strict=True
+        )
         while line := next(lines, None):
             number, text = line
             cells = problem = None
             if quoting and '"' in text:
-                lines, ahead = tee(lines)
-                cells = self._unquoted(text, ahead, rules)
-                del ahead  # or it would keep every later line in memory
+                fed.append(text)
+                try:
+                    cells = next(reader)
+                except IndexError:  # it asks for another line
+                    lines, ahead = tee(lines)
+                    cells = self._of_several_lines(text, ahead, reader.dialect)
+                    del ahead  # or it would keep every later line in memory
+                except csv.Error:
+                    pass
+                if separator == "\t" and len(cells or ()) != self.width == text.count("\t") + 1:
+                    cells = None  # the row fits only with its quotes as text
                 if cells:
                     text = separator.join(cells)
                     for _ in range(text.count("\n")):  # the row's other lines
@@ -147,22 +160,20 @@ class _Dialect:
                 cells = [trimmed(unescape(cell)) for cell in cells]
             cells = [*map(str.strip, cells)]
             if any(cells):
-                yield make(Row, (number, cells, gap, problem, ""))
+                row = make(Row, (number, cells, gap, problem, ""))
+                yield row if len(cells) == width or not width else self._fitted(row)
                 gap = 0
             else:
                 gap += 1
 
-    def _unquoted(self, text: str, ahead: Iterator[Line], rules: Any) -> list[str] | None:
-        """The cells of a row that may go on in the lines ahead. None if its quotes are stray."""
+    def _of_several_lines(self, text: str, ahead: Iterator[Line], rules: Any) -> list[str] | None:
+        """The cells of a row that goes on in the lines ahead. None if its quotes are stray."""
         following = map("\n{0[1]}".format, islice(ahead, _MAX_ROW_LINES - 1))
-        reader = csv.reader(chain([text], following), rules)
         try:
-            cells = next(reader)
+            cells = next(csv.reader(chain([text], following), rules))
         except csv.Error:
             return None
-        if self.separator == "\t" and len(cells) != self.width == text.count("\t") + 1:
-            return None  # the row fits only with its quotes as text
-        return None if reader.line_num > 1 and self._hides_rows(cells) else cells
+        return None if self._hides_rows(cells) else cells
 
     def _hides_rows(self, cells: list[str]) -> bool:
         """Whether a cell of several lines is really whole rows between two stray quotes."""
@@ -174,24 +185,18 @@ class _Dialect:
         columns = zip(*rows, strict=True)
         return self.separator == "\t" or any(all(map(is_value, column)) for column in columns)
 
-    def _fitted(self, rows: Iterator[Row]) -> Iterator[Row]:
+    def _fitted(self, row: Row) -> Row:
         """Empty cells at a row's end may be missing or spare. Any other misfit is a bad row."""
-        for row in rows:
-            if (count := len(row.cells)) == self.width:
-                yield row
-                continue
-            if count < self.width:
-                fits = self.header is not None and not any(self.header.cells[count:])
-            else:  # a lone row with an extra comma has probably had a text cut
-                is_usual = self.separator == "\t" or count == self.usual_width
-                fits = is_usual and not any(row.cells[self.width :])
-            if fits:
-                cells = (row.cells + [""] * self.width)[: self.width]
-                yield make(Row, (row.line, cells, row.gap, row.problem, ""))
-            else:
-                found = "too many cells" if count > MAX_COLUMNS else counted(count, "cell")
-                problem = f"{quoted(self.separator.join(row.cells))} has {found}, not {self.width}"
-                yield row._replace(problem=row.problem or problem)
+        if (count := len(row.cells)) < self.width:
+            fits = self.header is not None and not any(self.header.cells[count:])
+        else:  # a lone row with an extra comma has probably had a text cut
+            is_usual = self.separator == "\t" or count == self.usual_width
+            fits = is_usual and not any(row.cells[self.width :])
+        if fits:
+            return row._replace(cells=(row.cells + [""] * self.width)[: self.width])
+        found = "too many cells" if count > MAX_COLUMNS else counted(count, "cell")
+        problem = f"{quoted(self.separator.join(row.cells))} has {found}, not {self.width}"
+        return row._replace(problem=row.problem or problem)
 
 
 def _is_unclosed(cell: str) -> bool:

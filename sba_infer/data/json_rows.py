@@ -36,6 +36,7 @@ _START = re.compile(
 )
 _SPACE = re.compile(r"[\s\ufeff]*")
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep, which is the limit"
+_NESTED = {dict, list}
 _WRAPPER_NOTES = {"message", "title", "comment"}
 _WRAPPED = {"data", "rows", "items", "records", "results", "list", "examples", "pairs"}
 
@@ -146,7 +147,9 @@ def _fitted(rows: Iterator[Row], keys: list[str], width: int) -> Iterator[Row]:
 
 def _is_deeper(value: object, depth: int) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(not depth or _is_deeper(v, depth - 1) for v in inner if isinstance(v, dict | list))
+    if _NESTED.isdisjoint(map(type, inner)):
+        return False
+    return not depth or any(_is_deeper(each, depth - 1) for each in inner)
 
 
 class _Scanner:

@@ -73,10 +73,11 @@ def test_a_search_replaces_only_its_own_output_and_needs_one_kind_of_query(run):
         assert "TEXT" in run("search", "index", *wrong, status=2).stderr
 
 
-@pytest.mark.slow
-def test_queries_stream_in_flat_memory(run):
+def test_queries_stream_in_flat_memory(run, monkeypatch):
+    monkeypatch.setattr("sba_infer.search.matching.BLOCK", 64)
+
     def peak(count):
-        Path("many").write_text("".join(f"where is order {n}\n" for n in range(count)))
+        Path("many").write_text("".join(f"where is order {n:<200}?\n" for n in range(count)))
         tracemalloc.start()
         try:
             run("search", "index", "--data", "many", "--out", "out.jsonl")
@@ -84,7 +85,7 @@ def test_queries_stream_in_flat_memory(run):
         finally:
             tracemalloc.stop()
 
-    assert peak(40_000) < peak(14_000) + 1_000_000
+    assert peak(9000) < peak(3000) + 500_000
 
 
 def test_dedup_drops_what_another_file_has_and_names_ids_and_clusters(run):
