@@ -22,6 +22,7 @@ def base():
     return sba_infer.load("base-1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3), ("int8", 1e-2)])
 def test_its_tokens_vectors_and_fingerprint_never_change(precision, bound):
     pinned, model = json.loads(PINNED.read_bytes()), sba_infer.load("base-1", precision=precision)
@@ -35,6 +36,7 @@ def test_it_is_small_and_holds_nothing_of_pkuseg(base):
     assert base.segmenter is None
 
 
+@pytest.mark.slow
 def test_an_faq_is_searched_in_either_language_with_no_training(sba):
     Path("faq.csv").write_text(
         "question,answer\nHow do I get a refund?,Write to us.\nWhere is my parcel?,See Orders.\n"

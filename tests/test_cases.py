@@ -21,6 +21,7 @@ def test_odd_texts_are_finite_and_unmoved_by_the_longest_at_every_precision(bund
     assert model.score(odd[3:], odd[3:]).tolist() == [1] * 4
 
 
+@pytest.mark.slow
 def test_a_child_forked_after_several_blocks_on_two_threads_has_the_same_vectors(python, bundle):
     code = """if True:
         import os, signal, sys, sba_infer

@@ -17,6 +17,7 @@ def imported(path):
             yield node.module.partition(".")[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ORDER[:-1])
 def test_a_package_imports_none_that_comes_after_it(package):
     barred = {*ORDER[ORDER.index(package) + 1 :], *["torch"] * (package == "sba_infer")}

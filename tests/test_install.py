@@ -16,6 +16,8 @@ import sba_infer
 pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
+# The last -O wins, and the kernels take minutes at -O3. Their results are the same.
+COMPILE = "<CMAKE_CXX_COMPILER> <DEFINES> <INCLUDES> <FLAGS> -Og -o <OBJECT> -c <SOURCE>"
 
 
 def run(*command, status=0, **options):
@@ -47,7 +49,8 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     source = copy_dockers_context(tmp_path_factory.mktemp("context"))
     assert (source / "constraints.txt").exists()  # the Dockerfile installs by it
-    run(sys.executable, "-m", "build", "--outdir", folder, source, cwd=folder)  # via the sdist
+    build = sys.executable, "-m", "build", f"-Ccmake.define.CMAKE_CXX_COMPILE_OBJECT={COMPILE}"
+    run(*build, "--outdir", folder, source, cwd=folder)  # via the sdist
     run(sys.executable, "-m", "venv", folder / "venv")
     run(folder / "venv/bin/pip", "install", *folder.glob("*.whl"))
     (folder / "home").mkdir()

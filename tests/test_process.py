@@ -83,6 +83,7 @@ def test_a_threshold_is_checked_when_it_is_assigned():
     assert pickle.loads(pickle.dumps(model)).threshold == 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("threshold", "other"), [(-1, "parcel"), (1.01, "refund")])
 @pytest.mark.filterwarnings("ignore:Scores are from")
 def test_a_match_and_a_probability_that_seem_at_odds_are_explained(

@@ -126,6 +126,7 @@ def test_json_lines_of_one_row_keep_their_shape_and_types(named):
     assert fields(named("one.jsonl", json.dumps(row) + "\n")) == [row]
 
 
+@pytest.mark.slow
 def test_objects_with_differing_keys_take_memory_for_their_own_keys(saved):
     def peak(count):
         path = saved(json.dumps([{"text": "a", f"key{n}": n} for n in range(count)]))

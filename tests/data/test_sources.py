@@ -146,6 +146,7 @@ def test_a_missing_file_or_a_folder_is_refused_by_name(tmp_path):
         read(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "row", "end"),
     [

@@ -35,6 +35,7 @@ def test_rows_that_are_sent_to_a_file_hold_no_formula_and_are_read_back(saved, c
     assert list(read_pairs("data", labels="ignored")) == [("=1+1", "-300", None)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["cp1252", "gbk"])
 def test_a_terminal_that_is_not_utf8_gets_escapes_and_valid_json(bundle, monkeypatch, encoding):
     monkeypatch.setenv("PYTHONIOENCODING", encoding)

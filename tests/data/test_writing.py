@@ -42,6 +42,7 @@ def test_json_lines_are_verbatim_and_safe_to_print():
 TEXTS = st.text(",;|\"'=-+@ \t\n\\a1中，", min_size=1, max_size=8).map(str.strip).filter(bool)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "tsv", "jsonl"])
 @settings(
     derandomize=True,

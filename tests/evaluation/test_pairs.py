@@ -7,6 +7,7 @@ from sba_infer.data import Pair
 from sba_infer.evaluation import evaluate_pairs
 
 
+@pytest.mark.slow
 def test_the_printed_command_reproduces_the_figures(sba, bundle, checkpoint, write, noisy):
     arguments = ("--data", write(noisy), "--json")
     result = sba("evaluate", bundle, *arguments, "--min-precision", 0.8)

@@ -52,6 +52,7 @@ def test_heat_maps_hold_the_attention_and_text_stays_text(report, bundle, model,
     assert weights in " ".join(page.attributes("span", "title"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [(1, 1), (0, 0), (3, 3), (-1, 1), (0.25, 4000)])
 @pytest.mark.parametrize("text", ["\u200b", "pay"], ids=["no tokens", "one score"])
 def test_data_with_little_to_draw(report, bundle, write, labels, text):
@@ -61,6 +62,7 @@ def test_data_with_little_to_draw(report, bundle, write, labels, text):
     assert "nan" not in points
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("grades", [2, 1000])
 def test_the_size_is_bounded(report, bundle, write, texts, grades):
     rows = [(texts[row % 600], texts[row % 599], row % grades) for row in range(6000)]

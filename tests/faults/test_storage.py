@@ -36,6 +36,7 @@ def put_earlier(folder, kind):
         (folder / name).write_text("old")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["kill", "ctrl_c"])
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_fault_at_any_step_leaves_the_earlier_output_or_the_new(run_in, tmp_path, kind, fault):
@@ -56,6 +57,7 @@ def test_a_fault_at_any_step_leaves_the_earlier_output_or_the_new(run_in, tmp_pa
     assert names(tmp_path) == ["out"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_second_writer_at_any_step_harms_neither(child, tmp_path, kind):
     for step in count(1):

@@ -41,6 +41,7 @@ def exported(request, tmp_path_factory):
     return checkpoint, made_up.unchecked_bundle(tmp_path_factory.mktemp("sized"), checkpoint)
 
 
+@pytest.mark.slow
 def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
     checkpoint, bundle = exported
     model = load_fp32(bundle)
@@ -59,10 +60,12 @@ def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
     agree()
 
 
+@pytest.mark.slow
 def test_a_vector_does_not_depend_on_its_batch_or_threads(load_fp32, bundle, texts):
     check_batches(partial(load_fp32, bundle), texts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
 @pytest.mark.parametrize("precision", ["int16", "int8"])
 def test_nor_does_it_in_integers(bundle, texts, instruction_set, precision, monkeypatch):
@@ -97,6 +100,7 @@ def test_a_token_has_the_same_bits_in_the_table_or_out_of_it(bundle, instruction
     assert none == some == every
 
 
+@pytest.mark.slow
 def test_saturated_gates_stay_finite_and_right(tmp_path, load_fp32):
     checkpoint = made_up.untrained(hidden=8)
     checkpoint.weights["embedding.weight"] *= 100

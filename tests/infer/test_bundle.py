@@ -53,6 +53,7 @@ def test_a_graph_that_onnxruntime_rejects_is_refused_by_name(own_bundle):
         sba_infer.load(own_bundle, "onnx-cpu")
 
 
+@pytest.mark.slow
 def test_no_changed_byte_of_the_config_goes_unnoticed(own_bundle):
     path = own_bundle / files.CONFIG
     whole = path.read_bytes()

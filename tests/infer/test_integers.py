@@ -29,6 +29,7 @@ def is_close(weights, instruction_set, precision, lengths):
     return error < {"int16": 2e-3, "int8": 3e-2}[precision]  # a few units average out little
 
 
+@pytest.mark.slow
 @each_path
 @each_precision
 def test_scores_stay_within_the_bound(bundle, texts, instruction_set, precision, monkeypatch):
@@ -52,6 +53,7 @@ def test_any_layer_size_works(instruction_set, precision, classes):
     agree()
 
 
+@pytest.mark.slow
 @each_path
 @pytest.mark.parametrize("hidden", [1, 3, 128, 400])
 @pytest.mark.parametrize("size", [1e-30, 1, -1, 1e6])

@@ -8,6 +8,7 @@ from sklearn import metrics
 from sba_infer.evaluation.metrics import measure
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(-5, 5), st.integers(0, 1)), max_size=40))
 def test_the_figures_are_those_of_scikit_learn_and_scipy(rows):
     scores, labels = np.array([*rows, (4, 1), (-4, 0)], float).T

@@ -21,6 +21,7 @@ def test_vectors_are_centred_and_of_unit_length(each_model, texts):
     assert each_model.encode("refund").shape == (128,)
 
 
+@pytest.mark.slow
 def test_the_score_is_pearsons_r_and_symmetric(each_model, texts):
     a, b = texts[:100], texts[100:200]
     scores = each_model.score(a, b)
@@ -95,6 +96,7 @@ def test_no_texts_give_no_rows(each_model):
     assert (each_model.encode([]).shape, each_model.encode([]).dtype) == ((0, 128), np.float32)
 
 
+@pytest.mark.slow
 def test_input_longer_than_a_block_keeps_its_order(model, texts):
     rows = np.arange(2 * BLOCK + 5) % len(texts)
     many = [texts[row] for row in rows]

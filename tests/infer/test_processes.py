@@ -16,6 +16,7 @@ from sba_infer.model import pipeline_of
 from tests import made_up
 
 
+@pytest.mark.slow
 def test_eight_threads_get_the_serial_answers(each_model, texts):
     batches = [texts[start : start + size] for start in range(0, 500, 25) for size in (1, 7, 90)]
     with ThreadPoolExecutor(8) as pool:
@@ -76,6 +77,7 @@ def test_another_process_gets_the_same_vectors_without_heavy_imports(python, own
     assert found == sba_infer.load(own_bundle).encode("取消 my zxqv 🦜").tobytes().hex()
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_long_distinct_texts(python, bundle):
     code = """if True:
         import sys, warnings, psutil, sba_infer

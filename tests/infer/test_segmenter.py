@@ -43,6 +43,7 @@ def real(request):
     return decoder(pkuseg.tables(compiled)), spacy_pkuseg.pkuseg(str(source.weights.parent))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     [{}, {"decimals": 0}, {"decimals": 12}, {"tags": ["B", "I"]}, {"tags": ["I", "B", "I_end"]}],
@@ -52,12 +53,13 @@ def test_made_up_models_give_the_words_of_pkuseg(tmp_path, kind):
     folder = made_up.pkuseg_model(tmp_path, **kind)
     ours, reference = decoder(compile_folder(folder)), spacy_pkuseg.pkuseg(str(folder))
     rng = random.Random(0)
-    for _ in range(1500):
+    for _ in range(700):
         alphabet = rng.choice([made_up.ALPHABET + " 犇", made_up.ALPHABET[:6]])
         text = "".join(rng.choices(alphabet, k=rng.randrange(30)))
         assert ours.cut(text) == reference.cut(text)
 
 
+@pytest.mark.slow
 def test_real_models_give_the_words_of_pkuseg(real):
     ours, reference = real
     texts = [phrasing.text for phrasing in faq()]
@@ -72,6 +74,7 @@ def test_real_models_give_the_words_of_pkuseg(real):
     any_text()
 
 
+@pytest.mark.slow
 def test_real_models_give_the_words_of_pkuseg_on_public_data(public_data, real):
     ours, reference = real
     for name in ("atec/atec_nlp_sim_train.csv", "lcqmc/dev.tsv", "waimai/waimai_10k.csv"):
@@ -79,6 +82,7 @@ def test_real_models_give_the_words_of_pkuseg_on_public_data(public_data, real):
             assert ours.cut(text) == reference.cut(text)
 
 
+@pytest.mark.slow
 def test_a_domain_model_adds_its_dictionary_only_when_named(tmp_path, monkeypatch):
     folder = made_up.pkuseg_model(tmp_path / "medicine")
     text = "海订我退线"

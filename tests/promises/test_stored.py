@@ -52,6 +52,7 @@ def test_a_stored_bundle_gives_its_answers(folder, expected, name, backend, prec
     check(sba_infer.load(folder / f"{name}.sba", backend, precision), expected, name, bound)
 
 
+@pytest.mark.slow
 @each_model
 def test_a_stored_checkpoint_exports_to_the_same_model(
     folder, expected, name, tmp_path, monkeypatch

@@ -56,6 +56,7 @@ def dedup(sba):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "expected"),
     [

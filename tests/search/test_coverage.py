@@ -18,6 +18,7 @@ def chinese_only(tmp_path_factory):
     return made_up.unchecked_bundle(tmp_path_factory.mktemp("chinese"), checkpoint)
 
 
+@pytest.mark.slow
 def test_they_are_duplicates_only_with_the_same_tokens(chinese_only):
     model = sba_infer.load(chinese_only)
     assert model.score(ENGLISH[0], ENGLISH[1:]).min() > 0.5

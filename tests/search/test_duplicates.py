@@ -23,6 +23,7 @@ def one_at_a_time(model, texts, threshold):
     return kept, dropped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threshold", [-1, 0.5, 0.8, 1])
 def test_blocks_give_what_comparing_one_at_a_time_gives(model, texts, threshold, monkeypatch):
     monkeypatch.setattr(duplicates, "_STEP", 16)
@@ -33,6 +34,7 @@ def test_blocks_give_what_comparing_one_at_a_time_gives(model, texts, threshold,
     assert result.dropped
 
 
+@pytest.mark.slow
 def test_the_approximate_search_checks_each_drop_by_its_true_score(model, texts, monkeypatch):
     pytest.importorskip("faiss")
     for module, name, value in ((kept, "_FEW", 20), (duplicates, "_STEP", 16)):

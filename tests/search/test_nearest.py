@@ -22,6 +22,7 @@ def every_pair(query, vectors, top_k, min_score, hidden, groups):
     return list(best.values()) * bool(query.any())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
 @pytest.mark.parametrize(
     ("count", "size", "top_k", "min_score", "grouped"),

@@ -71,6 +71,7 @@ def test_another_models_index_is_refused_with_the_way_to_rebuild_it(saved, other
         Index.load(saved, other_model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("damage", ["cut", "emptied", "altered", "removed"])
 def test_a_damaged_file_is_refused_by_name_and_can_be_built_again(

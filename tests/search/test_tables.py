@@ -73,6 +73,7 @@ def test_a_search_replaces_only_its_own_output_and_needs_one_kind_of_query(run):
         assert "TEXT" in run("search", "index", *wrong, status=2).stderr
 
 
+@pytest.mark.slow
 def test_queries_stream_in_flat_memory(run, monkeypatch):
     monkeypatch.setattr("sba_infer.search.matching.BLOCK", 64)
 

@@ -93,7 +93,8 @@ def _serve(name: str, path: Path, texts: list[str], listener: socket.socket) -> 
         run = next(stock.stack(pipeline_of(model).bundle, 1, [texts])).whole.run
 
         def encode(batch: tuple[str, ...]) -> tuple[Any, ...]:
-            return run(list(batch)), np.ones(len(batch), np.int32), [False] * len(batch)
+            vectors = run(list(batch)) if batch else model.encode([])
+            return vectors, np.ones(len(batch), np.int32), [False] * len(batch)
 
     server.run(app.App(routes.Deployment(model, ServiceOptions(), encode)), listener, lambda: None)
 
