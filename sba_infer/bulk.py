@@ -50,8 +50,10 @@ class Runner:
     def stream(self, task: Callable[[Model, T], R], items: Iterable[T]) -> Generator[R, None, None]:
         """For items that take time to read: the next is read while the task runs."""
         # Reading stays on the main thread, where Ctrl-C can end a wait for a pipe.
-        with ThreadPoolExecutor(1, "sba-encoder") as pool:
-            yield from in_order((pool.submit(task, self._model, item) for item in items), ahead=1)
+        # A second task keeps the core busy while the first waits for the GIL.
+        at_once = min(2, pipeline_of(self._model).threads)
+        with ThreadPoolExecutor(at_once, "sba-encoder") as pool:
+            yield from in_order((pool.submit(task, self._model, item) for item in items), at_once)
 
 
 def in_order(futures: Iterable[Future[R]], ahead: int) -> Iterator[R]:

@@ -20,7 +20,8 @@ SAMPLE = 1000  # the first rows of a file, by which it is judged
 
 
 def readable(model: Model, texts: tuple[str, ...]) -> Bools:
-    return pipeline_of(model).tokenizer.known_shares(texts) >= LEAST_KNOWN
+    pipeline = pipeline_of(model)
+    return pipeline.tokenizer.known_shares(texts, pipeline.threads) >= LEAST_KNOWN
 
 
 def check_coverage(model: Model, texts: tuple[str, ...]) -> None:

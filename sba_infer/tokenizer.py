@@ -90,9 +90,9 @@ class Tokenizer:
     def ids(self, texts: tuple[str, ...], threads: int = 1) -> TokenIds:
         return TokenIds(*self.core.ids(texts, threads))
 
-    def known_shares(self, texts: tuple[str, ...]) -> Floats:
+    def known_shares(self, texts: tuple[str, ...], threads: int = 1) -> Floats:
         """For each text, the share of its letters and Chinese characters in known words."""
-        return self.core.known_shares(texts)
+        return self.core.known_shares(texts, threads)
 
     def words(self, text: str) -> list[str]:
         """The normalised words, less stop words, before the vocabulary is asked."""

@@ -1,9 +1,9 @@
 """Writing rows for spreadsheets and for programs."""
 
 import base64
-import codecs
 import csv
 import datetime
+import io
 import json
 import math
 import re
@@ -35,7 +35,7 @@ _to_json = json.JSONEncoder(ensure_ascii=False).encode
 
 def escape(cell: str) -> str:
     """Keeps a spreadsheet from running the cell as a formula."""
-    return "'" + cell if _FORMULA.match(cell) else cell
+    return cell if cell[:1].isalnum() or not _FORMULA.match(cell) else "'" + cell
 
 
 def unescape(cell: str) -> str:
@@ -60,7 +60,8 @@ def as_json_value(value: Any) -> Any:
 
 
 def as_json_text(value: Any) -> str:
-    return _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", _to_json(as_json_value(value)))
+    text = _to_json(as_json_value(value))
+    return text if text.isprintable() else _CONTROLS.sub(lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def json_line(record: dict[str, Any]) -> bytes:
@@ -74,12 +75,15 @@ def write_table(
     if format == "jsonl":
         stream.writelines(json_line(dict(zip(header, row, strict=True))) for row in rows)
         return
-    text = codecs.getwriter("utf-8")(stream, "backslashreplace")
-    text.write("\ufeff")  # without it, Excel takes the file to be in the system's encoding
-    csv.writer(text, delimiter={"csv": ",", "tsv": "\t"}[format]).writerows(
-        ["" if value is None else escape(str(value)) for value in row]
-        for row in chain([header], rows)
-    )
+    text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
+    try:
+        text.write("\ufeff")  # without it, Excel takes the file to be in the system's encoding
+        csv.writer(text, delimiter={"csv": ",", "tsv": "\t"}[format]).writerows(
+            ["" if value is None else escape(str(value)) for value in row]
+            for row in chain([header], rows)
+        )
+    finally:
+        text.detach()  # or it would close the stream
 
 
 def suffix_of(out: Path, offered: Sequence[str] = SUFFIXES) -> str:

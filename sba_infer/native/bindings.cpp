@@ -150,12 +150,10 @@ nb::tuple token_ids(const Tokenizer& self, const nb::tuple& texts, int threads) 
                         to_numpy(std::move(found.lengths), {views.size()}), found.truncated);
 }
 
-auto known_shares(const Tokenizer& self, const nb::tuple& texts) {
+auto known_shares(const Tokenizer& self, const nb::tuple& texts, int threads) {
   const std::vector<Text> views = texts_of(texts);
   std::vector<float> shares;
-  without_gil([&] {
-    for (Text text : views) shares.push_back(self.known_share(text));
-  });
+  without_gil([&] { shares = self.known_shares(views, threads); });
   return to_numpy(std::move(shares), {views.size()});
 }
 
@@ -214,26 +212,25 @@ auto pair_scores(Input<float, nb::ndim<2>> u, Input<float, nb::ndim<2>> v) {
   return to_numpy(std::move(scores), {rows});
 }
 
-// How many hits each query has, and all the hits as (row, score).
-nb::tuple search(Input<float, nb::ndim<2>> queries, Input<float, nb::ndim<2>> vectors,
-                 Input<int64_t> hidden, Input<int32_t> groups, size_t top_k, double min_score,
-                 int threads, const std::string& instruction_set) {
+// Each query's hits, as (row, score).
+nb::list search(Input<float, nb::ndim<2>> queries, Input<float, nb::ndim<2>> vectors,
+                Input<int64_t> hidden, Input<int32_t> groups, size_t top_k, double min_score,
+                int threads, const std::string& instruction_set) {
   check(queries.shape(1) == vectors.shape(1), "the shapes differ");
-  // Only x86 has an instruction that makes int16 the faster.
-  const Kernel& kernel =
-      kernel_for(instruction_set, instruction_set.starts_with("avx") ? "int16" : "fp32");
+  const Kernel& kernel = kernel_for(instruction_set, "fp32");  // every precision has the same scan
   std::vector<std::vector<Hit>> found;
   without_gil([&] {
     found = nearest({view(queries), view(vectors), queries.shape(1), view(hidden), view(groups),
                      top_k, min_score},
                     kernel, threads);
   });
-  nb::list counts, hits;
+  nb::list all;
   for (const std::vector<Hit>& some : found) {
-    counts.append(some.size());
+    nb::list hits;
     for (const Hit& hit : some) hits.append(nb::make_tuple(hit.row, hit.score));
+    all.append(hits);
   }
-  return nb::make_tuple(counts, hits);
+  return all;
 }
 
 }  // namespace
@@ -258,8 +255,8 @@ NB_MODULE(_native, m) {
   nb::class_<Tokenizer>(m, "Tokenizer")
       .def("__init__", make_tokenizer, nb::arg("normalizer"), nb::arg("segmenter").none(),
            nb::arg("tokens"), nb::arg("stop_words"), nb::arg("user_words"), nb::arg("buckets"),
-           nb::arg("max_tokens"), nb::arg("drop_unknown"), nb::arg("rules"),
-           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+           nb::arg("max_tokens"), nb::arg("drop_unknown"), nb::arg("rules"), nb::keep_alive<1, 2>(),
+           nb::keep_alive<1, 3>())
       .def("ids", token_ids)
       .def("known_shares", known_shares)
       .def("words", [](const Tokenizer& t, nb::str s) { return to_list(t.words(text_of(s))); })

@@ -3,13 +3,13 @@
 import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import closing
+from functools import cache, lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from sba_infer.bulk import in_order
+from sba_infer.bulk import Runner
 from sba_infer.coverage import checking_coverage
 from sba_infer.data.faq import text_and_named_columns
 from sba_infer.data.records import column_keys, fields_of, warn_of_errors
@@ -47,18 +47,18 @@ class Matcher:
         rows = self._table.read([self._text], None, lambda row, cells: (cells[0], row))
         remaining = checking_coverage(self._model, rows)
         blocks = iter(lambda: list(islice(remaining, BLOCK)), [])
-        # The core searches one block while this thread writes the last and reads the next.
-        with ThreadPoolExecutor(1, "sba-search") as pool:
-            started = (pool.submit(self._search, block) for block in blocks)
-            for whole, found in in_order(started, ahead=1):
+        with closing(Runner(self._model).stream(self._search, blocks)) as searched:
+            for whole, found in searched:
                 warn_of_errors(self._table, whole)
                 self.queries += len(found)
                 self.answered += sum(map(bool, found))
                 yield from zip(whole, found, strict=True)
 
-    def _search(self, block: list[tuple[str, Row]]) -> tuple[Sequence[Row], list[list[Match]]]:
+    def _search(
+        self, model: Model, block: list[tuple[str, Row]]
+    ) -> tuple[Sequence[Row], list[list[Match]]]:
         texts, rows = zip(*block, strict=True)
-        vectors = pipeline_of(self._model).encode(texts).vectors
+        vectors = pipeline_of(model).encode(texts).vectors
         return rows, matches_of(self._index, texts, vectors, self._top_k, self._min_score)
 
     def _fields(self, row: Row) -> dict[str, Any]:
@@ -76,11 +76,14 @@ class Matcher:
                 f', "metadata": {as_json_text(json.loads(entry.metadata))}}}',
             )
 
+        @lru_cache
+        def before_value(key: str) -> str:
+            return f"{as_json_text(key + '_' * (key == 'hits'))}: "
+
         for row, matches in matched:
-            if "hits" in (fields := self._fields(row)):
-                fields = {key + "_" * (key == "hits"): value for key, value in fields.items()}
+            own = [before_value(key) + as_json_text(v) for key, v in self._fields(row).items()]
             hits = ", ".join([repr(score).join(around_score(entry)) for entry, score in matches])
-            yield f'{as_json_text(fields)[:-1]}, "hits": [{hits}]}}'
+            yield f'{{{", ".join(own)}, "hits": [{hits}]}}'
 
     def table(self, matched: Iterable[Matched]) -> tuple[list[str], Iterator[list[Any]]]:
         """A header, and a row for each hit. A query with no hit has a row too."""

@@ -1,7 +1,6 @@
 """Exact top-k search. The work is done in native/search/."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +33,4 @@ def nearest(
     options = hidden, groups, min(top_k, size), min_score, threads, instruction_set()
     step = min(max(_SCORES_A_CALL // size, 256), 4096)
     for first in range(0, len(queries), step):
-        counts, hits = _native.nearest(queries[first : first + step], vectors, *options)
-        remaining = iter(hits)
-        yield from (list(islice(remaining, count)) for count in counts)
+        yield from _native.nearest(queries[first : first + step], vectors, *options)

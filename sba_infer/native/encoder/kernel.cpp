@@ -40,18 +40,6 @@ void add_bias(const Layer& layer, float scale, float* outputs) {
     at(outputs + i) = fma(at(outputs + i), splat(scale), at(layer.bias + i));
 }
 
-// Writes the values as integers of which the largest is `top`, and returns that value's size.
-template <class P = Fp32, class Integer>
-float quantize(const Value<P>* values, int count, int top, Integer* integers) {
-  Vec most = splat(1e-30f);  // keeps the scale finite
-  for (int i = 0; i < count; i += kLanes)
-    most = larger(Vec(Ints(P::load(values + i, 1)) & INT32_MAX), most);
-  const float largest = largest_lane(most);
-  const float scale = top / largest;
-  for (int i = 0; i < count; i += kLanes) narrow(P::load(values + i, 1), scale, integers + i);
-  return largest;
-}
-
 template <class P>
 void project(const Network& network, const float* const* words, int count, Projection* projections,
              float* work) {
@@ -277,7 +265,7 @@ size_t spin(size_t rounds) {
 
 template <class P, class R = P>
 constexpr Kernel kKernel{kLanes,     R::kRows,     sizeof(Value<P>), sizeof(Value<R>), project<P>,
-                         open<P, R>, encode<P, R>, scan<P>,          spin<R>};
+                         open<P, R>, encode<P, R>, scan<Scanning>,   spin<R>};
 
 }  // namespace
 

@@ -9,7 +9,7 @@
 namespace sba {
 
 constexpr int kMostRows = 24;      // texts in a tile
-constexpr int kMostQueries = 128;  // in a scan
+constexpr int kMostQueries = 512;  // in a scan
 constexpr int kOne = 1 << 13;      // in int16, the integer for 1, and the largest input of a layer
 
 // A matrix of values, cut into panels of four vectors of outputs. A panel holds those outputs'
@@ -61,7 +61,7 @@ struct Scan {
   size_t first, last;  // rows
   int dimension;
   const float* floors;  // kMostQueries, aligned; `nominate` may raise them
-  float* work;          // kMostQueries floats, and a padded vector for each query and each row
+  float* work;  // two floats for each query, and a padded vector for each query and each row
   void (*nominate)(void* context, int query, size_t row);  // called where a score reaches a floor
   void* context;
 };

@@ -16,6 +16,18 @@ constexpr int kAtOnce = 4 / sizeof(Value<P>);  // the inputs that one instructio
 template <class P>
 constexpr bool kInteger = kAtOnce<P> > 1;
 
+// Writes the values as integers of which the largest is `top`, and returns that value's size.
+template <class P = Fp32, class Integer>
+float quantize(const Value<P>* values, int count, int top, Integer* integers) {
+  Vec most = splat(1e-30f);  // keeps the scale finite
+  for (int i = 0; i < count; i += kLanes)
+    most = larger(Vec(Ints(P::load(values + i, 1)) & INT32_MAX), most);
+  const float largest = largest_lane(most);
+  const float scale = top / largest;
+  for (int i = 0; i < count; i += kLanes) narrow(P::load(values + i, 1), scale, integers + i);
+  return largest;
+}
+
 template <int N>
 struct Rows {};
 

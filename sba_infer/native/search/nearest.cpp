@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <unordered_set>
 
 #include "check.h"
@@ -14,6 +15,18 @@ namespace sba {
 namespace {
 
 constexpr size_t kLeastTaskScores = 1 << 16;  // fewer are not worth waking a thread for
+constexpr size_t kLeastTaskQueries = 128;     // each task rounds every row anew
+
+// In several sums, which the CPU can work on at once.
+double dot(const float* a, const float* b, size_t size) {
+  constexpr size_t kSums = 8;
+  double sums[kSums] = {};
+  const size_t whole = size / kSums * kSums;
+  for (size_t i = 0; i < whole; i += kSums)
+    for (size_t j = 0; j < kSums; ++j) sums[j] += double{a[i + j]} * b[i + j];
+  for (size_t i = whole; i < size; ++i) sums[0] += double{a[i]} * b[i];
+  return std::accumulate(sums, sums + kSums, 0.0);
+}
 
 // Keeps the best top_k hits, in order, and of each group only one.
 void keep_best(const Search& search, std::vector<Hit>& hits) {
@@ -37,7 +50,7 @@ struct Task {
   const float* queries;
   std::vector<Hit>* hits;
   float* floors;
-  float slack;  // the most that the kernel's rounding takes off a score
+  float slack;  // the most by which a dot product in floats falls short of the score
 
   void nominate(int query, size_t row) {
     if (!hidden.empty() && hidden[row]) return;
@@ -55,12 +68,7 @@ struct Task {
 }  // namespace
 
 float pearson(const float* a, const float* b, size_t size) {
-  double ab = 0, aa = 0, bb = 0;
-  for (size_t i = 0; i < size; ++i) {
-    ab += double{a[i]} * b[i];
-    aa += double{a[i]} * a[i];
-    bb += double{b[i]} * b[i];
-  }
+  const double ab = dot(a, b, size), aa = dot(a, a, size), bb = dot(b, b, size);
   return aa * bb == 0 ? 0 : ab / std::sqrt(aa * bb);
 }
 
@@ -77,32 +85,34 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
   }
 
   // Threads share out the queries, and if those are too few, the rows.
-  const size_t batches = (queries + kMostQueries - 1) / kMostQueries;
+  const size_t batch =
+      std::clamp<size_t>((queries + threads - 1) / threads, kLeastTaskQueries, kMostQueries);
+  const size_t batches = (queries + batch - 1) / batch;
   const size_t parts = batches >= size_t(threads)
                            ? 1
                            : std::clamp<size_t>(queries * rows / kLeastTaskScores, 1, threads);
   std::vector<std::vector<Hit>> hits(parts * queries);
-  const float slack = std::sqrt(float(size)) / kOne + 1e-4f;
+  const float slack = 1e-3f + size * 0x1p-23f;
   parallel_for(batches * parts, threads, [&](size_t number) {
-    const size_t first = number / parts * kMostQueries, part = number % parts;
-    const int count = std::min<size_t>(kMostQueries, queries - first);
+    const size_t first = number / parts * batch, part = number % parts;
+    const int count = std::min(batch, queries - first);
     thread_local Buffer<float> work;
     alignas(64) float floors[kMostQueries];
     Task task{search, hidden, &search.queries[first * size], &hits[part * queries + first],
               floors, slack};
     for (int query = 0; query < kMostQueries; ++query) {
-      const bool asks = query < count && std::any_of(task.queries + query * size,
-                                                     task.queries + (query + 1) * size,
-                                                     [](float x) { return x != 0; });
+      const bool asks =
+          query < count && std::any_of(
+                               task.queries + query * size, task.queries + (query + 1) * size,
+                               [](float x) { return x != 0; });
       floors[query] = asks ? search.min_score - slack : INFINITY;
     }
-    kernel.scan({task.queries, count, search.vectors.data(), rows * part / parts,
-                 rows * (part + 1) / parts, int(size), floors,
-                 work.reserve((size + kernel.lanes) * (kMostQueries + kMostRows) + kMostQueries),
-                 [](void* task, int query, size_t row) {
-                   static_cast<Task*>(task)->nominate(query, row);
-                 },
-                 &task});
+    kernel.scan(
+        {task.queries, count, search.vectors.data(), rows * part / parts, rows * (part + 1) / parts,
+         int(size), floors,
+         work.reserve((size + kernel.lanes) * (kMostQueries + kMostRows + 1) + 2 * kMostQueries),
+         [](void* task, int query, size_t row) { static_cast<Task*>(task)->nominate(query, row); },
+         &task});
     for (int query = 0; query < count; ++query) keep_best(search, task.hits[query]);
   });
   for (size_t query = 0; query < queries && parts > 1; ++query) {

@@ -20,77 +20,107 @@ inline float sum_by_halves(Vector x) {
   }
 }
 
-// With so few queries, most of a panel would be padding.
-inline void scan_one_by_one(const Scan& scan) {
+inline float dot(const float* a, const float* b, int size) {
   using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
-  const int size = scan.dimension, whole = size / kLanes * kLanes;
-  for (size_t row = scan.first; row < scan.last; ++row)
-    for (int query = 0; query < scan.count; ++query) {
-      const float *a = scan.queries + query * size, *b = scan.vectors + row * size;
-      Vec sums = {};
-      for (int i = 0; i < whole; i += kLanes)
-        sums = fma(Vec(*reinterpret_cast<const Unaligned*>(a + i)),
-                   Vec(*reinterpret_cast<const Unaligned*>(b + i)), sums);
-      float score = sum_by_halves<kLanes>(sums);
-      for (int i = whole; i < size; ++i) score += a[i] * b[i];
-      if (score >= scan.floors[query]) scan.nominate(scan.context, query, row);
-    }
+  const int whole = size / kLanes * kLanes;
+  Vec sums = {};
+  for (int i = 0; i < whole; i += kLanes)
+    sums = fma(Vec(*reinterpret_cast<const Unaligned*>(a + i)),
+               Vec(*reinterpret_cast<const Unaligned*>(b + i)), sums);
+  float total = sum_by_halves<kLanes>(sums);
+  for (int i = whole; i < size; ++i) total += a[i] * b[i];
+  return total;
 }
 
-// A vector as values, padded with zeros to whole lanes.
+inline void compare(const Scan& scan, int query, size_t row) {
+  const size_t size = scan.dimension;
+  if (dot(scan.queries + query * size, scan.vectors + row * size, size) >= scan.floors[query])
+    scan.nominate(scan.context, query, row);
+}
+
+// Writes a vector as values, padded with zeros to `width`, and returns what 1 stands for.
 template <class P>
-inline void to_values(const float* vector, int size, Value<P>* values) {
-  for (int i = 0; i < size; i += kLanes) {
-    Vec x = {};
-    if (i + kLanes <= size)
-      __builtin_memcpy(&x, vector + i, sizeof x);
-    else
-      __builtin_memcpy(&x, vector + i, (size - i) * sizeof(float));
-    P::store(x, values + i);
+inline float to_values(const float* vector, int size, int width, float* padded, Value<P>* values) {
+  __builtin_memcpy(padded, vector, size * sizeof(float));
+  if constexpr (kAtOnce<P> == 4) {
+    return quantize(padded, width, INT8_MAX, values) / INT8_MAX;
+  } else {
+    for (int i = 0; i < width; i += kLanes) P::store(at(padded + i), values + i);
+    return kInteger<P> ? 1.f / kOne : 1;
   }
 }
 
+// The products in P only rule pairs out. Rounding moves each value by at most half a step, and so a
+// score by at most `margin` times the two vectors' steps.
 template <class P>
 void scan(const Scan& scan) {
-  if (scan.count <= 4) return scan_one_by_one(scan);
-  constexpr int kAtOnce = sba::kAtOnce<P>;
-  const int width = (scan.dimension + kLanes - 1) / kLanes * kLanes;
-  const int panels = (scan.count + kPanel - 1) / kPanel;
-  float* const scales = scan.work;
-  Value<P>* const weights = reinterpret_cast<Value<P>*>(scales + kMostQueries);
-  Value<P>* const values = weights + size_t(width) * kMostQueries;
-  __builtin_memset(weights, 0, sizeof(Value<P>) * width * panels * kPanel);
-  for (int query = 0; query < kMostQueries; ++query) scales[query] = 1.f / kOne / kOne;
-  for (int query = 0; query < scan.count; ++query) {
-    to_values<P>(scan.queries + size_t(query) * scan.dimension, scan.dimension, values);
-    Value<P>* const first = weights + query / kPanel * kPanel * width + query % kPanel * kAtOnce;
-    for (int k = 0; k < width; ++k) first[k / kAtOnce * kAtOnce * kPanel + k % kAtOnce] = values[k];
+  if (scan.count <= 4) {  // most of a panel would be padding
+    for (size_t row = scan.first; row < scan.last; ++row)
+      for (int query = 0; query < scan.count; ++query) compare(scan, query, row);
+    return;
   }
-  const Layer layer{weights, nullptr, scales, nullptr, width, panels};
+  constexpr int kAtOnce = sba::kAtOnce<P>, kOffset = kAtOnce == 4 ? kByteOffset : 0;
+  const int size = scan.dimension, width = (size + kLanes - 1) / kLanes * kLanes;
+  const int panels = (scan.count + kPanel - 1) / kPanel;
+  const float root = __builtin_sqrtf(size), margin = kInteger<P> * root / 2 * (1 + root / 254);
+
+  float* const steps = scan.work;
+  int32_t* const totals = reinterpret_cast<int32_t*>(steps + kMostQueries);
+  float* const padded = steps + 2 * kMostQueries;
+  Value<P>* const values = reinterpret_cast<Value<P>*>(padded + width);
+  Value<P>* const weights = values + size_t(width) * kMostRows * kAtOnce;
+  __builtin_memset(steps, 0, (2 * kMostQueries + width) * sizeof(float));
+  __builtin_memset(weights, 0, sizeof(Value<P>) * width * panels * kPanel);
+  for (int query = 0; query < scan.count; ++query) {
+    steps[query] = to_values<P>(scan.queries + size_t(query) * size, size, width, padded, values);
+    Value<P>* const first = weights + query / kPanel * kPanel * width + query % kPanel * kAtOnce;
+    for (int k = 0; k < width; ++k) {
+      first[k / kAtOnce * kAtOnce * kPanel + k % kAtOnce] = values[k] - kOffset;
+      if constexpr (kOffset) totals[query] += values[k] - kOffset;
+    }
+  }
+  const Layer layer{weights, nullptr, steps, totals, width, panels};
 
   const Value<P>* inputs[kMostRows];
+  float row_steps[kMostRows];
   for (size_t start = scan.first; start < scan.last; start += kMostRows) {
     const int rows = scan.last - start < kMostRows ? scan.last - start : kMostRows;
     for (int r = 0; r < rows; ++r) {
-      to_values<P>(scan.vectors + (start + r) * scan.dimension, scan.dimension, values + r * width);
+      row_steps[r] =
+          to_values<P>(scan.vectors + (start + r) * size, size, width, padded, values + r * width);
       inputs[r] = values + r * width;
     }
     for (int panel = 0; panel < panels; ++panel)
       in_groups<P>(rows, [&]<int N>(Rows<N>, int first) {
-        Vec scores[N][4];
-        multiply<P>(layer, panel, inputs + first, scores);
+        Vec sums[N][4];
+        multiply<P>(layer, panel, inputs + first, sums);
+        uint64_t reached[N] = {};  // a bit for each of the panel's queries
+#pragma GCC unroll 4
         for (int v = 0; v < 4; ++v) {
           const int query = panel * kPanel + v * kLanes;
-          Vec best = scores[0][v];
-          for (int r = 1; r < N; ++r) best = scores[r][v] > best ? scores[r][v] : best;
-          for (unsigned lanes = at_least(best, at(scan.floors + query)); lanes; lanes &= lanes - 1)
-            for (int r = 0, lane = __builtin_ctz(lanes); r < N; ++r)
-              if (scores[r][v][lane] >= scan.floors[query + lane] && query + lane < scan.count)
-                scan.nominate(scan.context, query + lane, start + first + r);
+          const Vec least = fma(at(steps + query), splat(-margin), at(scan.floors + query));
+#pragma GCC unroll 8
+          for (int r = 0; r < N; ++r) {
+            const Vec most = (sums[r][v] + margin) * row_steps[first + r];
+            reached[r] |= uint64_t{at_least(most, least)} << v * kLanes;
+          }
         }
+        for (int r = 0; r < N; ++r)
+          for (uint64_t bits = reached[r]; bits; bits &= bits - 1)
+            if (const int query = panel * kPanel + __builtin_ctzll(bits); query < scan.count)
+              compare(scan, query, start + first + r);
       });
   }
 }
+
+// The fastest arithmetic that takes any weights.
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
+using Scanning = Int8;
+#elif defined(__AVX2__)
+using Scanning = Int16;
+#else
+using Scanning = Fp32;
+#endif
 
 }  // namespace
 }  // namespace sba

@@ -260,6 +260,15 @@ float Tokenizer::known_share(Text text) const {
   return all ? float(known) / all : 1;
 }
 
+std::vector<float> Tokenizer::known_shares(std::span<const Text> texts, int threads) const {
+  std::vector<float> shares(texts.size());
+  parallel_for((texts.size() + kTextsPerTask - 1) / kTextsPerTask, threads, [&](size_t task) {
+    const size_t first = task * kTextsPerTask, last = std::min(first + kTextsPerTask, texts.size());
+    for (size_t i = first; i < last; ++i) shares[i] = known_share(texts[i]);
+  });
+  return shares;
+}
+
 std::vector<int32_t> Tokenizer::spell(Chars word, bool whole) const {
   std::vector<int32_t> ids;
   each_token(word, whole, [&](int32_t id, Chars, bool) {

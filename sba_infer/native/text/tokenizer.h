@@ -38,9 +38,9 @@ class Tokenizer {
   Strings words(Text text) const;
   Strings tokens(Text text) const;
 
-  // The share of a text's letters and Chinese characters that the vocabulary can read, as
+  // The share of each text's letters and Chinese characters that the vocabulary can read, as
   // opposed to spell. 1 if it has none.
-  float known_share(Text text) const;
+  std::vector<float> known_shares(std::span<const Text> texts, int threads) const;
 
   // A word's ids or, unless `whole`, those that it would get if it were not in the vocabulary.
   std::vector<int32_t> spell(Chars word, bool whole) const;
@@ -50,6 +50,7 @@ class Tokenizer {
   void each_word(Text text, OnWord on_word) const;
   template <class OnToken>
   void each_token(Chars word, bool whole, OnToken on_token) const;
+  float known_share(Text text) const;
   size_t word_end(Chars chars, size_t begin) const;
   size_t longest_chinese_word(Chars chars) const;
   struct Typo {
