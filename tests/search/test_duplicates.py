@@ -14,8 +14,8 @@ def one_at_a_time(model, texts, threshold):
     kept, dropped = [], []
     scores = {text: model.score(text, texts) for text in set(texts)}
     for position, text in enumerate(texts):
-        rivals = [(float(scores[text][k]), -k) for k in kept if text and texts[k]]
-        score, original = max(rivals, default=(-2, 0))
+        earlier = [(float(scores[text][k]), -k) for k in kept if text and texts[k]]
+        score, original = max(earlier, default=(-2, 0))
         if score >= threshold:
             dropped.append((position, -original, score))
         else:

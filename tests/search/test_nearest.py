@@ -31,7 +31,7 @@ def every_pair(query, vectors, top_k, min_score, hidden, groups):
         (3, 7, 5, -1, True),
         (70, 128, 1, -1, False),
         (70, 21, 7, 0.25, True),
-        (400, 16, 3, -1, False),
+        (600, 16, 3, -1, False),
     ],
 )
 def test_hits_are_exact(instruction_set, count, size, top_k, min_score, grouped, monkeypatch):
@@ -48,6 +48,19 @@ def test_hits_are_exact(instruction_set, count, size, top_k, min_score, grouped,
         assert (
             list(nearest(queries, vectors, top_k, min_score, threads, hidden, groups)) == expected
         )
+
+
+@pytest.mark.parametrize("instruction_set", _native.instruction_sets())
+@pytest.mark.parametrize("step", [1 / 127, 1 / 8192])
+@pytest.mark.parametrize("size", [17, 128, 1000])
+def test_the_worst_rounding_loses_no_hit(instruction_set, step, size, monkeypatch):
+    """All of the score comes from values that round to zero, in the query or in the row."""
+    monkeypatch.setenv("SBA_ISA", instruction_set)
+    pair = np.array([[1] + [0.49 * step] * (size - 1), [0] + [1] * (size - 1)], np.float32)
+    pair /= np.linalg.norm(pair, axis=1, keepdims=True)
+    for query, row in (pair[:, None], pair[::-1, None]):
+        score = _native.pearson(query, row).item()
+        assert list(nearest(query.repeat(9, axis=0), row, 1, score, 1)) == [[(0, score)]] * 9
 
 
 def test_impossible_arguments_are_refused():
