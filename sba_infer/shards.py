@@ -42,9 +42,7 @@ def list_shards(data: Sequence[Path], out: Path | None, option: str = "--out") -
         elif not path.is_dir():
             shards.append(path)
         elif out and Path(os.path.realpath(out)).is_relative_to(path.resolve()):
-            raise InputError(
-                f"{out} is inside {path}, where it would be read as data. Choose another {option}."
-            )
+            raise _inside(out, path, option)
         elif found := list(_files_in(path)):
             shards += found
         else:
@@ -54,6 +52,12 @@ def list_shards(data: Sequence[Path], out: Path | None, option: str = "--out") -
             f"{out} is the input, which is never overwritten. Choose another {option}."
         )
     return shards
+
+
+def _inside(out: Path, folder: Path, option: str) -> InputError:
+    return InputError(
+        f"{out} is inside {folder}, where it would be read as data. Choose another {option}."
+    )
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -89,9 +93,12 @@ def name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, 
         shard: folder.absolute() / f"{shard.relative_to(top)}{suffix}"
         for shard in list_shards(data, None)
     }
+    given = set(data)
     for out in outputs.values():
-        if Path(os.path.realpath(out)) in outputs:
+        if (place := Path(os.path.realpath(out))) in outputs:
             raise InputError(f"{out} is both a shard and an output. Choose another --out-dir.")
+        if above := given.intersection(place.parents):
+            raise _inside(out, min(above), "--out-dir")
         if not _record_of(out).exists():
             _kind(out).check(out)
     return outputs
@@ -123,13 +130,16 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
     sources, record = _sources(job, model, shard), _read_record(out)
     for earlier in record.values():
         changed = [name for name in sources if earlier["sources"].get(name) != sources[name]]
+        other, earlier["shard"] = Path(earlier["shard"]), str(shard)
         if not changed:
+            if other != shard:  # it has moved, and a later change to it must not look like another
+                with suppress(OSError):  # a finished folder may be read-only
+                    _write_record(out, record)
             return earlier["rows"], False
-        other = Path(earlier["shard"])
-        if "input" in changed and other.exists() and not is_same_file(other, shard):
+        if "input" in changed and not is_same_file(other, shard):
             raise InputError(
                 f"{out} is the output of {other}, so that of {shard} will not replace it. "
-                "Give both to --data, or choose another --out-dir."
+                "Choose another --out-dir, or delete it if you no longer want it."
             )
         log.info("%s is out of date, by a change of %s", out, " and ".join(changed))
     with new_file(out, _kind(out)) as file:
@@ -141,8 +151,7 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         record[digest] = {"shard": str(shard), "rows": rows, "sources": sources}
-        with new_file(_record_of(out)) as beside:
-            beside.write(json.dumps(record, indent=2).encode())
+        _write_record(out, record)
     return rows, True
 
 
@@ -161,6 +170,11 @@ def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
 
 def _record_of(out: Path) -> Path:
     return out.with_name(f".{out.name}{_RECORD}")
+
+
+def _write_record(out: Path, record: dict[str, Any]) -> None:
+    with new_file(_record_of(out)) as file:
+        file.write(json.dumps(record, indent=2).encode())
 
 
 def _read_record(out: Path) -> dict[str, Any]:

@@ -71,6 +71,8 @@ def test_the_data_and_the_outputs_may_move(run):
     run()
     shutil.copytree(Path("out").rename("earlier"), "out", copy_function=shutil.copy)
     assert run(data=[Path("in").rename("moved")]) == (0, "")
+    write("moved/1.csv", "text1,text2\nbuy,later\n")
+    assert run(data=["moved"])[0] == 1
 
 
 def test_a_changed_input_is_noticed_though_its_size_and_time_are_the_same(run):
@@ -138,6 +140,15 @@ def test_shards_of_one_name_never_share_an_output(run):
     assert sorted(outputs()) == ["out/feb/part.csv.npy", "out/jan/part.csv.npy", "out/part.csv.npy"]
 
 
+def test_the_next_download_does_not_replace_the_outputs_of_a_deleted_one(run):
+    run()
+    before = outputs()
+    shutil.rmtree("in")
+    write("next/1.csv", "text1,text2\nbuy,later\n")
+    assert "in/1.csv, so that of" in run(data=["next"], status=1)
+    assert outputs() == before
+
+
 def test_an_output_whose_shard_has_gone_is_named_and_kept(run):
     run()
     write("out/notes.txt", "not an output")
@@ -169,6 +180,7 @@ def test_outputs_that_land_on_another_disk_are_an_error(run, monkeypatch):
         ("score --data - --out-dir out", 1, "can be read again"),
         ("score --data /dev/null --out-dir out", 1, "can be read again"),
         ("score --data in --out-dir in/out", 1, "would be read as data. Choose another --out-dir"),
+        ("score --data a in --out-dir .", 1, "would be read as data. Choose another --out-dir"),
         ("score --data in --out-dir a", 1, "is not a writable folder"),
         ("encode --data a a.npy --out-dir .", 1, "both a shard and an output"),
     ],
