@@ -1,7 +1,9 @@
 """Loading a model and its index, at the start and again on SIGHUP."""
 
 import atexit
+import ctypes
 import logging
+import os
 import shutil
 import signal
 import socket
@@ -41,7 +43,10 @@ class Source:
         """Its memory is freed when the last request that uses it has been answered."""
         with _LOADING:
             how = self.backend, self.precision, self.threads, self.device, self.engine_dir
-            return Deployment(load(self.path, *how), self.options)
+            deployment = Deployment(load(self.path, *how), self.options)
+            with suppress(AttributeError):  # glibc keeps what earlier versions have freed
+                ctypes.CDLL(None).malloc_trim(0)
+            return deployment
 
     def snapshot(self, folder: Path) -> Self:
         """Copies the files into `folder`, where no later change reaches them."""
@@ -100,9 +105,17 @@ def problem_of(error: Exception) -> str:
 
 
 def log_reload(source: Source, problem: str | None) -> None:
-    index = f" and {source.options.index}" if source.options.index else ""
-    with suppress(OSError):  # the SIGHUP may have come from a terminal that has closed
-        if problem:
-            _log.warning(f"The reload failed, and the earlier version is still served. {problem}")
-        else:
-            _log.info(f"Reloaded {source.path.name}{index}")
+    if problem:
+        log_event(f"The reload failed, and the earlier version is still served. {problem}")
+    else:
+        index = f" and {source.options.index.name}" if source.options.index else ""
+        log_event(f"Reloaded {source.path.name}{index}", logging.INFO)
+
+
+def log_event(message: str, level: int = logging.WARNING) -> None:
+    """The server outlives its terminal, or whatever read its log."""
+    try:
+        _log.log(level, message)
+    except OSError:  # the line stays in the buffer, and starting a worker flushes that
+        with Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), 2)

@@ -11,6 +11,7 @@ import signal
 import socket
 import threading
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
@@ -23,6 +24,7 @@ from sba_infer.service import KEY_VARIABLE, ServiceOptions
 from sba_infer.service.app import App
 from sba_infer.service.reloading import Source, catch_hangups, reload_on_hangups
 from sba_infer.service.workers import STOP_SIGNALS, Ready, Supervisor
+from sba_infer.storage import as_path
 
 GRACE_SECONDS = 25  # longer than a body may take, and within Kubernetes's 30
 _BACKLOG = 2048
@@ -42,6 +44,8 @@ def serve(model: Model, precision: str, options: ServiceOptions) -> None:
     path, settings = pipeline_of(model).path, pipeline_of(model).settings
     threads = max(settings.threads // options.workers, 1)
     gpu = settings.device, settings.engine_dir
+    # Absolute, as the model's is: a relative path would follow the current folder if it is renamed.
+    options = replace(options, index=options.index and as_path(options.index).absolute())
     source = Source(path, model.backend, precision, threads, *gpu, options)
     model.close()
     with listen(options.host, options.port) as listener:

@@ -4,7 +4,7 @@ uvicorn's own supervisor cannot say when its workers are ready or why one did no
 them running when it is killed, and reloads by restarting them, which drops their connections.
 """
 
-import logging
+import fcntl
 import multiprocessing
 import os
 import shutil
@@ -22,14 +22,13 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from sba_infer.errors import SbaError, UnavailableError
 from sba_infer.service.app import App
-from sba_infer.service.reloading import Source, log_reload, problem_of
+from sba_infer.service.reloading import Source, log_event, log_reload, problem_of
 
 Ready = Callable[[], object]
 Run = Callable[[App, socket.socket, Ready], None]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
-_log = logging.getLogger(__name__)
 _SPAWN = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
 
 
@@ -50,6 +49,8 @@ class Supervisor:
     def supervise(self, hangups: socket.socket, ready: Ready) -> None:
         """Replaces a worker that dies. One that cannot start ends them all, with its error."""
         with _temporary_folder() as folder, suppress(_Stop):
+            with suppress(OSError):  # systemd deletes old temporary files, unless they are locked
+                fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             # The snapshot that is served is in the first, and a reload makes its own in the second.
             self._folders = [Path(folder, "a"), Path(folder, "b")]
@@ -60,7 +61,7 @@ class Supervisor:
                 while True:
                     events = self._wait(hangups, *self._workers)
                     for pipe in self._workers.keys() & events:  # unasked, it can only have ended
-                        _log.warning(f"{self._reply(pipe)} Starting another.")
+                        log_event(f"{self._reply(pipe)} Starting another.")
                         mark_process_dead(self._workers.pop(pipe).pid)  # type: ignore[no-untyped-call]
                         self._start(1)
                     if hangups in events:
@@ -79,6 +80,10 @@ class Supervisor:
                 raise UnavailableError(f"A worker could not start. {problem}")
 
     def _spawn(self) -> Connection:
+        try:
+            Path.cwd()  # multiprocessing needs one, and an old release's folder may be deleted
+        except FileNotFoundError:
+            os.chdir("/")
         ours, theirs = _SPAWN.Pipe()
         arguments = self._run, self._listener, self._snapshot, theirs
         process = _SPAWN.Process(target=_worker, args=arguments)

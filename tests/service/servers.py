@@ -52,6 +52,11 @@ def until(condition):
     return found
 
 
+def workers_of(process):
+    children = psutil.Process(process.pid).children()
+    return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+
+
 class Server:
     def __init__(self, process, log, key):
         self.process, self._log = process, log
@@ -95,8 +100,7 @@ class Server:
         return connection
 
     def workers(self):
-        children = psutil.Process(self.process.pid).children()
-        return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
+        return workers_of(self.process)
 
     def is_listening(self):
         with socket.socket() as probe:

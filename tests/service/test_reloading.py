@@ -1,10 +1,14 @@
 """SIGHUP, and that all workers serve one version."""
 
+import fcntl
 import http.client
 import json
+import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -18,7 +22,7 @@ import sba_export
 import sba_infer
 from sba_infer.service import ServiceOptions
 from tests import made_up
-from tests.service.servers import HOST, serving, until
+from tests.service.servers import HOST, sba_command, serving, until, workers_of
 
 reloading = pytest.importorskip(
     "sba_infer.service.reloading", reason="the serve extra is not installed"
@@ -122,7 +126,7 @@ def test_reloads_under_load_fail_no_request_and_mix_no_versions(versions, worker
             until(lambda: all_get(0))
             for n in (1, 0, 1):
                 versions.publish(n)
-                assert reload(server) == f"Reloaded model.sba and {versions.index}\n"
+                assert reload(server) == "Reloaded model.sba and faq.index\n"
                 until(lambda n=n: all_get(n))
         finally:
             done.set()
@@ -169,9 +173,53 @@ def test_a_replaced_worker_serves_what_the_rest_do_whatever_is_on_disk(versions)
 
         temporary = Path(psutil.Process(server.process.pid).environ()["TMPDIR"])
         assert len(list(temporary.rglob("vectors.npy"))) == 1
+        folder = os.open(next(temporary.glob("sba-*")), os.O_RDONLY)
+        with pytest.raises(BlockingIOError):  # as systemd-tmpfiles asks, before it cleans a folder
+            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        os.close(folder)
         server.process.terminate()
         assert server.process.wait(60) == 0
         assert not list(temporary.glob("sba-*"))
+
+
+def test_relative_paths_do_not_follow_a_folder_that_is_moved_away(versions):
+    prelude = f"import os; os.chdir({str(versions.model.parent)!r})"
+    with serving("model.sba", "--index", "faq.index", prelude=prelude) as server:
+        versions.model.parent.rename(versions.folder / "old")
+        versions.publish(1)
+        assert reload(server).startswith("Reloaded")
+        assert versions.served(server) == {1}
+
+
+def test_a_worker_is_replaced_after_the_log_and_the_current_folder_have_gone(versions):
+    options = "--index=~/0/faq.index", "--workers=2", "--port=0"
+    command = sba_command("serve", "model.sba", *options)
+    environment = os.environ | {"HOME": str(versions.folder), "PYTHONUNBUFFERED": ""}
+    place = {"cwd": versions.model.parent, "env": environment}
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True, **place) as process:
+        try:
+            port = int(process.stderr.readline().rpartition(":")[2])
+            process.stderr.close()
+            shutil.rmtree(versions.model.parent)
+            for worker in (dead := workers_of(process)):
+                worker.kill()
+            until(lambda: not any(worker.is_running() for worker in dead))
+            with closing(http.client.HTTPConnection(HOST, port, timeout=60)) as connection:
+                connection.request("POST", "/search", json.dumps(SEARCH))
+                assert versions.of(json.load(connection.getresponse())) == 0
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is about glibc's allocator")
+def test_memory_does_not_grow_with_the_reloads():
+    with serving("base-1") as server:
+        sizes = []
+        for _ in range(12):
+            reload(server)
+            sizes.append(psutil.Process(server.process.pid).memory_info().rss)
+    assert sizes[-1] - sizes[1] < 45e6
 
 
 def test_no_worker_switches_if_another_dies_during_the_reload(versions):
