@@ -18,7 +18,7 @@ demo: $(VENV)/.for-demo
 	$(BIN)/sba demo
 
 # A thread each: PyTorch's spin while they wait, which makes two processes slower than one.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 check: lint
 	$(PYTEST) -m "not slow"
