@@ -72,6 +72,8 @@ class PackedBatch(NamedTuple):
 
 
 class FusedBackend(GpuBackend):
+    pads = False  # so a batch need not be of texts of like length
+
     def batches(self, ids: Ints, lengths: Ints) -> Iterator[PackedBatch]:
         """Consecutive texts, as many as the buffers hold."""
         ends = np.cumsum(lengths)
