@@ -107,10 +107,10 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
                                [](float x) { return x != 0; });
       floors[query] = asks ? search.min_score - slack : INFINITY;
     }
+    const size_t vectors = count + 4 * kernel.lanes + kMostRows + 1;  // queries in whole panels
     kernel.scan(
         {task.queries, count, search.vectors.data(), rows * part / parts, rows * (part + 1) / parts,
-         int(size), floors,
-         work.reserve((size + kernel.lanes) * (kMostQueries + kMostRows + 1) + 2 * kMostQueries),
+         int(size), floors, work.reserve((size + kernel.lanes) * vectors + 2 * kMostQueries),
          [](void* task, int query, size_t row) { static_cast<Task*>(task)->nominate(query, row); },
          &task});
     for (int query = 0; query < count; ++query) keep_best(search, task.hits[query]);
