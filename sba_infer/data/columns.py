@@ -21,7 +21,7 @@ _CODE = re.compile(r"(?=.*\d)[\w:./+-]+( [\d:.]+)?", re.ASCII)  # an id, a date 
 _GRADES, _NUMBERS, _CODES, _WORDS = range(4)  # what a column holds, each more like a text
 _HIGHEST_GRADE = 5
 _MOST_GRADES = 20
-_REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", "評論"), 14
+_REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", "評論"), 15
 _TITLES = ("title", "标题", "標題")
 
 

@@ -24,10 +24,13 @@ _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030
 _UTF16 = ["utf_16_le", "utf_16_be"]
 # The likeliest first. Korean and Japanese are here so that they are not taken for Chinese.
 _LEGACY = ["cp1252", "gb18030", "cp950", "cp932", "cp949"]
+_ON_A_MAC = ["cp1252", "mac_roman", *_LEGACY[1:]]
 # In charset_normalizer's measure of chaos: a place down that list, and a lead that is in doubt.
 _HANDICAP, _DOUBT = 0.03, 0.1
 # Files said to be in GB2312, GBK or Big5 often use characters of their superset.
 _READ_AS = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950", "utf-32": "utf-32-le"}
+# A word or two in GBK can be valid UTF-8 too, of other alphabets: 学习 gives ѧϰ.
+_GBK_OR_UTF8 = re.compile(rb"(?:[^A-Za-z\x80-\xff]|(?:[\xc2-\xd7][\xa1-\xbf]){2,}+)++")
 _CHINESE_WORD = re.compile("[\u4e00-\u9fff]{2}")
 
 
@@ -97,9 +100,14 @@ class TextFile:
             data = data.rstrip(bytes(range(128, 256)))  # its last character may be cut
         lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
         others = [line for line in lines if UNDECODABLE in line.decode(errors=__name__)]
-        if 2 * len(others) <= len(lines):  # the others are then damaged rows
+        telling = sum(not _GBK_OR_UTF8.fullmatch(line) for line in lines)
+        if lines and not telling:
+            log.warning(f"{self.name} is read as UTF-8, but could be gb18030. {self._remedy}.")
+        if 2 * len(others) <= telling:  # the others are then damaged rows
             return "utf-8"
-        return self._guess(b"".join(others), _LEGACY, required=True)
+        # Excel for the Mac has its own encoding, and ends lines with a carriage return alone.
+        candidates = _LEGACY if b"\n" in data or b"\r" not in data else _ON_A_MAC
+        return self._guess(b"".join(others), candidates, required=True)
 
     def _guess(self, data: bytes, candidates: list[str], required: bool) -> str | None:
         from charset_normalizer import from_bytes  # a file in UTF-8 does not wait for this

@@ -44,6 +44,11 @@ def excel_layout(source: Source, names: Sequence[str], title: str | None) -> Lay
             )
         source.check_unpacked_size(size, sum(part.file_size for part in parts))
         book = require("openpyxl", "tables").load_workbook(file, read_only=True, keep_links=False)
+        if not book.worksheets:
+            raise InputError(
+                f"{source.name} has no worksheet, or is in Strict Open XML. "
+                "Save it as an ordinary Excel workbook."
+            )
         wanted = [s for s in book.worksheets if s.sheet_state == "visible"]
         if title is not None:
             wanted = [s for s in book.worksheets if name_key(s.title) == name_key(title)]
@@ -69,14 +74,20 @@ def excel_layout(source: Source, names: Sequence[str], title: str | None) -> Lay
     def rows() -> Iterator[Row]:
         for sheet in best:
             top = sheet.header.line if sheet.header and sheet is not first else 0
+            moved = sorted(zip(_by_name(first), _by_name(sheet), strict=True))
             for row in (row for row in sheet.rows if row.line > top):
                 cells = row.cells + [""] * (width - len(row.cells))
                 if sheet.names != first.names:
-                    cells[: len(first.names)] = [cells[sheet.names.index(n)] for n in first.names]
+                    cells[: len(first.names)] = [cells[position] for _, position in moved]
                 yield row._replace(cells=cells, sheet=sheet.title * (len(best) > 1))
 
     header = first.header and Row(first.header.line, (first.header.cells + [""] * width)[:width])
     return Layout(f"{read} of an Excel workbook", "row", header, rows(), typed=True)
+
+
+def _by_name(sheet: _Sheet) -> list[int]:
+    """Its columns' positions. Those with one name, or none, keep their order."""
+    return sorted(range(len(sheet.names)), key=sheet.names.__getitem__)
 
 
 def _rows(sheet: Any, name: str) -> list[Row]:
@@ -85,7 +96,7 @@ def _rows(sheet: Any, name: str) -> list[Row]:
     reader, book = require("openpyxl.worksheet._reader", "tables"), sheet.parent
     unescape = require("openpyxl.utils.escape", "tables").unescape
     dates = book.epoch, book._date_formats, book._timedelta_formats
-    parser = reader.WorkSheetParser(sheet._get_source(), sheet._shared_strings, True, *dates)
+    parser = reader.WorkSheetParser(None, sheet._shared_strings, True, *dates)
 
     def value(element: Any) -> tuple[int, object]:
         cell = reader.WorkSheetParser.parse_cell(parser, element)
@@ -104,10 +115,19 @@ def _rows(sheet: Any, name: str) -> list[Row]:
 
     parser.parse_cell = value
     rows: dict[int, list[object]] = {}
-    for number, stored in parser.parse():
-        if cells := {position: found for position, found in stored if found != ""}:
-            rows[number] = [cells.get(position, "") for position in range(max(cells) + 1)]
-    for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
+    merged: Sequence[Any] = ()
+    # Its own loop also parses filters and drop-down lists, and fails on some that WPS writes.
+    for _, element in reader.iterparse(sheet._get_source()):
+        if element.tag == reader.MERGE_TAG:
+            merged = reader.MergeCells.from_tree(element).mergeCell
+        elif element.tag == reader.ROW_TAG:
+            number, stored = parser.parse_row(element)
+            element.clear()
+            if cells := {position: found for position, found in stored if found != ""}:
+                if number in rows:
+                    raise ValueError(f"it has row {number} twice")
+                rows[number] = [cells.get(position, "") for position in range(max(cells) + 1)]
+    for area in merged:
         above = rows.get(area.min_row, [])[area.min_col - 1 : area.min_col]
         for number in range(area.min_row + 1, min(area.max_row, 1 << 20) + 1) if above else ():
             if row := rows.get(number):

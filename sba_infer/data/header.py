@@ -42,10 +42,11 @@ _NAME_WORD = rf"{_TEXT}|answer|label|class|category|intent|group|答案|标签|�
 _NAME_WORD += "|subject|body|description|summary|主题|正文|描述"
 _LIKE_A_NAME = re.compile(rf"(\w{{1,12}}[ _-]?){{0,2}}({_NAME_WORD})s?[ _-]?(\d|a|b|name)?")
 _IDENTIFIER = re.compile(r"[A-Za-z]+(_[A-Za-z0-9]+)+|[A-Za-z][a-z]*([A-Z][a-z]+)+\d?")
+_ID = re.compile(r"[A-Za-z]+([ _](id|ID)|I[dD])")
 
 # What templates add to a name, as in 问题（必填） and "Question*".
 _NOTE = re.compile(r"^\*+|\*+$|[(\[【].*[)\]】]")
-_DUTY = re.compile(r"\*|required|optional|mandatory|[必选選][填选選]")
+_DUTY = re.compile(r"\*|required|optional|mandatory|[必选選][填选選]|最多|不超过")
 
 _LONGEST_NAME = 20  # of those that are taken for one on little other evidence
 _MOST_TITLE_ROWS = 20
@@ -168,8 +169,10 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
     known = known_names(row)
     if known >= 3:
         return True
-    if len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]:
-        return is_first  # how pandas names columns that have no names
+    if len(row.cells) > 1 and cells == [str(number) for number in range(len(cells))]:
+        # How pandas names columns that have no names. Above labels, "0,1" may as well be a row.
+        under = [cell for p, name in enumerate(row.cells) if name for cell in column(below, p)]
+        return is_first and (len(cells) > 2 or share(under, lambda cell: not is_value(cell)) > 0.9)
     if any(_is_data(cell, column(below, index)) for index, cell in enumerate(row.cells)):
         return False
     if len(row.cells) == 1:
@@ -183,7 +186,7 @@ def _is_header(row: Row, below: Sequence[Row], is_first: bool) -> bool:
         for index, cell in enumerate(row.cells)
         if cell and not is_value(cell) and share(column(below, index), is_value) > 0.9
     ]
-    if len(over_values) >= 2 or any(map(role_of, over_values)):
+    if len(over_values) >= 2 or any(role_of(cell) or _ID.fullmatch(cell) for cell in over_values):
         return True
     # Where a header is expected, less will do.
     is_regular = sum(len(other.cells) == len(row.cells) for other in below) > 0.9 * len(below)

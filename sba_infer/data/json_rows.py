@@ -88,9 +88,9 @@ def _format_of(file: TextFile, prose: bool) -> str | None:
     if len(lines) > 1:  # the first line may be the broken one
         return "jsonl" if not problem or lines[0][0] == lines[1][0] == "{" else "json"
     # A single line is one row, or a whole table.
-    if isinstance(value, dict):
+    if isinstance(value, dict) and not problem:
         is_row = any(isinstance(each, str) for each in value.values()) and not _WRAPPED & {*value}
-        return "jsonl" if is_row and file.suffix == ".jsonl" else "json"
+        return "jsonl" if (is_row or _has_a_text(value)) and file.suffix == ".jsonl" else "json"
     is_flat = not problem and value and not _is_table(value)
     return "jsonl" if is_flat and (file.suffix == ".jsonl" or not prose) else "json"
 
@@ -250,12 +250,16 @@ def _is_table(value: object) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict | list)
 
 
+def _has_a_text(members: dict[str, Any]) -> bool:
+    keys = {name_key(key) for key, value in members.items() if isinstance(value, str)}
+    return any(role_of(key) in TEXT_ROLES for key in keys - _WRAPPER_NOTES)
+
+
 def _unwrapped(members: dict[str, Any], name: str) -> Iterable[object]:
     """The rows of an object: itself, or its outermost array of rows, or its columns."""
-    texts = {name_key(key) for key, value in members.items() if isinstance(value, str)}
     nested = {name_key(key) for key, value in members.items() if isinstance(value, dict | list)}
     wraps = any(key in _WRAPPED or role_of(key) == "text" for key in nested)
-    if not wraps and any(role_of(key) in TEXT_ROLES for key in texts - _WRAPPER_NOTES):
+    if not wraps and _has_a_text(members):
         return [members]  # with a text of its own, its lists are tags or notes
     level = [members]
     while level:

@@ -44,7 +44,8 @@ def test_a_templates_notes_do_not_hide_its_header(saved, header):
 
 
 def test_a_note_neither_makes_a_text_a_header_nor_outranks_a_plain_name(saved):
-    assert texts(saved("问题（必填）\n丢了\n")) == ["丢了"]
+    for note in ("必填", "最多200字"):
+        assert texts(saved(f"问题（{note}）\n丢了\n")) == ["丢了"]
     assert texts(saved("question (about my bill)\nlate\n")) == ["question (about my bill)", "late"]
     assert texts(saved("text (French),text\nbonjour,hello\n")) == ["hello"]
     assert texts(saved("摘要（必填）,b\n丢了,x\n"), columns="摘要") == ["丢了"]
@@ -124,6 +125,15 @@ def test_json_lines_of_one_row_keep_their_shape_and_types(named):
         assert list(read_pairs(named(name, '["a", "b", 1]\n'), labels="binary")) == [("a", "b", 1)]
     row = {"ask": "where is it", "n": 3, "price": 1.5, "tags": ["x", "y"]}
     assert fields(named("one.jsonl", json.dumps(row) + "\n")) == [row]
+    assert texts(named("one.jsonl", '{"text": "late", "data": {"n": 1}}\n')) == ["late"]
+    assert texts(named("one.jsonl", '{"text": "late"}{"text": "lost"}')) == ["late", "lost"]
+
+
+def test_pandas_numbers_and_a_name_of_ids_are_a_header(saved):
+    assert list(read_pairs(saved("0,1\nlate,lost\n"), labels="ignored")) == [("late", "lost", None)]
+    assert texts(saved(",0\n0,it is late\n1,it is lost\n")) == ["it is late", "it is lost"]
+    assert texts(saved("ticket_id,body\n7,late\n9,lost\n")) == ["late", "lost"]
+    assert texts(saved("0,1\nlate,0\nlost,1\n"), columns="1") == ["0", "late", "lost"]
 
 
 @pytest.mark.slow
@@ -154,6 +164,14 @@ def test_sheets_that_share_a_header_are_one_table(workbook):
     assert texts(path, sheet="Rooms") == ["Is it quiet?"]
     with pytest.raises(InputError, match=r'no sheet "spa"\. It has .*"rooms", "food"'):
         texts(path, sheet="spa")
+
+
+def test_sheets_keep_their_unnamed_columns_apart(workbook):
+    path = workbook(
+        rooms=[[None, "question", None, "answer"], ["a", "Is it quiet?", "b", "Yes"]],
+        food=[[None, "answer", None, "question"], ["c", "At 7", "d", "When is breakfast?"]],
+    )
+    assert list(fields(path)[1].values()) == ["c", "When is breakfast?", "d", "At 7"]
 
 
 def test_the_titles_of_one_sheet_cost_another_no_rows(workbook):

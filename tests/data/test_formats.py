@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 import sys
+import zipfile
 
 import pytest
 
@@ -161,6 +162,38 @@ def test_a_workbook_may_come_through_standard_input(workbook, monkeypatch, pack)
     data = pack(workbook(pairs=PAIRS).read_bytes())
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
     assert read("-") == PAIRS
+
+
+def rewritten(path, old, new):
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    assert any(old in part for part in parts.values())
+    with zipfile.ZipFile(path, "w") as book:
+        for name, part in parts.items():
+            book.writestr(name, part.replace(old, new))
+    return path
+
+
+def test_what_a_sheet_has_beside_its_cells_is_not_parsed(workbook):
+    rule = b'<dataValidations><dataValidation id="x" sqref="A1"/></dataValidations>'
+    path = rewritten(workbook(a=[["text"], ["late"]]), b"</sheetData>", b"</sheetData>" + rule)
+    assert list(read_texts(path)) == ["late"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'<row r="3"', b'<row r="2"', "row 2 twice"),
+        (
+            b"schemas.openxmlformats.org/officeDocument/2006/relationships",
+            b"purl.oclc.org/ooxml/officeDocument/relationships",
+            "Strict Open XML",
+        ),
+    ],
+)
+def test_a_workbook_that_would_lose_rows_is_refused(workbook, old, new, message):
+    with pytest.raises(InputError, match=message):
+        list(read_texts(rewritten(workbook(a=[["text"], ["late"], ["lost"]]), old, new)))
 
 
 def test_two_sheets_of_data_are_refused(workbook):

@@ -80,6 +80,22 @@ def test_a_doubt_is_a_warning_and_another_encoding_must_be_named(saved, caplog):
     assert read(path, encoding="cp1251") == [("Как вернуть заказ", "b", 1)]
 
 
+def test_gbk_that_is_valid_utf8_by_chance_is_no_evidence_of_it(saved, caplog):
+    assert list(read_texts(saved("图片\n视频\n".encode("gbk")))) == ["图片", "视频"]
+    for word in ("学习", "为什么"):
+        caplog.clear()
+        path = saved(f"text\n{word}\n".encode("gbk"))
+        list(read_texts(path))
+        assert "read as UTF-8, but could be gb18030" in caplog.text
+        assert list(read_texts(path, ReadOptions(encoding="gbk"))) == [word]
+
+
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp1252"])
+def test_excel_for_the_mac_has_an_encoding_of_its_own(saved, encoding):
+    texts = ["It’s late", "the café is closed"]
+    assert list(read_texts(saved("\r".join(["text", *texts]).encode(encoding)))) == texts
+
+
 def test_valid_utf8_is_utf8(saved):
     for text in ("café", "«été»", "да", "5 µm ± 2°"):
         assert read(saved(f"{text},b,1\n")) == [(text, "b", 1)]
