@@ -9,7 +9,7 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, json_option, model_options, reading_options
 from sba_infer.cli.output import print_figures, print_json, print_table, printable, progress
 from sba_infer.coverage import checking_coverage
-from sba_infer.data import ReadOptions, read_classes, read_every_text
+from sba_infer.data import ReadOptions, read_classes
 from sba_infer.errors import InputError
 from sba_infer.evaluation import (
     ClassEvaluation,
@@ -21,7 +21,12 @@ from sba_infer.evaluation import (
 from sba_infer.evaluation.findings import shortened
 from sba_infer.evaluation.pairs import read_labelled_pairs
 from sba_infer.evaluation.report import REPORT, save_report
-from sba_infer.evaluation.search import SearchEvaluation, evaluate_search, read_queries
+from sba_infer.evaluation.search import (
+    SearchEvaluation,
+    evaluate_search,
+    read_off_topic,
+    read_queries,
+)
 from sba_infer.model import Model, pipeline_of
 from sba_infer.search.index import Index
 
@@ -73,7 +78,7 @@ def evaluate(
     if index:
         entries = Index.load(index, model)
         queries, answers = read_queries(data, reading, entries)
-        others = list(read_every_text(off_topic)) if off_topic else []
+        others = read_off_topic(off_topic) if off_topic else []
         checked = list(checking_coverage(model, queries))
         found = evaluate_search(entries, checked, answers, others, mistakes)
         _print_search(found, as_json)

@@ -10,22 +10,25 @@ _MARKS = "\n.!?,;:。！？，；："
 _CLAUSE = re.compile(f"[^{_MARKS}]+[{_MARKS}]*")
 _WORD_CHARACTERS = string.ascii_letters + string.digits
 _LINK = re.compile(r"(https?://\S+)")
+# Chinese is often typed with spaces for marks. Those between short words are a segmenter's.
+_PAUSE = re.compile(" (?:(?<=[一-鿿]{4} )(?=[一-鿿])|(?<=[一-鿿] )(?=[一-鿿]{4}))")
 _LEAST_TEXTS = 3  # that share it
-_LEAST_BYTES = 10  # of what it usually stands beside. Beside "Hi" or "Thanks", it is the content
+_LEAST_BYTES = 10  # of what it usually stands beside. Beside "Hi" or "Thanks", it is the content,
+_LONG_BYTES = 40  # unless it is this long: then "Refund" would be lost beside it
 # Without punctuation to mark it off, a beginning or an ending must be long and common.
 _AFFIX_BYTES, _AFFIX_SHARE, _AFFIX_SAMPLE = 20, 0.2, 2000
 
 
 def without_boilerplate(texts: Iterable[str]) -> dict[str, str]:
-    """What is left of each text that has any."""
+    """What is left of each text that has any. A text that has nothing else is left whole."""
     distinct = list(dict.fromkeys(texts))
     cores = _without_shared_clauses(distinct)
     sample = distinct[:: 1 + len(distinct) // _AFFIX_SAMPLE]
     for step in (1, -1):  # beginnings, then endings
         for affix in _common_starts([cores.get(text, text)[::step] for text in sample]):
             for text in distinct:
-                if (core := cores.get(text, text)[::step]).startswith(affix) and core != affix:
-                    cores[text] = core.removeprefix(affix)[::step]
+                if (core := cores.get(text, text)[::step]).startswith(affix):
+                    cores[text] = (core.removeprefix(affix) or core)[::step]
     return cores
 
 
@@ -36,19 +39,21 @@ def _without_shared_clauses(texts: list[str]) -> dict[str, str]:
             counts.update({*map(_key, clauses)})
             compound.append(text)
 
-    shared, has_company = dict[str, set[str]](), defaultdict[str, list[bool]](list)
+    shared, votes = dict[str, set[str]](), defaultdict[str, list[bool]](list)
     for text in compound:
         keys = {*map(_key, _clauses(text))} - {""}
         # A text's rarest clauses are its content, however often they occur.
         least = max(_LEAST_TEXTS, 1 + min((counts[key] for key in keys), default=0))
         if common := {key for key in keys if counts[key] >= least}:
             shared[text] = common
-            is_long = sum(map(_size, keys - common)) >= _LEAST_BYTES
+            is_added = _is_added(sum(map(_size, common)), sum(map(_size, keys - common)))
             for key in common:
-                has_company[key].append(is_long)
+                votes[key].append(is_added)
 
-    boilerplate = {key for key, votes in has_company.items() if _mostly(votes)}
-    return {
+    boilerplate = {key for key in votes if _mostly(votes[key])}
+    candidates = texts if boilerplate else []
+    bare = {text: text for text in candidates if boilerplate.issuperset(map(_key, _clauses(text)))}
+    return bare | {
         text: "".join(clause for clause in _clauses(text) if _key(clause) not in unwanted)
         for text, common in shared.items()
         if (unwanted := common & boilerplate)
@@ -62,14 +67,21 @@ def _common_starts(texts: list[str]) -> list[str]:
     found = []
     for alike in by_start.values():
         if len(alike) >= max(_LEAST_TEXTS, _AFFIX_SHARE * len(texts)):
-            start = commonprefix(alike).rstrip(_WORD_CHARACTERS)  # noqa: RUF071
-            if start and _mostly([_size(text) - _size(start) >= _LEAST_BYTES for text in alike]):
+            start = commonprefix(alike).rstrip(_WORD_CHARACTERS).rstrip()  # noqa: RUF071
+            if start and _mostly([_is_added(_size(start), _size(t) - _size(start)) for t in alike]):
                 found.append(start)
     return found
 
 
+def _is_added(shared_bytes: int, own_bytes: int) -> bool:
+    """Whether what a text shares with others is not its content."""
+    return own_bytes >= _LEAST_BYTES or shared_bytes >= _LONG_BYTES
+
+
 def _clauses(text: str) -> list[str]:
     """With the marks that end them. A link is one too."""
+    if " " in text and not text.isascii():
+        text = _PAUSE.sub("\n", text)
     if "://" not in text:
         return _CLAUSE.findall(text)
     parts = enumerate(_LINK.split(text))

@@ -1,12 +1,13 @@
 """From a data file to one without its duplicates, and a list of those."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sba_infer.data.columns import NoSuchColumnError
-from sba_infer.data.faq import text_and_named_columns
+from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value, suffix_of, write_records
@@ -49,8 +50,13 @@ class DeduplicatedFile(NamedTuple):
             yield line
 
 
-def read_records(data: Path, options: ReadOptions) -> Records:
+def read_records(data: Path, options: ReadOptions, phrasings: bool = False) -> Records:
+    """With `phrasings`, an FAQ's row comes once for each of them."""
     with open_table(data, options, prose=True, whole_rows=True) as table:
+        if phrasings:
+            faq = Faq(table)
+            rows = ((row, [text]) for row, texts in faq.rows() for text in texts)
+            return Records(table, faq.question, rows)
         text, *named = text_and_named_columns(table)
         if named:
             raise InputError("--columns must name one column, the text. The others are all kept.")
@@ -85,6 +91,13 @@ def _read_other(path: Path, options: ReadOptions) -> Records:
     """The options are about --data. This file takes only --columns, if it has that column."""
     own = ReadOptions(options.columns, skip_bad_rows=options.skip_bad_rows)
     try:
-        return read_records(path, own)
-    except NoSuchColumnError:
-        return read_records(path, replace(own, columns=None))
+        if own.columns and path.is_file():  # a pipe cannot be read again
+            with suppress(NoSuchColumnError):
+                return read_records(path, own, phrasings=True)
+            own = replace(own, columns=None)
+        return read_records(path, own, phrasings=True)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nOf the options, --against takes only --columns, the same as --data. If that "
+            'will not do, save the file in UTF-8, with its texts in a column "question".'
+        ) from error

@@ -141,7 +141,8 @@ class Index:
         """The best hits, best first; for a list of queries, a list of such lists.
 
         Of entries with the same value of the metadata's key `group_by`, only the best is a hit.
-        `where` gives keys the value, or a list of the values, that an entry must have.
+        `where` gives keys the value, or a list of the values, that an entry must have or,
+        in a list such as its tags, hold.
         Of entries that tie, the earlier comes first. A text with no tokens matches nothing.
         """
         top_k = whole_number(top_k, "top_k", 1, None)
@@ -278,6 +279,12 @@ def metadata_keys(index: Index) -> list[str]:
     return keys_of(index._state)
 
 
+def answer_key(index: Index) -> str | None:
+    """The key of the metadata that `sba index` took for the answers."""
+    key = index._defaults.group_by
+    return key if key and key in metadata_keys(index) else None
+
+
 def matches_of(
     index: Index,
     texts: Sequence[str],
@@ -288,12 +295,7 @@ def matches_of(
     where: Where = None,
 ) -> list[list[Match]]:
     """For texts that are already checked and encoded. By default an FAQ's answer comes once."""
-    if (
-        group_by is None
-        and index._defaults.group_by
-        and index._defaults.group_by in metadata_keys(index)
-    ):
-        group_by = index._defaults.group_by
+    group_by = answer_key(index) if group_by is None else group_by
     return index._matches(texts, queries, top_k, min_score, group_by, where)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from sba_infer.coverage import checking_coverage
 from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
+from sba_infer.data.rows import as_text
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value
 from sba_infer.errors import counted, quoted
@@ -71,6 +72,13 @@ def _rows(records: Records, faq: Faq, named: list[int]) -> tuple[list[Id], list[
         else None
         for row in rows
     ]
+    if faq.answer is not None and (
+        bare := [r for r in records.rows if not as_text(r.cells[faq.answer])]
+    ):
+        log.warning(
+            f"{records.table.name}: column {quoted(names[faq.answer])} is empty in "
+            f"{counted(len(bare), 'row')}, such as {records.table.where(bare[0])}"
+        )
     key = names[faq.question if faq.answer is None else faq.answer]
     return ids, metadata, key if key in carried else None
 

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
 from itertools import chain, islice
@@ -62,7 +62,10 @@ class Matcher:
         return rows, matches_of(self._index, texts, vectors, self._top_k, self._min_score)
 
     def _fields(self, row: Row) -> dict[str, Any]:
-        fields = fields_of(row, self._keys)
+        keys = self._keys
+        if isinstance(row.cells, list) and len(row.cells) > len(keys):  # far down in a sheet
+            keys = column_keys(self._table, self._text, len(row.cells))
+        fields = fields_of(row, keys)
         return {key: fields.get(key) for key in self._wanted} if self._wanted else fields
 
     def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:
@@ -85,9 +88,13 @@ class Matcher:
             hits = ", ".join([repr(score).join(around_score(entry)) for entry, score in matches])
             yield f'{{{", ".join(own)}, "hits": [{hits}]}}'
 
-    def table(self, matched: Iterable[Matched]) -> tuple[list[str], Iterator[list[Any]]]:
+    def table(
+        self, matched: Iterable[Matched], written: Callable[[Any], Any] = as_written
+    ) -> tuple[list[str], Iterator[list[Any]]]:
         """A header, and a row for each hit. A query with no hit has a row too."""
         own, keys = self._wanted or self._keys, metadata_keys(self._index)
+        if not keys and any(entry.metadata is not None for entry in self._index):
+            keys = ["metadata"]
         ranked = self._top_k > 1
         names = dict.fromkeys(own)
         for name in ["rank"] * ranked + ["score", "id", "text", *keys]:
@@ -100,8 +107,8 @@ class Matcher:
         @cache
         def cells_of(entry: Stored) -> list[Any]:
             metadata = json.loads(entry.metadata)
-            values = map(metadata.get, keys) if isinstance(metadata, dict) else [None] * len(keys)
-            return [entry.id, entry.text, *map(_flat, values)]
+            values = metadata if isinstance(metadata, dict) else {"metadata": metadata}
+            return [entry.id, entry.text, *map(written, map(values.get, keys))]
 
         def rows() -> Iterator[list[Any]]:
             known, warned = {*self._keys}, False
@@ -111,9 +118,9 @@ class Matcher:
                     cells = row.cells
                 else:
                     fields = self._fields(row)
-                    cells = [_flat(fields.get(key)) for key in own]
+                    cells = [written(fields.get(key)) for key in own]
                     if not (warned or known.issuperset(fields)):
-                        log.warning("Keys that the first rows lack are only in --json.")
+                        log.warning("Columns that the first rows lack are only in --json.")
                         warned = True
                 if not matches:
                     yield cells + nothing
@@ -125,15 +132,16 @@ class Matcher:
     def write(self, matched: Iterable[Matched], out: Path, suffix: str) -> None:
         with new_file(out, OUTPUT) as file:
             if suffix in (".json", ".jsonl"):
-                lines = self.json_lines(matched)
-                file.writelines(f"{line}\n".encode(errors="backslashreplace") for line in lines)
-                return
-            header, rows = self.table(matched)
-            if suffix == ".xlsx":
+                lines = (
+                    line.encode(errors="backslashreplace") for line in self.json_lines(matched)
+                )
+                if suffix == ".jsonl":
+                    file.writelines(line + b"\n" for line in lines)
+                else:
+                    file.write(b"[\n" + next(lines))
+                    file.writelines(chain((b",\n" + line for line in lines), [b"\n]\n"]))
+            elif suffix == ".xlsx":
+                header, rows = self.table(matched, lambda value: value)
                 write_excel(file, self._table.name, chain([header], rows))
             else:
-                write_table(file, "csv" if suffix == ".csv" else "tsv", header, rows)
-
-
-def _flat(value: Any) -> Any:
-    return value if isinstance(value, str | int | float) else as_written(value)
+                write_table(file, "csv" if suffix == ".csv" else "tsv", *self.table(matched))

@@ -1,7 +1,7 @@
 """Grouping and filtering by metadata, whose values are numbered once so that searches are quick."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ class _Column(NamedTuple):
     """One key's values, for the first rows of a state."""
 
     numbers: dict[Hashable, int]  # by value
+    lists: dict[Hashable, list[int]]  # by value, the numbers of the lists that hold it
     codes: Ints  # each row's value's number
     groups: Ints  # the same, but an entry with no value is a group of its own
 
@@ -48,12 +49,15 @@ def rows_outside(state: State, where: Mapping[str, Any]) -> Rows:
     inside = np.ones(len(state.vectors), np.bool_)
     for key, wanted in where.items():
         _check_key(state, key, "where")
-        numbers, codes, _ = _column(state, key)
-        wanted = wanted.tolist() if hasattr(wanted, "tolist") else wanted
-        values = wanted if isinstance(wanted, list | tuple | set | frozenset) else [wanted]
+        numbers, lists, codes, _ = _column(state, key)
+        is_one = isinstance(wanted, str | bytes | Mapping) or not isinstance(wanted, Iterable)
+        values = [
+            v.item() if isinstance(v, np.generic) else v for v in ([wanted] if is_one else wanted)
+        ]
         if not all(value is None or isinstance(value, str | int | float) for value in values):
             raise InputTypeError(f"`where` takes a value or a list of values for {quoted(key)}.")
         known = [numbers[value] for value in map(_hashable, values) if value in numbers]
+        known += (number for value in values for number in lists.get(_hashable(value), ()))
         inside &= np.isin(codes[: len(inside)], known)
     return np.flatnonzero(~inside)
 
@@ -68,23 +72,26 @@ def _check_key(state: State, key: object, name: str) -> None:
 
 def _column(state: State, key: str | None) -> _Column:
     """Threads may race here: each makes a whole new column, and any of them will do."""
-    column: _Column = state.cache.get(("column", key), _Column({}, NO_GROUPS, NO_GROUPS))
+    column: _Column = state.cache.get(("column", key), _Column({}, {}, NO_GROUPS, NO_GROUPS))
     if (done := len(column.codes)) >= len(state.vectors):
         return column
     numbers, codes, groups = dict(column.numbers), list[int](), list[int]()
+    lists = {value: [*held_by] for value, held_by in column.lists.items()}
     for row in range(done, len(state.vectors)):
         id, _, stored = state.entries[row]
         metadata = None if key is None else json.loads(stored)
         present = isinstance(metadata, dict) and key in metadata
         value = metadata[key] if metadata and present else None
         codes.append(numbers.setdefault(_hashable(value), len(numbers)) if present else _ABSENT)
+        for member in value if isinstance(value, list) else ():
+            lists.setdefault(_hashable(member), []).append(codes[-1])
         if value not in (None, ""):
             groups.append(codes[-1])
         else:
             is_phrasing = row > done and state.entries[row - 1].id == id and groups[-1] < 0
             groups.append(groups[-1] if is_phrasing else -1 - row)
     new = (np.array(values, np.int32) for values in (codes, groups))
-    column = _Column(numbers, *map(np.append, column[1:], new))
+    column = _Column(numbers, lists, *map(np.append, column[2:], new))
     if state.size:  # an empty index takes any key
         state.cache["column", key] = column
     return column

@@ -12,29 +12,39 @@ _WORDS += " fifteen sixteen seventeen eighteen nineteen twenty"
 _DIGITS |= {word: number for number, word in enumerate(_WORDS.split())}
 _TENS = "thirty forty fifty sixty seventy eighty ninety".split()
 _DIGITS |= {word: 10 * number for number, word in enumerate(_TENS, 3)}
-_UNITS |= {"hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9, "k": 1000}
+_ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
+_DIGITS |= {word: number for number, word in enumerate(_ORDINALS.split(), 1)} | {"twice": 2}
+_DIGITS |= {digit: number for number, digit in enumerate("壹贰叁肆伍陆柒捌玖", 1)}  # on invoices
+_UNITS |= {"拾": 10, "佰": 100, "仟": 1000, "k": 1000, "w": 10**4}
+_UNITS |= {"hundred": 100, "thousand": 1000, "million": 10**6, "billion": 10**9}
 
-_ENGLISH = "|".join(word for word in _DIGITS | _UNITS if word.isascii() and word != "k")
+_ENGLISH = "|".join(word for word in _DIGITS | _UNITS if word.isascii() and word[1:])
 _CHINESE = "".join(word for word in _DIGITS | _UNITS if not word.isascii())
 _PART = (
-    r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)*|(?<=\d)k\b"
-    rf"|\b(?:{_ENGLISH})\b|(?!一[下些直样起定般点共切])[{_CHINESE}]"  # 一下 counts nothing
+    r"\d+(?:,\d{3}(?!\d))*(?:\.\d+)*|(?<=\d)[kw](?![a-z])"
+    rf"|\b(?:{_ENGLISH})\b|[{_CHINESE}]"
+)
+# 一下 counts nothing, but 十一点 and 周一下午 do. "And" is inside "a hundred and five".
+_NO_NUMBER = re.compile(
+    rf"(?<![{_CHINESE}第周期])一(?=[下些直样起定般点共切])|(?<=[登大])陆"
+    r"|(?:(?<=hundred)|(?<=thousand)) and"
 )
 _NUMBER = re.compile(rf"((?<!\w)-)?((?:{_PART})(?:[ -]?(?!\d)(?:{_PART})|(?<=[{_CHINESE}])\d+)*)")
 _PARTS = re.compile(_PART)
 
 
 def numbers_in(text: str) -> tuple[str, ...]:
-    """In no particular order. 3,000, 3k, 三千 and "three thousand" are one number."""
-    found = _NUMBER.findall(unicodedata.normalize("NFKC", text).lower())
-    return tuple(sorted(sign + _value(_PARTS.findall(number)) for sign, number in found))
+    """In order: 3月4日 is not 4月3日. 3,000, 3k, 三千 and "three thousand" are one number."""
+    found = _NUMBER.findall(_NO_NUMBER.sub("", unicodedata.normalize("NFKC", text).lower()))
+    return tuple(sign + _value(_PARTS.findall(number)) for sign, number in found)
 
 
 def _value(parts: list[str]) -> str:
     if not any(part in _UNITS for part in parts):  # digit by digit, as ids and years are
         if len(parts) == 2 and _DIGITS.get(parts[0], 0) >= 20 and 0 < _DIGITS.get(parts[1], 0) < 10:
             return str(_DIGITS[parts[0]] + _DIGITS[parts[1]])
-        return "".join(str(_DIGITS.get(part, part)) for part in parts).replace(",", "")
+        digits = "".join(str(_DIGITS.get(part, part)) for part in parts).replace(",", "")
+        return digits.removesuffix(".00")  # 1.50 stays, since version 1.10 is not 1.1
     terms, last_unit = list[Decimal](), 1
     for before, part in pairwise(["", *parts]):
         if part.count(".") > 1 or len(part) > 20 or len(parts) > 20:

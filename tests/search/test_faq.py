@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sba_infer import Index, SbaError, load
@@ -26,6 +27,12 @@ FORMS = {
         "unnamed columns": "answer,question,variants,\n{A},{0},{1},{2}\n{B},{3},{4},\n",
         "an unknown name": "faq,相似问,答案\n{0},{1}|{2},{A}\n{3},{4},{B}\n",
         "a row each": "question,answer\n{0},{A}\n{1},{A}\n{2},{A}\n{3},{B}\n{4},{B}\n",
+        "from pandas": "question,variants,answer\n{0},\"['{1}', '{2}']\",{A}\n{3},['{4}'],{B}",
+        "numbered lines": 'question,variants,answer\n{0},"1. {1}\n2. {2}",{A}\n{3},- {4},{B}\n',
+        "placeholders": "question,Alt 1,Alt 2,FAQ answer\n{0},{1},{2},{A}\n{3},{4},N/A,{B}\n",
+        "continued rows": "主问题,扩展问,标准答案\n{0},{1},{A}\n,{2},\n{3},{4},{B}\n",
+        "bars in the question": "问题,回复内容\n{0}｜{1}｜{2},{A}\n{3}|{4},{B}\n",
+        "beside a rating": "question,variants,answer,score\n{0},{1}&&{2},{A},5\n{3},{4},{B},4\n",
         "JSON list": '[{{"question": "{0}", "paraphrases": ["{1}", "{2}"], "answer": "{A}"}},\n'
         '{{"question": "{3}", "paraphrases": ["{4}"], "answer": "{B}"}}]',
         "only a list": '{{"questions": ["{0}", "{1}", "{2}"], "answer": "{A}"}}\n'
@@ -63,6 +70,18 @@ def test_each_phrasing_is_indexed_and_trained_on_and_an_answer_comes_once(sba, b
     kind, rows = read_supervision("faq", ReadOptions(), may_be_texts=False)
     expected = [(text, answer) for answer, texts in PHRASINGS.items() for text in texts]
     assert (kind, [row[:2] for row in rows]) == ("groups", expected)
+
+
+@pytest.mark.parametrize("mark", ["、", " / ", ", "])
+def test_a_doubtful_mark_separates_only_where_most_cells_have_it(build, mark):
+    rows = f'question,variants\nrefund,"money back{mark}repay me"\n'
+    assert len(build(f'{rows}parcel,"track it{mark}late delivery"\n')) == 6
+    assert len(build(f"{rows}parcel,track it\n")) == 4
+
+
+def test_a_row_without_its_answer_is_named(build, caplog):
+    build("question,answer\n{0},Write\n{3},\n")
+    assert '"answer" is empty in 1 row, such as line 3' in caplog.text
 
 
 def test_a_question_beside_one_phrasing_is_still_a_pair(sba):
@@ -127,10 +146,17 @@ def test_grouping_keeps_the_best_of_each_value_and_every_entry_without_one(shop)
         ({"n": 1}, [0, 2]),
         ({"n": None}, [3]),
         ({"lang": []}, []),
+        ({"n": range(3)}, [0, 2]),
+        ({"n": [np.int64(1)]}, [0, 2]),
     ],
 )
 def test_where_filters_before_the_best_are_taken(shop, where, expected):
     assert ids(shop.search(PARCEL, len(expected) or 1, where=where)) == expected
+
+
+def test_where_finds_a_value_in_a_list(shop):
+    shop.add(["late", "lost"], metadata=[{"lang": ["en", "fr"]}, {"lang": ["zh"]}])
+    assert ids(shop.search(PARCEL, where={"lang": "fr"})) == [3, 6]
 
 
 @pytest.mark.parametrize(
@@ -207,6 +233,43 @@ def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
     assert "Answers most often confused" in Path("out.html").read_text()
     Path("test").write_text("query,answer\nrefund,Unheard of\n")
     assert "no column that names" in sba("evaluate", "base-1", *options, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("query,faq_id,topic\n{3},7,shop\n", (1, None, 0)),
+        ("faq_id,query,id\n9,{3},7\n7,{0},9\n", (2, None, 1)),
+        ("原话,对应\n{4},{3}\n{1},{0}\n", (2, None, 1)),
+        ("query,answer\n{3},Wait\nis a whale a fish,\n", (1, 1, 1)),
+        ("question,variants,answer\n{0},{1}|{2},Write\n", (3, None, 1)),
+        ("query,expected\n{0},repay me\n", (1, None, 1)),
+    ],
+    ids=[
+        "not the topic",
+        "not the row's id",
+        "unknown names",
+        "no answer",
+        "an FAQ",
+        "same answer",
+    ],
+)
+def test_queries_are_taken_as_people_list_them(sba, build, content, expected):
+    build("id,question,answer,topic\n7,{0},Write,shop\n8,repay me,Write,shop\n9,{3},Wait,shop\n")
+    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+    options = "--index", "index", "--data", "test", "--json"
+    found = json.loads(sba("evaluate", "base-1", *options).stdout)
+    assert (found["queries"], found.get("off_topic") or None, found["top_1"]) == expected
+
+
+def test_notes_are_no_off_topic_queries_and_grades_no_matches(sba, build):
+    build("question\n{0}\n{3}\n")
+    Path("off").write_text("query,note\nboil an egg,seen in the logs\n")
+    options = "evaluate", "base-1", "--index", "index", "--data", "test", "--off-topic", "off"
+    Path("test").write_text(f"q1,q2\n{SECOND},{REFUND}\n")
+    assert json.loads(sba(*options, "--json").stdout)["off_topic"] == 1
+    Path("test").write_text(f"q1,q2,score\n{SECOND},{REFUND},4.5\n{SECOND},{PARCEL},0.2\n")
+    assert '"4.5" is not 0 or 1' in sba(*options, status=1).stderr
 
 
 def test_of_labelled_pairs_only_the_matches_are_queries(sba, build):

@@ -4,12 +4,13 @@ import csv
 import io
 import json
 import tracemalloc
+from datetime import datetime
 from pathlib import Path
 
 import openpyxl
 import pytest
 
-from sba_infer import deduplicate, load
+from sba_infer import Index, deduplicate, load
 from sba_infer.search.boilerplate import without_boilerplate
 from sba_infer.search.numbers import numbers_in
 
@@ -63,6 +64,25 @@ def test_json_lines_have_the_hits_that_a_single_search_gives(run):
         assert row == {"ticket_id": f"T{number}", "text": row["text"], **hits}
 
 
+def test_a_json_file_is_one_document_and_a_workbook_keeps_its_types(run):
+    run("search", "index", "--data", "asked.csv", "--out", "out.json")
+    assert [len(row["hits"]) > 0 for row in json.loads(Path("out.json").read_text())] == [1, 0, 1]
+    book, row = openpyxl.Workbook(), ("退款", datetime(2024, 1, 2), True)
+    book.active.append(["text", "day", "open"])
+    book.active.append(row)
+    book.save("asked.xlsx")
+    run("search", "index", "--data", "asked.xlsx", "--out", "out.xlsx")
+    assert list(openpyxl.load_workbook("out.xlsx").active.values)[1][:3] == row
+
+
+def test_metadata_that_has_no_keys_is_a_column_too(run, base):
+    index = Index(base)
+    index.add(["退款"], metadata=["好"])
+    index.save("plain")
+    header, first, *_ = run("search", "plain", "--data", "asked.csv").stdout.splitlines()
+    assert (header.split("\t")[-1], first.split("\t")[-1]) == ("match_metadata", "好")
+
+
 def test_a_search_replaces_only_its_own_output_and_needs_one_kind_of_query(run):
     run("dedup", "--data", "asked.csv", "--out", "unique.csv")
     for out in ("faq.csv", "asked.csv", "unique.csv"):
@@ -104,6 +124,12 @@ def test_dedup_drops_what_another_file_has_and_names_ids_and_clusters(run):
     assert "is the input" in run("dedup", *options, "--out", "faq.csv", status=1).stderr
 
 
+def test_dedup_drops_an_faqs_other_phrasings_too(run):
+    Path("faq.csv").write_text("question,variants\nWhere is my parcel?,track it|退款\n")
+    run("dedup", "--data", "asked.csv", "--against", "faq.csv", "--out", "out.csv")
+    assert Path("out.csv").read_text("utf-8-sig") == "ticket_id,text\nT2,is a whale a fish\n"
+
+
 def test_a_duplicate_says_which_list_its_original_is_in(base):
     kept, (first, second) = deduplicate(base, ["b c", "refund", "B C"], against=["x", "Refund"])
     assert (kept, first, second) == ([0], (1, 1, 1.0), (2, 0, 1.0))
@@ -123,15 +149,17 @@ def test_texts_whose_numbers_differ_are_never_merged(base):
 @pytest.mark.parametrize(
     ("expected", "texts"),
     [
-        (["3000"], ["借三千元", "3,000", "3k", "three thousand", "３千", "0.3万"]),
+        (["3000"], ["借三千元", "3,000", "3k", "three thousand", "３千", "0.3万", "叁仟", "0.3w"]),
         (["3500"], ["三千五", "三千五百"]),
-        (["105"], ["一百零五", "one hundred five"]),
+        (["105"], ["一百零五", "one hundred and five"]),
         (["21"], ["twenty-one days", "二十一天"]),
         (["120000"], ["十二万", "12万"]),
-        (["2024", "3"], ["二〇二四年三月", "3/2024"]),
+        (["2024", "3"], ["二〇二四年三月", "2024/3"]),
+        (["3", "2024"], ["3/2024"]),
+        (["11"], ["十一点开门", "the eleventh", "11.00"]),
         (["-5", "1.5", "1.5.2"], ["-5 or 1.5 in v1.5.2"]),
         (["007"], ["agent 007"]),
-        ([], ["查一下", "someone often"]),
+        ([], ["查一下", "登陆", "someone often"]),
     ],
 )
 def test_numbers_are_read_as_people_write_them(expected, texts):
@@ -151,6 +179,14 @@ def test_shared_boilerplate_makes_no_duplicates_and_hides_none(base, form):
     texts = [form.format(text) for text in (*QUESTIONS, "where is my parcel ?")]
     threshold = float(base.score(texts[1], texts[2:4]).min())  # by their scores alone, duplicates
     assert [row[:2] for row in deduplicate(base, texts, threshold).dropped] == [(4, 0)]
+
+
+@pytest.mark.parametrize("pause", ["，", " "])
+def test_a_word_is_not_lost_beside_a_long_signature(base, pause):
+    signature = pause.join(["麻烦尽快处理一下", "非常感谢", "祝工作顺利", "本邮件由手机发送"])
+    texts = [signature, *(word + pause + signature for word in ("退款", "发票", "投诉", "换货"))]
+    threshold = float(base.score(texts[1], texts[:3]).min())
+    assert deduplicate(base, texts, threshold).dropped == []
 
 
 def test_a_question_that_many_ask_is_no_boilerplate():
