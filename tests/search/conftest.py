@@ -2,7 +2,19 @@ import copy
 
 import pytest
 
-from sba_infer import Index
+from sba_infer import Index, load
+
+
+@pytest.fixture(scope="module")
+def base():
+    return load("base-1")
+
+
+@pytest.fixture
+def loaded_once(base, monkeypatch):
+    """Commands get `base`, whichever model they name."""
+    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: base)
+    monkeypatch.setattr(base, "close", lambda: None)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sba_infer import Index, SbaError, load
+from sba_infer import Index, SbaError
 from sba_infer.data import ReadOptions
 from sba_infer.data.supervision import read_supervision
 from sba_train.examples import faq
@@ -41,16 +41,8 @@ FORMS = {
 }
 
 
-@pytest.fixture(scope="module")
-def base():
-    return load("base-1")
-
-
 @pytest.fixture
-def build(sba, base, monkeypatch):
-    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: base)
-    monkeypatch.setattr(base, "close", lambda: None)
-
+def build(sba, base, loaded_once):
     def run(content, *options):
         Path("faq").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
         sba("index", "base-1", "--data", "faq", "--out", "index", *options)

@@ -10,7 +10,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from sba_infer import Index, deduplicate, load
+from sba_infer import Index, deduplicate
 from sba_infer.search.boilerplate import without_boilerplate
 from sba_infer.search.numbers import numbers_in
 
@@ -22,15 +22,8 @@ QUESTIONS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def base():
-    return load("base-1")
-
-
 @pytest.fixture
-def run(sba, base, monkeypatch):
-    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: base)
-    monkeypatch.setattr(base, "close", lambda: None)
+def run(sba, loaded_once):
     Path("faq.csv").write_text("id,question,answer\n7,Where is my parcel?,=Wait\n9,退款,好\n")
     Path("asked.csv").write_text(
         "ticket_id,text\nT1,退款\nT2,is a whale a fish\nT3,where is my parcel?\n"
