@@ -19,16 +19,9 @@ set(native sba_infer/native)
 # the same way in every tile shape. The kernel asks for fused multiply-adds by name.
 set(options -O3 -ffp-contract=off -Wall -Wextra)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
-  ${native}/bindings.cpp
-  ${native}/pool.cpp
-  ${native}/encoder/dispatch.cpp
-  ${native}/encoder/encoder.cpp
-  ${native}/encoder/packing.cpp
-  ${native}/search/nearest.cpp
-  ${native}/text/normalizer.cpp
-  ${native}/text/segmenter.cpp
-  ${native}/text/tokenizer.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${native}/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/kernel\\.cpp$")
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_native PRIVATE ${native})
 target_compile_options(_native PRIVATE ${options})
 target_link_libraries(_native PRIVATE Threads::Threads)

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from sba_infer.arrays import Tensors, map_tensors
+from sba_infer.conflicts import KINDS
 from sba_infer.errors import FormatError
 from sba_infer.storage import FolderFormat, StoredFolder, StrPath, as_path
 from sba_infer.tokenizer import LARGEST_MAX_TOKENS, Tokenizer, Vocabulary
@@ -67,6 +68,9 @@ class Bundle(StoredFolder):
             self.intercept = float(config["calibration"]["intercept"])
             if not all(map(math.isfinite, (self.threshold, self.slope, self.intercept))):
                 raise ValueError("its threshold and calibration must be finite")
+            # Training lists the kinds of conflict that hurt, so that a later kind starts as on.
+            disabled = set(config.get("disabled_checks", ()))
+            self.checks = tuple(kind for kind in KINDS if kind not in disabled)
             self.labels = tuple(map(str, config["labels"]))  # a classifier's, and else none
             if self.labels and len(self.labels) != self.dimension:
                 raise ValueError("its labels are not as many as the network's outputs")

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sba_infer.model import Bools, Model, pipeline_of
+from sba_infer.arrays import Bools
+from sba_infer.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ SAMPLE = 1000  # the first rows of a file, by which it is judged
 
 
 def readable(model: Model, texts: tuple[str, ...]) -> Bools:
-    pipeline = pipeline_of(model)
+    pipeline = model.pipeline
     return pipeline.tokenizer.known_shares(texts, pipeline.threads) >= LEAST_KNOWN
 
 

@@ -1,171 +1,44 @@
 """A loaded bundle: text in, vectors and scores out."""
 
 import operator
-import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self, cast, overload
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from sba_infer import _native, backends
-from sba_infer.arrays import Floats, Ints
-from sba_infer.backends.native import NativeBackend
+from sba_infer import conflicts
+from sba_infer.arrays import Bools, Floats, Ints
+from sba_infer.backends import LoadOptions
 from sba_infer.bundle import Bundle
-from sba_infer.cpus import usable_cpus
-from sba_infer.errors import (
-    FormatError,
-    InputError,
-    InputTypeError,
-    TruncationWarning,
-    kind_of,
-    require,
-)
+from sba_infer.conflicts import Conflict
+from sba_infer.errors import FormatError, InputError, InputTypeError, kind_of, require
+from sba_infer.pipeline import Pipeline, Scores
 from sba_infer.storage import StrPath, as_path, read_consistently
 from sba_infer.texts import BLOCK, blocks, check_block, check_text
-from sba_infer.tokenizer import Segmenter, TokenIds
+from sba_infer.tokenizer import Segmenter
 
 Texts = Iterable[str]
-Bools = NDArray[np.bool_]
+S = TypeVar("S")
+M = TypeVar("M")
+C = TypeVar("C")
 
 
-class Encoded(NamedTuple):
-    """What the layers above a model get for some texts."""
+class Comparison(NamedTuple, Generic[S, M, C]):
+    """What `compare` finds. For lists of texts, each field has an element for each pair."""
 
-    vectors: Floats
-    lengths: Ints  # each text's count of tokens
-    truncated: list[int]  # the positions of the texts that were cut at max_tokens
-
-
-class Scores(NamedTuple):
-    """Pearson's r of some pairs."""
-
-    values: Floats
-    valid: Bools  # whether both texts have tokens
-
-    @classmethod
-    def of(cls, u: Floats, v: Floats) -> "Scores":
-        values = _native.pearson(u, v)
-        if np.count_nonzero(values) == len(values):  # a zero vector scores exactly 0
-            return cls(values, values.astype(np.bool_))
-        return cls(values, np.logical_and(u.any(axis=1), v.any(axis=1)))
-
-    @classmethod
-    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def matches(self, threshold: float) -> Bools:
-        # In 64 bits, as a caller would compare a float score.
-        return (self.values.astype(np.float64) >= threshold) & self.valid
-
-    def probabilities(self, bundle: Bundle) -> Floats:
-        logits = bundle.slope * self.values + bundle.intercept
-        probabilities: Floats = np.exp(-np.logaddexp(0, -logits)) * self.valid
-        return probabilities
+    score: S
+    probability: S
+    match: M
+    conflict: C
 
 
-class Pipeline:
-    """A tokenizer joined to a back end. It takes checked texts, and is not public."""
-
-    def __init__(self, bundle: Bundle, backend: str, settings: backends.BackendOptions) -> None:
-        self.bundle, self.settings = bundle, settings
-        self.labels, self.threads = bundle.labels, settings.threads
-        # By its name, a ready-made model is also found where the package is installed elsewhere.
-        self.path = bundle.name if bundle.ready_made else bundle.path.absolute()
-        self.tokenizer = bundle.tokenizer()
-        self.backend = backends.start(backend, bundle, settings)
-
-    def encode(self, texts: tuple[str, ...]) -> Encoded:
-        backend = self.backend
-        if type(backend) is NativeBackend:
-            # One call, so that the GIL changes hands once and the ids never become Python objects.
-            encoded = Encoded(*backend.core.encode_texts(self.tokenizer.core, self.threads, texts))
-        elif 0 < (batch := getattr(backend, "batch", 0)) < len(texts):
-            encoded = self._encode_overlapped(texts, batch)
-        else:
-            encoded = self._run(self.tokenizer.ids(texts, self.threads))
-        if encoded.truncated:
-            self._warn_of_truncation()
-        return encoded
-
-    def ids(self, texts: tuple[str, ...]) -> TokenIds:
-        tokens = self.tokenizer.ids(texts, self.threads)
-        if tokens.truncated:
-            self._warn_of_truncation()
-        return tokens
-
-    def score(self, a: Texts, b: Texts) -> Scores:
-        """Of two lists row by row, or of one text with each of many. It checks the texts."""
-        if self.labels:
-            raise InputError("This model is a classifier and cannot score pairs. Use classify.")
-        left, right = _side(a, "a"), _side(b, "b")
-        if not (isinstance(a, str) or isinstance(b, str) or len(left) == len(right)):
-            raise InputError(
-                f"`a` has {len(left)} texts and `b` has {len(right)}: pairs need lists of the same "
-                "length. To compare each with each, use similarity(encode(a), encode(b))."
-            )
-        pairs = len(right) if isinstance(a, str) else len(left)
-        if pairs <= BLOCK:
-            return self._score_block(left, right)
-        return Scores.joined(
-            self._score_block(
-                left if isinstance(a, str) else left[first : first + BLOCK],
-                right if isinstance(b, str) else right[first : first + BLOCK],
-            )
-            for first in range(0, pairs, BLOCK)
-        )
-
-    def _score_block(self, left: tuple[str, ...], right: tuple[str, ...]) -> Scores:
-        vectors = self.encode(left + right).vectors
-        return Scores.of(vectors[: len(left)], vectors[len(left) :])
-
-    def _run(self, tokens: TokenIds) -> Encoded:
-        vectors, _ = self.backend.encode(tokens.ids, tokens.lengths, False)
-        return Encoded(vectors, tokens.lengths, tokens.truncated)
-
-    def _encode_overlapped(self, texts: tuple[str, ...], batch: int) -> Encoded:
-        """Tokenizes the next batch while a GPU runs this one. Both release the GIL."""
-        from concurrent.futures import ThreadPoolExecutor  # slow to import
-
-        order, ordered = np.arange(len(texts)), texts
-        if getattr(self.backend, "pads", True):
-            # Batches are chosen before their tokens are known. Bytes stand in for them: a token
-            # takes about four in Chinese and in English alike.
-            order = np.argsort([len(t.encode(errors="replace")) for t in texts], kind="stable")
-            ordered = tuple(texts[row] for row in order.tolist())
-        vectors = np.empty((len(texts), self.bundle.dimension), np.float32)
-        lengths, truncated = np.empty(len(texts), np.int32), []
-        with ThreadPoolExecutor(1, "sba-tokenizer") as pool:
-            ahead = pool.submit(self.tokenizer.ids, ordered[:batch], self.threads)
-            for first in range(0, len(texts), batch):
-                tokens, rows = ahead.result(), order[first : first + batch]
-                if following := ordered[first + batch : first + 2 * batch]:
-                    ahead = pool.submit(self.tokenizer.ids, following, self.threads)
-                vectors[rows], lengths[rows], cut = self._run(tokens)
-                truncated += rows[cut].tolist()
-        return Encoded(vectors, lengths, sorted(truncated))
-
-    def _warn_of_truncation(self) -> None:
-        level, most = 1, self.tokenizer.max_tokens
-        while sys._getframe(level).f_globals is globals():  # blame the caller's line, not ours
-            level += 1
-        # Python remembers each distinct warning, so the words stay the same from call to call.
-        warnings.warn(
-            f"A text has more than {most} tokens, and only its first {most} are read. "
-            "To read more, train with a larger --max-tokens.",
-            TruncationWarning,
-            stacklevel=level + 1,
-        )
-
-
-def pipeline_of(model: "Model") -> Pipeline:
-    """A function, because each member of Model without an underscore is a promise to users."""
-    if model._pipeline is None:
-        raise InputError("This model is closed. Load it again.")
-    return model._pipeline
+OnePair = Comparison[float, bool, Conflict | None]
+ManyPairs = Comparison[Floats, Bools, list[Conflict | None]]
 
 
 def load(
@@ -182,38 +55,47 @@ def load(
     `threads=None` means every CPU that the process may use. `device` and `engine_dir` concern
     the GPU back ends alone.
     """
-    threads = None if threads is None else whole_number(threads, "threads", 1)
-    device = whole_number(device, "device", 0)
-    engines = None if engine_dir is None else as_path(engine_dir, "engine_dir").absolute()
-    return read_consistently(
-        lambda: Bundle(path),
-        lambda bundle: Model(bundle, backend, precision, threads, device, engines),
+    options = LoadOptions(
+        backend=backend,
+        precision=precision,
+        threads=0 if threads is None else whole_number(threads, "threads", 1),
+        device=whole_number(device, "device", 0),
+        engine_dir=None if engine_dir is None else as_path(engine_dir, "engine_dir"),
     )
+    return open_model(path, options)
+
+
+def open_model(path: StrPath, options: LoadOptions) -> "Model":
+    """`load`, for callers that hold its options together."""
+    options = replace(options, engine_dir=options.engine_dir and options.engine_dir.absolute())
+    return read_consistently(lambda: Bundle(path), lambda bundle: Model(bundle, options))
 
 
 class Model:
     """Made by `load`. Threads may share it, and it pickles as its path and options."""
 
-    def __init__(
-        self,
-        bundle: Bundle,
-        backend: str,
-        precision: str,
-        threads: int | None,
-        device: int,
-        engine_dir: Path | None,
-    ) -> None:
-        self.backend, self.precision = backends.choose(bundle, backend, precision)
-        self._threshold = bundle.threshold
-        self.dimension = bundle.dimension
-        self.fingerprint = bundle.fingerprint
-        settings = backends.BackendOptions(
-            self.precision, threads or usable_cpus(), device, engine_dir
-        )
-        pipeline = Pipeline(bundle, self.backend, settings)
+    def __init__(self, bundle: Bundle, options: LoadOptions) -> None:
+        pipeline = Pipeline(bundle, options)
         self._pipeline: Pipeline | None = pipeline
-        self._name = bundle.name
-        self._source = (pipeline.path, (self.backend, self.precision, threads, device, engine_dir))
+        self.path, self.options = pipeline.path, options  # with which it can be loaded again
+        self.backend, self.precision = pipeline.options.backend, pipeline.options.precision
+        self.dimension, self.fingerprint = bundle.dimension, bundle.fingerprint
+        self._name, self._threshold, self._checks = bundle.name, bundle.threshold, bundle.checks
+
+    @property
+    def pipeline(self) -> Pipeline:
+        if self._pipeline is None:
+            raise InputError("This model is closed. Load it again.")
+        return self._pipeline
+
+    @property
+    def checks(self) -> tuple[str, ...]:
+        """The kinds of conflict that rule a match out. With none, the score alone decides."""
+        return self._checks
+
+    @checks.setter
+    def checks(self, kinds: str | Iterable[str]) -> None:
+        self._checks = conflicts.parse_checks(kinds)
 
     @property
     def threshold(self) -> float:
@@ -255,7 +137,7 @@ class Model:
 
             total = operator.length_hint(texts) or None
             texts = iter(tqdm(chain.from_iterable(blocks(texts)), total=total, unit=" texts"))
-        encode = pipeline_of(self).encode
+        encode = self.pipeline.encode
         if isinstance(texts, str):
             vector: Floats = encode((check_text(texts),)).vectors[0]
             return vector
@@ -279,7 +161,7 @@ class Model:
     def score(self, a: Texts, b: Texts) -> Floats: ...
     def score(self, a: Texts, b: Texts) -> float | Floats:
         """Pearson's r: of two texts, of two lists row by row, or of one text with each of many."""
-        scores = pipeline_of(self).score(a, b).values
+        scores = self.pipeline.score(*self._pairs(a, b)).values
         return float(scores[0]) if _one_pair(a, b) else scores
 
     @overload
@@ -287,19 +169,46 @@ class Model:
     @overload
     def match(self, a: Texts, b: Texts) -> Bools: ...
     def match(self, a: Texts, b: Texts) -> bool | Bools:
-        """Whether the score reaches `threshold`. A text with no tokens matches nothing."""
-        matches = pipeline_of(self).score(a, b).matches(self._threshold)
-        return bool(matches[0]) if _one_pair(a, b) else matches
+        """Whether the score reaches `threshold`, with no conflict."""
+        return self.compare(a, b).match
 
     @overload
     def probability(self, a: str, b: str) -> float: ...  # type: ignore[overload-overlap]
     @overload
     def probability(self, a: Texts, b: Texts) -> Floats: ...
     def probability(self, a: Texts, b: Texts) -> float | Floats:
-        """The chance of a match among pairs like the validation data's."""
-        pipeline = pipeline_of(self)
-        chances = pipeline.score(a, b).probabilities(pipeline.bundle)
-        return float(chances[0]) if _one_pair(a, b) else chances
+        """The chance of a match among pairs like the validation data's. A conflict makes it 0."""
+        return self.compare(a, b).probability
+
+    @overload
+    def compare(self, a: str, b: str) -> OnePair: ...  # type: ignore[overload-overlap]
+    @overload
+    def compare(self, a: Texts, b: Texts) -> ManyPairs: ...
+    def compare(self, a: Texts, b: Texts) -> OnePair | ManyPairs:
+        """The score, the probability, the decision and the conflict, of pairs as in `score`.
+
+        Only a pair that reaches `threshold` is checked for a conflict. A text with no tokens
+        matches nothing.
+        """
+        left, right = self._pairs(a, b)
+        found = self.compare_scored(left, right, self.pipeline.score(left, right))
+        if not _one_pair(a, b):
+            return found
+        score, probability, match, conflict = found
+        return Comparison(score.item(), probability.item(), match.item(), conflict[0])
+
+    def compare_scored(self, a: Sequence[str], b: Sequence[str], scores: Scores) -> ManyPairs:
+        """`compare`, for callers that have encoded the texts themselves."""
+        pipeline = self.pipeline
+        near = np.where(scores.valid, scores.values, np.nan)
+        matches, found = conflicts.decide(
+            a, b, near, self._threshold, self._checks, threads=pipeline.threads
+        )
+        logits = pipeline.bundle.slope * scores.values + pipeline.bundle.intercept
+        chances = np.exp(-np.logaddexp(0, -logits)) * scores.valid
+        if any(found):
+            chances[[row for row, conflict in enumerate(found) if conflict]] = 0
+        return Comparison(scores.values, chances, matches, found)
 
     def similarity(self, u: ArrayLike, v: ArrayLike) -> Floats:
         """Pearson's r of each vector in `u` with each in `v`: (n, m). A lone vector is a row."""
@@ -315,7 +224,7 @@ class Model:
 
         A text with no tokens gets the first label, the most frequent one, with probability 0.
         """
-        if not (labels := pipeline_of(self).labels):
+        if not (labels := self.pipeline.labels):
             raise InputError(
                 "This model scores pairs and has no classes. Train one with --task classify."
             )
@@ -349,20 +258,20 @@ class Model:
 
     def token_ids(self, texts: str | Texts) -> tuple[Ints, Ints]:
         """The ONNX graph's inputs: `ids`, a row a text with 0 on the right, and `lengths`."""
-        ids, lengths, _ = pipeline_of(self).ids(_side(texts, "texts"))
+        ids, lengths, _ = self.pipeline.ids(_side(texts, "texts"))
         padded = np.zeros((len(lengths), lengths.max(initial=1)), np.int32)
         padded[np.arange(padded.shape[1]) < lengths[:, None]] = ids
         return padded, lengths
 
     def tokenize(self, text: str) -> list[str]:
         """The tokens that the network sees. One that starts with ## continues a word."""
-        pipeline = pipeline_of(self)
+        pipeline = self.pipeline
         pipeline.ids((check_text(text),))  # for its warning
         return pipeline.tokenizer.tokens(text)
 
     def explain(self, text: str) -> list[tuple[str, float]]:
         """Each token with its attention weight. The weights add up to 1."""
-        pipeline = pipeline_of(self)
+        pipeline = self.pipeline
         ids, lengths, _ = pipeline.ids((check_text(text),))
         _, weights = pipeline.backend.encode(ids, lengths, True)
         assert weights is not None
@@ -371,7 +280,7 @@ class Model:
     @property
     def segmenter(self) -> Segmenter | None:
         """The model's pkuseg decoder, or None if it was trained without one."""
-        return pipeline_of(self).tokenizer.segmenter
+        return self.pipeline.tokenizer.segmenter
 
     def close(self) -> None:
         """Frees the model's memory. It cannot be used afterwards."""
@@ -389,10 +298,20 @@ class Model:
         return f"<Model {self._name}, {self.backend} {self.precision}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_again, (*self._source, self.fingerprint), {"threshold": self._threshold}
+        options = replace(self.options, backend=self.backend, precision=self.precision)
+        assigned = {"_threshold": self._threshold, "_checks": self._checks}
+        return load_again, (self.path, options, self.fingerprint), assigned
 
-    def __setstate__(self, state: dict[str, float]) -> None:
-        self._threshold = state["threshold"]
+    def _pairs(self, a: Texts, b: Texts) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        if self.pipeline.labels:
+            raise InputError("This model is a classifier and cannot score pairs. Use classify.")
+        left, right = _side(a, "a"), _side(b, "b")
+        if not (isinstance(a, str) or isinstance(b, str) or len(left) == len(right)):
+            raise InputError(
+                f"`a` has {len(left)} texts and `b` has {len(right)}: pairs need lists of the same "
+                "length. To compare each with each, use similarity(encode(a), encode(b))."
+            )
+        return left, right
 
     def _standardized(self, vectors: ArrayLike, name: str) -> Floats:
         try:
@@ -406,8 +325,8 @@ class Model:
         return centred
 
 
-def load_again(path: Path, options: tuple[Any, ...], fingerprint: str) -> Model:
-    model = load(path, *options)
+def load_again(path: Path, options: LoadOptions, fingerprint: str) -> Model:
+    model = open_model(path, options)
     if model.fingerprint != fingerprint:
         raise FormatError(
             f"{path} is no longer the model that was pickled: its fingerprint has changed. "

@@ -11,7 +11,7 @@ import sba_infer
 from sba_export import samples
 from sba_infer import SbaError
 from sba_infer.bundle import READY_MADE, Bundle
-from sba_infer.cluster import PackedBundle
+from sba_infer.jobs.ray import PackedBundle
 
 PINNED = Path(__file__).parent / "promises" / "base-1.json"
 LINK = "https://shop.example.org/faq/view?item=77120&src=mail"

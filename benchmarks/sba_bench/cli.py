@@ -14,7 +14,7 @@ from sba_bench.speed.sweep import sweep
 from sba_bench.texts import example_texts, shuffled
 from sba_export.api import export, with_graphs
 from sba_infer import load
-from sba_infer.backends import PRECISIONS, BackendOptions
+from sba_infer.backends import PRECISIONS, LoadOptions
 from sba_infer.bundle import BASE, Bundle
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, gpu_options, json_option, reading_options
@@ -73,7 +73,7 @@ def bench(
     bundle = _for_every_back_end(named)
     texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
     pairs = quality.labelled_pairs(data, reading) if data else []
-    options = BackendOptions("", threads, device, engine_dir)
+    options = LoadOptions("", threads, device, engine_dir)
     job = Job(bundle, texts, batch, backend, options, pairs, static)
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         report = sweep(job) if sweeping else compare(job, peers)

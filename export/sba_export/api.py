@@ -113,7 +113,7 @@ def check_parity(
         reference = TorchBackend(trained.network())
     else:
         candidates.remove(("onnx-cpu", "fp32"))
-        options = backends.BackendOptions("fp32", usable_cpus())
+        options = backends.LoadOptions("fp32", usable_cpus())
         reference = backends.start("onnx-cpu", bundle, options)
 
     if data:

@@ -53,7 +53,7 @@ def build(
     longest = source.vocabulary().max_tokens
     if max_tokens is not None:
         longest = min(longest, whole_number(max_tokens, "max_tokens", 1))
-    options = backends.BackendOptions(
+    options = backends.LoadOptions(
         precision,
         usable_cpus(),
         whole_number(device, "device", 0),
@@ -107,7 +107,7 @@ def _tools(device: int) -> tuple[TensorRt, driver.Gpu | None]:
 
 
 def _check(
-    bundle: Bundle, options: backends.BackendOptions, record: engines.Record, engine: bytes
+    bundle: Bundle, options: backends.LoadOptions, record: engines.Record, engine: bytes
 ) -> parity.Result:
     """Loads the engine as a user would, from a folder that no user will look in."""
     reference = backends.start("native", bundle, replace(options, precision="fp32"))

@@ -92,7 +92,7 @@ def compare(
     """Runs each back end and precision in `candidates` that this machine can."""
     results, skipped = [], []
     for name, precision in candidates:
-        settings = backends.BackendOptions(precision, usable_cpus(), device, engine_dir)
+        settings = backends.LoadOptions(precision, usable_cpus(), device, engine_dir)
         try:
             with closing(backends.start(name, bundle, settings)) as backend:
                 found = sample.through(backend)

@@ -147,7 +147,7 @@ def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
             say(f"Against PyTorch, {result}. {result.backend} will use {default} by default.")
 
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
-    graph = OnnxCpuBackend(bundle, backends.BackendOptions("fp16", usable_cpus()), GRAPHS["fp16"])
+    graph = OnnxCpuBackend(bundle, backends.LoadOptions("fp16", usable_cpus()), GRAPHS["fp16"])
     emulation = TorchBackend(emulated_fp16(network))
     halves = [
         parity.measure((name, "fp16", ""), sample, expected, sample.through(run), bundle)

@@ -32,11 +32,14 @@ ON_GPU = ("cuda", *GPU_GRAPHS)
 
 
 @dataclass(frozen=True)
-class BackendOptions:
-    precision: str
-    threads: int
+class LoadOptions:
+    """How a bundle is run: the options of `load`. A back end gets them with "auto" resolved."""
+
+    precision: str = "auto"
+    threads: int = 0  # 0 is every CPU that the process may use
     device: int = 0
     engine_dir: Path | None = None
+    backend: str = "auto"
 
 
 class Backend(Protocol):
@@ -77,6 +80,6 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
     return name, precision
 
 
-def start(name: str, bundle: Bundle, options: BackendOptions) -> Backend:
+def start(name: str, bundle: Bundle, options: LoadOptions) -> Backend:
     started: Backend = resolve_name(f"{__name__}.{_STARTERS[name]}")(bundle, options)
     return started

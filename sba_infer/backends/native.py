@@ -2,7 +2,7 @@
 
 from sba_infer import _native
 from sba_infer.arrays import Floats, Ints
-from sba_infer.backends import Backend, BackendOptions
+from sba_infer.backends import Backend, LoadOptions
 from sba_infer.bundle import WEIGHTS, Bundle
 from sba_infer.cpus import instruction_set
 
@@ -11,7 +11,7 @@ TABLE_BYTES = {"int8": 32 << 20, "int16": 32 << 20, "fp32": 48 << 20}
 
 
 class NativeBackend(Backend):
-    def __init__(self, bundle: Bundle, options: BackendOptions) -> None:
+    def __init__(self, bundle: Bundle, options: LoadOptions) -> None:
         self.detail = instruction_set()
         self._threads = options.threads
         with bundle.blaming(WEIGHTS):

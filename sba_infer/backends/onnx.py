@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from sba_infer.arrays import Floats, Ints
-from sba_infer.backends import Backend, BackendOptions
+from sba_infer.backends import Backend, LoadOptions
 from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import FormatError, UnavailableError, how_to_install, one_line
@@ -42,7 +42,7 @@ def cpu_session(graph: bytes, threads: int) -> Any:
 
 
 class OnnxCpuBackend(Backend):
-    def __init__(self, bundle: Bundle, options: BackendOptions, graph: str = GRAPH) -> None:
+    def __init__(self, bundle: Bundle, options: LoadOptions, graph: str = GRAPH) -> None:
         self.detail = f"onnxruntime {import_onnxruntime().__version__}"
         stored = bundle.read(graph)
         try:

@@ -6,9 +6,10 @@ import click
 
 from sba_infer.cli.bulk import encode
 from sba_infer.cli.classify import classify
+from sba_infer.cli.dedup import dedup
 from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
-from sba_infer.cli.search import dedup, index, search
+from sba_infer.cli.search import index, search
 from sba_infer.cli.serve import serve
 from sba_infer.cli.triton import triton
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import click
 
-from sba_infer.bulk import Job, Runner, encoding
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import (
     PATH,
@@ -20,8 +19,9 @@ from sba_infer.cli.options import (
 )
 from sba_infer.cli.output import print_figures, progress
 from sba_infer.data import ReadOptions
+from sba_infer.jobs.bulk import Job, Runner, encoding
+from sba_infer.jobs.shards import list_shards, name_outputs, write_outputs
 from sba_infer.model import Model
-from sba_infer.shards import list_shards, name_outputs, write_outputs
 from sba_infer.storage import new_file
 
 _FOR_THE_MODEL = ("bundle", "backend", "precision", "threads", "device", "engine_dir")
@@ -54,7 +54,7 @@ def runner_options(command: Callback) -> Callback:
         if address is None:
             locally(**rest)
             return
-        from sba_infer.cluster import RayRunner  # one pair should not wait for its imports
+        from sba_infer.jobs.ray import RayRunner  # one pair should not wait for its imports
 
         runner = RayRunner(address, **{name: rest.pop(name) for name in _FOR_THE_MODEL})
         command(runner=runner, **rest)

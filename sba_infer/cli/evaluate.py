@@ -27,7 +27,7 @@ from sba_infer.evaluation.search import (
     read_off_topic,
     read_queries,
 )
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.search.index import Index
 
 
@@ -82,7 +82,7 @@ def evaluate(
         checked = list(checking_coverage(model, queries))
         found = evaluate_search(entries, checked, answers, others, mistakes)
         _print_search(found, as_json)
-    elif pipeline_of(model).labels:
+    elif model.pipeline.labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
         texts = progress(checking_coverage(model, read_classes(data, reading)), "texts")

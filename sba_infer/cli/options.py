@@ -8,10 +8,11 @@ from typing import Any
 
 import click
 
-from sba_infer.backends import PRECISIONS
+from sba_infer.backends import PRECISIONS, LoadOptions
+from sba_infer.conflicts import KINDS, parse_checks
 from sba_infer.data.table import FORMATS, ReadOptions
 from sba_infer.errors import InputError, quoted
-from sba_infer.model import load
+from sba_infer.model import open_model
 
 Callback = Callable[..., None]
 
@@ -19,6 +20,13 @@ PATH = click.Path(path_type=Path, readable=False)
 _PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision in offered})
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+# With `model_options`, it is assigned to the model, and the command does not see it.
+checks_option = click.option(
+    "--checks",
+    type=parse_checks,
+    metavar="all|none|KIND,...",
+    help=f"The conflicts that rule a match out, of: {', '.join(KINDS)}.",
+)
 
 
 def gpu_options(command: Callback) -> Callback:
@@ -38,19 +46,20 @@ def model_options(command: Callback) -> Callback:
     @click.option("--threads", type=click.IntRange(1), help="By default, every usable CPU.")
     @gpu_options
     @functools.wraps(command)
-    def with_model(
-        bundle: Path,
-        backend: str,
-        precision: str,
-        threads: int | None,
-        device: int,
-        engine_dir: Path | None,
-        **rest: Any,
-    ) -> None:
-        with load(bundle, backend, precision, threads, device, engine_dir) as model:
+    def with_model(bundle: Path, **rest: Any) -> None:
+        checks = rest.pop("checks", None)
+        with open_model(bundle, pop_load_options(rest)) as model:
+            if checks is not None:
+                model.checks = checks
             command(model=model, **rest)
 
     return with_model
+
+
+def pop_load_options(given: dict[str, Any]) -> LoadOptions:
+    """Takes the options that `model_options` declares out of a command's arguments."""
+    values = {field.name: given.pop(field.name) for field in dataclasses.fields(LoadOptions)}
+    return LoadOptions(**{name: value for name, value in values.items() if value is not None})
 
 
 def reading_options(command: Callback) -> Callback:

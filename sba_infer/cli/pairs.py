@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from sba_infer.bulk import Block, Job, Runner, score_pairs, scoring
 from sba_infer.cli.bulk import data_paths, runner_options, shards_options, to_folder
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
@@ -23,8 +22,9 @@ from sba_infer.cli.output import (
     stdout,
 )
 from sba_infer.data import ReadOptions
-from sba_infer.model import Model, pipeline_of
-from sba_infer.shards import list_shards
+from sba_infer.jobs.bulk import Block, Job, Runner, score_pairs, scoring
+from sba_infer.jobs.shards import list_shards
+from sba_infer.model import Model
 from sba_infer.storage import new_file
 
 _PRINTED = ("score", "match", "probability", "text1", "text2")
@@ -86,7 +86,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     result: dict[str, Any] = {}
     if other is not None:
         result = _result(model, (text, other))
-    elif pipeline_of(model).labels:
+    elif model.pipeline.labels:
         result = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
         explained = [

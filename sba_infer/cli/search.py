@@ -1,4 +1,4 @@
-"""`sba index`, `sba search` and `sba dedup`."""
+"""`sba index` and `sba search`."""
 
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,6 @@ from sba_infer.cli.output import (
     print_json_lines,
     print_rows,
     print_table,
-    printable,
     progress,
     stdout,
 )
@@ -29,7 +28,6 @@ from sba_infer.data import ReadOptions
 from sba_infer.data.table import open_table
 from sba_infer.data.writing import suffix_of
 from sba_infer.model import Model
-from sba_infer.search.duplicates import Rules, default_threshold
 from sba_infer.search.index import Hit, Index, hits_of
 
 _SCORE = click.FloatRange(-1, 1)
@@ -52,7 +50,7 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
     only some, the columns to keep. Other phrasings, in a column such as "similar questions", are
     indexed too.
     """
-    from sba_infer.search.indexing import index_file  # other commands start without it
+    from sba_infer.jobs.index import index_file  # other commands start without it
 
     made = index_file(model, data, out, reading, _progress)
     print_figures({"texts": len(made), "out": str(out), "min_score": made.min_score}, as_json)
@@ -115,7 +113,7 @@ def _search_file(
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    from sba_infer.search import matching
+    from sba_infer.jobs import search as matching
 
     suffix = ".jsonl" if as_json else suffix_of(out, matching.SUFFIXES) if out else ""
     if out:
@@ -138,53 +136,6 @@ def _search_file(
     click.echo(
         f"Found a match for {matcher.answered:,} of {matcher.queries:,} queries, "
         f"at a floor of {min_score:.4f}.",
-        err=True,
-    )
-
-
-@click.command(cls=Command)
-@model_options
-@_data_option
-@click.option(
-    "--out",
-    type=PATH,
-    required=True,
-    help="The rows that are kept: a .csv, .tsv, .txt, .jsonl, .json, .xlsx or .parquet file.",
-)
-@click.option(
-    "--threshold", type=_SCORE, help="The score of a duplicate. By default, above the model's."
-)
-@click.option("--against", type=PATH, help="Also drop what this file already has.")
-@click.option("--same-numbers", is_flag=True, help="Never merge texts whose numbers differ.")
-@click.option("--exact", is_flag=True, help="Compare every pair, even among very many texts.")
-@reading_options
-@json_option
-def dedup(
-    model: Model,
-    data: Path,
-    out: Path,
-    threshold: float | None,
-    against: Path | None,
-    same_numbers: bool,
-    exact: bool,
-    reading: ReadOptions,
-    as_json: bool,
-) -> None:
-    """Copy a file without the rows whose text repeats an earlier one, and list those rows."""
-    from sba_infer.search.deduplicating import deduplicate_file
-
-    least = default_threshold(model) if threshold is None else threshold
-    rules = Rules(least, same_numbers, exact or None)
-    done = deduplicate_file(model, data, against, out, reading, rules, _progress)
-    unprinted = () if as_json else ("position", "duplicate_of")
-    print_rows(
-        ({k: v for k, v in row.items() if k not in unprinted} for row in done.report()), as_json
-    )
-    kept, dropped = len(done.result.kept), len(done.result.dropped)
-    click.echo(
-        f"Kept {kept:,} of {kept + dropped:,} rows in {printable(str(out))}, "
-        f"and dropped {dropped:,} at a threshold of {least:.4f}. "
-        f"The search was {'exact' if done.rules.exact else 'approximate'}.",
         err=True,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sba_infer.backends import PRECISIONS, BackendOptions
+from sba_infer.backends import PRECISIONS, LoadOptions
 from sba_infer.bundle import Bundle
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, gpu_options
@@ -24,6 +24,6 @@ _PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision
 @gpu_options
 def triton(bundle: Path, out: Path, backend: str, threads: int | None, **options: Any) -> None:
     """Write a model repository for NVIDIA's Triton server: text in, vectors and scores out."""
-    write_repository(Bundle(bundle), out, backend, BackendOptions(threads=threads or 0, **options))
+    write_repository(Bundle(bundle), out, backend, LoadOptions(threads=threads or 0, **options))
     click.echo(printable(f"Wrote {out}, with the model '{NAME}'."))
     click.echo("Give it to tritonserver as --model-repository. Its Python needs sba-infer.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sba_infer.errors import InputError, counted, quoted
 from sba_infer.evaluation.metrics import ClassFigures, Metrics, classification_figures
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def evaluate_classes(
         worst = heapq.nlargest(mistakes, worst, key=lambda row: row.probability)
     if not actual:
         raise InputError("There are no texts to evaluate.")
-    _warn_of_unseen(actual, set(pipeline_of(model).labels))
+    _warn_of_unseen(actual, set(model.pipeline.labels))
 
     found = classification_figures(predicted, actual)
     return ClassEvaluation(

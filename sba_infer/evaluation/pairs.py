@@ -17,7 +17,8 @@ from sba_infer.data.table import open_table
 from sba_infer.errors import InputError
 from sba_infer.evaluation.metrics import Metrics, Numbers, measure
 from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
-from sba_infer.model import Model, Scores, pipeline_of
+from sba_infer.model import Model
+from sba_infer.pipeline import Scores
 from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
@@ -119,7 +120,7 @@ def evaluate_pairs(
     ]
     judged.sort(key=lambda row: (row.predicted - row.label, row.score))
 
-    figures = measure(scores, found.matches(model.threshold), labels)
+    figures = measure(scores, scored & (scores >= model.threshold), labels)
     return PairEvaluation(
         figures={"pairs": len(labels), "threshold": model.threshold, **figures},
         threshold=model.threshold,
@@ -147,7 +148,7 @@ def _score(
     remaining = iter(pairs)
     while block := list(islice(remaining, BLOCK)):
         a, b, labels = zip(*block, strict=True)
-        parts.append(pipeline_of(model).score(a, b))
+        parts.append(model.pipeline.score(a, b))
         scores, scored = parts[-1]
         all_labels += labels
         for row in np.flatnonzero(scored).tolist():

@@ -1,81 +1,16 @@
 // The Python face of the core. sba_infer/_native.pyi gives its types.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <unistd.h>
-
-#include <exception>
-
+#include "conversions.h"
 #include "encoder/dispatch.h"
 #include "encoder/encoder.h"
 #include "search/nearest.h"
 #include "text/tokenizer.h"
 
-namespace nb = nanobind;
 using namespace sba;
 
 namespace {
-
-template <class T, class... Shape>
-using Input = nb::ndarray<const T, nb::c_contig, nb::device::cpu, Shape...>;
-
-template <class T, class... Shape>
-std::span<const T> view(const Input<T, Shape...>& array) {
-  return {array.data(), array.size()};
-}
-
-// A view of one array in a dict. Nothing is converted, so it lives as long as the dict does.
-template <class T>
-std::span<const T> table(const nb::dict& tables, const std::string& name) {
-  Input<T> array;
-  if (!tables.contains(name.c_str()) || !nb::try_cast(tables[name.c_str()], array, false) ||
-      reinterpret_cast<uintptr_t>(array.data()) % alignof(T))
-    throw std::invalid_argument("the table " + name + " is missing or has the wrong type");
-  return view(array);
-}
-
-template <class T>
-nb::ndarray<nb::numpy, T> to_numpy(std::vector<T>&& values, std::initializer_list<size_t> shape) {
-  auto* kept = new std::vector<T>(std::move(values));
-  nb::capsule owner(kept, [](void* p) noexcept { delete static_cast<std::vector<T>*>(p); });
-  return {kept->data(), shape, owner};
-}
-
-// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack, which
-// aborts the process from within nanobind's guard. Such a thread sleeps here until the exit
-// instead.
-template <class Work>
-void without_gil(Work work) {
-  PyThreadState* const state = PyEval_SaveThread();
-  std::exception_ptr error;
-  try {
-    work();
-  } catch (...) {
-    error = std::current_exception();
-  }
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    for (;;) pause();
-  }
-  if (error) std::rethrow_exception(error);
-}
-
-Text text_of(nb::handle text) {
-  const Py_ssize_t size = PyUnicode_GetLength(text.ptr());
-  if (size < 0) throw nb::python_error();
-  return {PyUnicode_DATA(text.ptr()), size_t(size), int(PyUnicode_KIND(text.ptr()))};
-}
-
-// A tuple, because no other thread can take a str out of it while the GIL is released.
-std::vector<Text> texts_of(const nb::tuple& texts) {
-  std::vector<Text> views;
-  views.reserve(texts.size());
-  for (nb::handle text : texts) views.push_back(text_of(text));
-  return views;
-}
 
 std::u32string copy_of(Text text) {
   std::u32string chars(text.size, 0);
@@ -274,4 +209,5 @@ NB_MODULE(_native, m) {
   m.def("peak", peak);
   m.def("nearest", search);
   m.def("pearson", pair_scores);
+  bind_conflicts(m);
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sba_infer.errors import InputError, InputTypeError, kind_of
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.search.entries import Id
 from sba_infer.texts import blocks, check_text
 
@@ -23,7 +23,7 @@ to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 def check_model(model: object) -> None:
     if not isinstance(model, Model):
         raise InputTypeError(f"`model` must be what sba_infer.load returns, not {kind_of(model)}.")
-    if pipeline_of(model).labels:
+    if model.pipeline.labels:
         raise InputError(
             "This model is a classifier and cannot compare texts. Use one trained for similarity."
         )

@@ -10,8 +10,8 @@ from importlib.resources import files
 import numpy as np
 
 from sba_infer.coverage import readable
-from sba_infer.model import Model, pipeline_of
-from sba_infer.search.duplicates import default_threshold
+from sba_infer.grouping.duplicates import default_threshold
+from sba_infer.model import Model
 from sba_infer.search.entries import State
 from sba_infer.search.nearest import nearest
 
@@ -26,7 +26,7 @@ def choose_floor(model: Model, state: State) -> float:
         texts = tuple(text for text in lines if text.isascii() == in_english)
         if readable(model, texts).mean() < 0.5:
             continue
-        pipeline = pipeline_of(model)
+        pipeline = model.pipeline
         queries, _ = pipeline.backend.encode(*pipeline.tokenizer.ids(texts)[:2], False)
         found = nearest(queries, state.vectors, 1, -1, pipeline.threads, state.hidden)
         if best := [hits[0][1] for hits in found if hits]:

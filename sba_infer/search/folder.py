@@ -13,7 +13,7 @@ import numpy as np
 from sba_infer import storage
 from sba_infer.arrays import Floats
 from sba_infer.errors import FormatError
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.search.arguments import to_json
 from sba_infer.search.entries import BEFORE_FLOORS, Defaults, State, Stored
 from sba_infer.texts import BLOCK
@@ -87,7 +87,7 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defa
     with folder.blaming(MANIFEST):
         fingerprint, next_id = folder.manifest["fingerprint"], folder.manifest["next_id"]
     if fingerprint != model.fingerprint:
-        name = pipeline_of(model).bundle.name
+        name = model.pipeline.bundle.name
         rebuild = shlex.join(
             ["sba", "index", str(name), "--data", "FILE", "--out", str(folder.path)]
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_infer.errors import InputError
-from sba_infer.model import Model, pipeline_of, whole_number
+from sba_infer.model import Model, whole_number
 from sba_infer.search import arguments, folder
 from sba_infer.search.entries import BEFORE_FLOORS, Defaults, Id, State, Stored
 from sba_infer.search.floor import choose_floor
@@ -149,7 +149,7 @@ class Index:
         least = -1.0 if min_score is None else arguments.checked_score(min_score, "min_score")
         if isinstance(query, str):
             texts = [check_text(query, "The query")]
-            queries = pipeline_of(self._model).encode((query,)).vectors
+            queries = self._model.pipeline.encode((query,)).vectors
         else:
             texts = arguments.checked_texts(query, "query")
             queries = self._model.encode(texts)
@@ -248,7 +248,7 @@ class Index:
         group_by: str | None,
         where: Where,
     ) -> list[list[Match]]:
-        state, threads = self._state, pipeline_of(self._model).threads
+        state, threads = self._state, self._model.pipeline.threads
         hidden, groups, entries = state.hidden, groups_of(state, group_by), state.entries
         if where is not None:
             hidden = np.append(hidden, rows_outside(state, where))

@@ -11,7 +11,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from sba_infer.errors import SbaError
-from sba_infer.model import Model, Scores, pipeline_of
+from sba_infer.model import Model
+from sba_infer.pipeline import Scores
 from sba_infer.search.index import Index, hits_of
 from sba_infer.service import ServiceOptions, schemas
 from sba_infer.service.batching import Columns, Plan, Work
@@ -26,7 +27,7 @@ class Deployment:
     """A model with its index, and the routes that they can answer."""
 
     def __init__(self, model: Model, options: ServiceOptions, work: Work | None = None) -> None:
-        self.model, self.options, self.pipeline = model, options, pipeline_of(model)
+        self.model, self.options, self.pipeline = model, options, model.pipeline
         self.index = None if options.index is None else Index.load(options.index, model)
         self.encode = work or partial(encode, model)
         # A folder's name need not be Unicode.
@@ -43,8 +44,8 @@ class Deployment:
         """Each pair's result, for both of its texts. NumPy's calls are made once for a batch."""
         vectors, _, cut = self.encode(texts)
         scores = Scores.of(vectors[0::2].copy(), vectors[1::2].copy())
-        matches = scores.matches(self.model.threshold).tolist()
-        chances = scores.probabilities(self.pipeline.bundle).tolist()
+        found = self.model.compare_scored(texts[0::2], texts[1::2], scores)
+        matches, chances = found.match.tolist(), found.probability.tolist()
         rows = zip(scores.values.tolist(), matches, chances, cut[0::2], cut[1::2], strict=True)
         results = [
             {"score": score, "match": match, "probability": chance, "truncated": a or b}
@@ -114,7 +115,7 @@ def _post(path: str, summary: str, response: type[BaseModel]) -> Callable[..., A
 
 def encode(model: Model, texts: tuple[str, ...]) -> Columns:
     """Each text's vector, its count of tokens, and whether it is truncated."""
-    vectors, lengths, positions = pipeline_of(model).encode(texts)
+    vectors, lengths, positions = model.pipeline.encode(texts)
     truncated = [False] * len(texts)
     for position in positions:
         truncated[position] = True
@@ -160,7 +161,9 @@ def _embeddings(served: Deployment, body: schemas.EmbeddingsRequest, size: int) 
 def _rerank(served: Deployment, body: schemas.RerankRequest, size: int) -> Plan:
     def answer(vectors: Any, lengths: Any, truncated: list[bool]) -> Json:
         scores = Scores.of(vectors[:1], vectors[1:])
-        chances = scores.probabilities(served.pipeline.bundle)
+        chances = served.model.compare_scored(
+            (body.query,), [d.text for d in body.documents], scores
+        ).probability
         results = []
         # The score breaks ties, where the calibration is flat.
         for row in np.lexsort((-scores.values, -chances))[: body.top_n].tolist():

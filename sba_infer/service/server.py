@@ -19,7 +19,7 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sba_infer.errors import InputError, TruncationWarning, UnavailableError, require
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.service import KEY_VARIABLE, ServiceOptions
 from sba_infer.service.app import App
 from sba_infer.service.reloading import Source, catch_hangups, reload_on_hangups
@@ -41,7 +41,7 @@ def serve(model: Model, precision: str, options: ServiceOptions) -> None:
     """
     require("uvloop", "serve")  # uvicorn would miss it with a traceback
     hangups = catch_hangups()
-    path, settings = pipeline_of(model).path, pipeline_of(model).settings
+    path, settings = model.pipeline.path, model.pipeline.options
     threads = max(settings.threads // options.workers, 1)
     gpu = settings.device, settings.engine_dir
     # Absolute, as the model's is: a relative path would follow the current folder if it is renamed.

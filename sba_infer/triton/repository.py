@@ -15,7 +15,7 @@ _CONFIGURATION, _VERSION, _CODE, _BUNDLE = "config.pbtxt", "1", "model.py", "mod
 
 
 def write_repository(
-    bundle: Bundle, out: Path, backend: str, options: backends.BackendOptions
+    bundle: Bundle, out: Path, backend: str, options: backends.LoadOptions
 ) -> None:
     """Loads nothing, so a repository for a GPU can be written on a machine with none.
 

@@ -13,10 +13,9 @@ from sba_bench import cli, memory, timing
 from sba_bench.speed import comparison, contenders, gpu, quality, stock
 from sba_bench.texts import example_texts, in_rounds
 from sba_infer import SbaError, _native
-from sba_infer.backends import ON_GPU, PRECISIONS, BackendOptions
+from sba_infer.backends import ON_GPU, PRECISIONS, LoadOptions
 from sba_infer.bundle import Bundle
 from sba_infer.data import Pair
-from sba_infer.model import pipeline_of
 from sba_train.examples import everyday, faq, unseen_pairs
 from tests.gpu import kernels
 
@@ -70,7 +69,7 @@ def test_bare_it_has_a_headline_defines_its_terms_and_names_its_model_and_texts(
 def test_the_stock_stack_and_its_copy_for_another_process_run_the_same_network(bundle, model):
     texts = ["how", "what", "the order", "can the order", ""]
     (found,) = stock.stack(Bundle(bundle), 1, [texts])
-    expected = pipeline_of(model).backend.encode(*found.tokenize(texts), False)[0]
+    expected = model.pipeline.backend.encode(*found.tokenize(texts), False)[0]
     np.testing.assert_allclose(found.whole.run(texts), expected, atol=1e-5)
     np.testing.assert_allclose(found.loader().encode(texts), expected, atol=1e-5)
 
@@ -85,7 +84,7 @@ def test_the_pytorch_baseline_runs_the_same_network(
     double, torch_on_cpu, bundle, model, texts, precision, bound
 ):
     with ExitStack() as stack:
-        options = BackendOptions(precision, threads=1)
+        options = LoadOptions(precision, threads=1)
         (baseline,) = contenders.back_end(Bundle(bundle), contenders.CUDNN, options, stack)
         found = baseline.whole.run(texts[:9])
     np.testing.assert_allclose(found, model.encode(texts[:9]), atol=bound)
@@ -185,11 +184,11 @@ def test_the_share_of_peak_is_the_encoders_rate_over_that_of_all_its_threads(
 ):
     monkeypatch.setattr(_native, "peak", lambda path, precision: {"fp32": 1e9}.get(precision, 2e9))
     report = comparison.compare(
-        contenders.Job(Bundle(bundle), texts[:16], 4, "native", BackendOptions("", 2))
+        contenders.Job(Bundle(bundle), texts[:16], 4, "native", LoadOptions("", 2))
     )
     *native, baseline = report["results"]
     needed = comparison.multiply_adds(
-        Bundle(bundle), pipeline_of(model).tokenizer.ids(tuple(texts[4:16])).lengths
+        Bundle(bundle), model.pipeline.tokenizer.ids(tuple(texts[4:16])).lengths
     )
     for row in native:
         assert row["peak"] == (1e9 if row["precision"] == "fp32" else 2e9)

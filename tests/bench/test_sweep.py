@@ -14,7 +14,6 @@ from sba_bench import memory, timing
 from sba_bench.speed import plot, sweep
 from sba_infer import SbaError
 from sba_infer.backends import PRECISIONS
-from sba_infer.model import pipeline_of
 from tests.gpu import kernels
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can reset the peak")
@@ -122,7 +121,7 @@ def test_python_threads_each_encode_texts_of_their_own():
 
 
 def test_long_texts_are_cut_so_that_ten_joined_are_read_whole(model, texts):
-    tokenizer = pipeline_of(model).tokenizer
+    tokenizer = model.pipeline.tokenizer
     given = [texts[0] * 40, texts[1] * 40, "退款"]
     short = sweep.short_texts(given, tokenizer, 12)
     assert all(0 < length <= 12 for length in tokenizer.ids(tuple(short)).lengths)

@@ -167,7 +167,7 @@ def test_a_shard_without_rows_has_an_output_without_rows(run):
 
 
 def test_outputs_that_land_on_another_disk_are_an_error(run, monkeypatch):
-    monkeypatch.setattr("sba_infer.shards._write_output", lambda *_: (1, True))
+    monkeypatch.setattr("sba_infer.jobs.shards._write_output", lambda *_: (1, True))
     assert "at the same paths" in run(status=1)
 
 

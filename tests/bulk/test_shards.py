@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import sba_infer
-from sba_infer.bulk import Runner, ScoredPair, in_blocks, score_pairs
 from sba_infer.data import write_table
+from sba_infer.jobs.bulk import Runner, ScoredPair, in_blocks, score_pairs
 from sba_infer.texts import BLOCK
 
 
@@ -154,7 +154,7 @@ def test_the_printed_table_has_one_header(sba, bundle):
 
 
 def test_memory_does_not_grow_with_the_rows(sba, bundle, monkeypatch):
-    monkeypatch.setattr("sba_infer.bulk.BLOCK", 256)
+    monkeypatch.setattr("sba_infer.jobs.bulk.BLOCK", 256)
     peaks = []
     for rows in (10, 2_000, 20_000):  # the first run imports
         write("in.txt", f"a{' ' * 60}b\n" * rows)

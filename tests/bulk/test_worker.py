@@ -13,7 +13,7 @@ import pytest
 
 import sba_infer
 from sba_infer.bundle import GRAPH, WEIGHTS, Bundle
-from sba_infer.cluster import PackedBundle
+from sba_infer.jobs.ray import PackedBundle
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed")
 
@@ -83,7 +83,7 @@ def test_a_web_servers_address_is_one_line(refused):
 
 @needs_ray
 def test_mistakes_are_found_before_ray_starts(refused, own_bundle, monkeypatch):
-    monkeypatch.delattr("sba_infer.cluster.connected")
+    monkeypatch.delattr("sba_infer.jobs.ray.connected")
     assert "Leave out --device" in refused("--device", 1, "--ray")
     assert "nothing" in refused("--columns", "nothing", "--ray")
     (own_bundle / WEIGHTS).write_bytes(b"")
@@ -94,7 +94,7 @@ def test_mistakes_are_found_before_ray_starts(refused, own_bundle, monkeypatch):
 def test_ctrl_c_during_a_fork_is_not_lost(python):
     code = """
 import os, signal
-from sba_infer.cluster import interrupts_deferred
+from sba_infer.jobs.ray import interrupts_deferred
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))

@@ -8,7 +8,7 @@ import pytest
 
 from sba_infer.data import ReadOptions, read_classes, read_pairs, read_texts
 from sba_infer.errors import InputError
-from sba_infer.search.deduplicating import read_records
+from sba_infer.jobs.dedup import read_records
 
 
 @pytest.fixture

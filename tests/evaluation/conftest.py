@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 import sba_infer
-from sba_infer.model import pipeline_of
 
 
 @pytest.fixture
@@ -32,7 +31,7 @@ def noisy(pairs):
 @pytest.fixture
 def classifier(model, monkeypatch):
     """Makes the command load a stand-in, which answers "tea 0.9" with ("tea", 0.9)."""
-    pipeline_of(model).labels = ("milk", "tea")
+    model.pipeline.labels = ("milk", "tea")
     model.classify = lambda texts: [(text.split()[0], float(text.split()[1])) for text in texts]
     monkeypatch.setattr("sba_infer.cli.options.load", lambda *_, **__: model)
     return "classifier.sba"

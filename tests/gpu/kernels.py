@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import fused
 from sba_infer.backends.native import NativeBackend
 from sba_infer.bundle import Bundle
@@ -48,7 +48,7 @@ def on_threads(program, without_line=0):
 
 def by_native(bundle, error=0.0):
     """Reads and writes what the kernel does, and is quick: for tests of the code around it."""
-    native = NativeBackend(Bundle(bundle), BackendOptions("fp32", 1))
+    native = NativeBackend(Bundle(bundle), LoadOptions("fp32", 1))
 
     def kernel(blocks, threads, arguments):
         *_, batch, _, _, vectors, attention, texts, _, _ = arguments

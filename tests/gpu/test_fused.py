@@ -9,7 +9,6 @@ import pytest
 import sba_infer
 from sba_infer import SbaError
 from sba_infer.backends.cuda import fused
-from sba_infer.model import pipeline_of
 from tests import made_up
 from tests.gpu import kernels
 
@@ -29,8 +28,8 @@ def test_batches_are_cut_by_texts_and_by_tokens(quick, bundle, model, texts, mon
         for size in (0, 1, 3, 5, 40, 41, len(texts)):
             expected = model.encode(texts[:size])
             np.testing.assert_array_equal(gpu.encode(texts[:size]), expected, strict=True)
-        ids, lengths, _ = pipeline_of(model).ids(tuple(texts))
-        found, expected = (pipeline_of(m).backend.encode(ids, lengths, True) for m in (gpu, model))
+        ids, lengths, _ = model.pipeline.ids(tuple(texts))
+        found, expected = (m.pipeline.backend.encode(ids, lengths, True) for m in (gpu, model))
         np.testing.assert_array_equal(found[1], expected[1], strict=True)
         assert (gpu.explain("my order"), gpu.explain("")) == (model.explain("my order"), [])
 
@@ -45,7 +44,7 @@ def test_threads_take_one_launch_and_two_copies_a_batch(quick, bundle, model, te
         assert quick.done == ["copy", "kernel", "copy"] * len(batches)
         assert next(quick.addresses) == max(held) + 256
         with pickle.loads(pickle.dumps(gpu)) as copy:
-            assert pipeline_of(copy).backend.detail == "nvcc 13.0 on Double 1"
+            assert copy.pipeline.backend.detail == "nvcc 13.0 on Double 1"
 
 
 @pytest.mark.parametrize("error", [1e-2, np.nan])

@@ -11,7 +11,6 @@ import sba_infer
 from sba_export.parity import BOUNDS
 from sba_infer import SbaError
 from sba_infer.backends.cuda import fused
-from sba_infer.model import pipeline_of
 from tests import made_up
 from tests.gpu import kernels
 
@@ -78,9 +77,9 @@ def load(double, monkeypatch):
 
 
 def assert_agrees_with_native(gpu, path, texts):
-    native = pipeline_of(sba_infer.load(path, precision="fp32"))
+    native = sba_infer.load(path, precision="fp32").pipeline
     ids, lengths, _ = native.ids(tuple(texts))
-    vectors, attention = pipeline_of(gpu).backend.encode(ids, lengths, True)
+    vectors, attention = gpu.pipeline.backend.encode(ids, lengths, True)
     expected, weights = native.backend.encode(ids, lengths, True)
     bounds = BOUNDS["fp16"]
     np.testing.assert_allclose(vectors, expected, rtol=0, atol=bounds.vector, strict=True)

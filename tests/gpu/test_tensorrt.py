@@ -14,7 +14,6 @@ from sba_infer import SbaError
 from sba_infer.backends.cuda import driver, tensorrt, tensorrt_library
 from sba_infer.backends.cuda.tensorrt import EngineRunner
 from sba_infer.errors import TruncationWarning
-from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer
 from tests.gpu import double_cuda, double_tensorrt
 
@@ -87,7 +86,7 @@ def test_a_text_that_is_too_long_for_the_engine_is_refused(on_double):
 )
 def test_bad_ids_and_lengths_never_reach_the_device(on_double, ids, lengths):
     with pytest.raises(ValueError, match=r"length|id"):
-        pipeline_of(on_double()).backend.encode(
+        on_double().pipeline.backend.encode(
             np.array(ids, np.int32), np.array(lengths, np.int32), False
         )
 
@@ -141,7 +140,7 @@ def test_a_pickled_model_keeps_its_options_and_frees_itself(on_double, double):
     pickled = pickle.dumps(gpu := on_double(device=1))
     gpu.close()
     copy = pickle.loads(pickled)
-    assert "Double 1" in pipeline_of(copy).backend.detail
+    assert "Double 1" in copy.pipeline.backend.detail
     del copy
     assert not double.held
 

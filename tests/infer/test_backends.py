@@ -13,7 +13,6 @@ from sba_export.parity import bounds_of
 from sba_export.reference import TorchBackend
 from sba_infer import _native
 from sba_infer.bundle import WEIGHTS, Bundle
-from sba_infer.model import pipeline_of
 from sba_train.checkpoint import Checkpoint
 from tests import made_up
 
@@ -45,7 +44,7 @@ def exported(request, tmp_path_factory):
 def test_vectors_and_attention_are_those_of_pytorch(exported, load_fp32):
     checkpoint, bundle = exported
     model = load_fp32(bundle)
-    reference, backend = TorchBackend(checkpoint.network()), pipeline_of(model).backend
+    reference, backend = TorchBackend(checkpoint.network()), model.pipeline.backend
     bound = bounds_of(model.backend, "fp32").vector
 
     @settings(max_examples=12)
@@ -107,7 +106,7 @@ def test_saturated_gates_stay_finite_and_right(tmp_path, load_fp32):
     model = load_fp32(made_up.unchecked_bundle(tmp_path, checkpoint))
     batch = random_ids([1, 5, 128], checkpoint.sizes.vocabulary)
     expected = TorchBackend(checkpoint.network()).encode(*batch, False)[0]
-    found = pipeline_of(model).backend.encode(*batch, False)[0]
+    found = model.pipeline.backend.encode(*batch, False)[0]
     np.testing.assert_allclose(found, expected, atol=10 * bounds_of(model.backend, "fp32").vector)
 
 
@@ -128,15 +127,13 @@ def test_the_network_is_a_packed_bidirectional_lstm():
 )
 def test_the_native_encoder_refuses_bad_ids_and_lengths(model, ids, lengths):
     with pytest.raises(ValueError, match=r"length|id"):
-        pipeline_of(model).backend.encode(
-            np.array(ids, np.int32), np.array(lengths, np.int32), False
-        )
+        model.pipeline.backend.encode(np.array(ids, np.int32), np.array(lengths, np.int32), False)
 
 
 @pytest.mark.parametrize("name", _native.instruction_sets())
 def test_the_environment_forces_a_path(bundle, monkeypatch, name):
     monkeypatch.setenv("SBA_ISA", name)
-    assert pipeline_of(sba_infer.load(bundle)).backend.detail == name
+    assert sba_infer.load(bundle).pipeline.backend.detail == name
 
 
 def test_a_path_that_the_cpu_lacks_is_refused(bundle, monkeypatch):

@@ -12,7 +12,6 @@ import sba_infer
 from sba_infer import SbaError, _native, storage
 from sba_infer import bundle as files
 from sba_infer.backends import PRECISIONS
-from sba_infer.model import pipeline_of
 from tests import made_up
 
 TEXTS = [made_up.ALPHABET * 2, made_up.ALPHABET[:6] * 9, "Can’t e\u0323\u0301 ℡ 각 🦜", ""]
@@ -157,7 +156,7 @@ def test_odd_sizes_and_wild_weights_on_threads_harm_no_other_text(
 @pytest.mark.parametrize("value", [0x110000, 0x7FFFFFFF, 0xFFFFFFFF])
 def test_a_value_beyond_unicode_is_read_as_a_replacement_character(model, value):
     (text,) = np.array([ord("退"), 0x1F99C, value], np.uint32).view("U3").tolist()
-    tokenizer = pipeline_of(model).tokenizer
+    tokenizer = model.pipeline.tokenizer
     assert tokenizer.tokens(text) == tokenizer.tokens("退🦜\ufffd")
     assert model.encode(text).tobytes() == model.encode("退🦜\ufffd").tobytes()
     assert "".join(model.segmenter.cut(text)) == "退🦜\ufffd"

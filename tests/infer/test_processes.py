@@ -12,7 +12,6 @@ import pytest
 
 import sba_infer
 from sba_infer.cpus import quotas
-from sba_infer.model import pipeline_of
 from tests import made_up
 
 
@@ -26,7 +25,7 @@ def test_eight_threads_get_the_serial_answers(each_model, texts):
 
 @pytest.mark.parametrize("half", ["tokenizer", "encoder"])
 def test_the_native_core_releases_the_gil(model, texts, half):
-    tokenizer, backend = pipeline_of(model).tokenizer, pipeline_of(model).backend
+    tokenizer, backend = model.pipeline.tokenizer, model.pipeline.backend
     batch = tuple(texts * (100 if half == "tokenizer" else 10))
     ids, lengths, _ = tokenizer.ids(batch)
     finished = []

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train.normalization import normalization_tables
 
@@ -18,7 +17,7 @@ BLANK = tokenizer(max_tokens=4096)
 
 
 def ids(model, text):
-    return pipeline_of(model).tokenizer.ids((text,)).ids.tolist()
+    return model.pipeline.tokenizer.ids((text,)).ids.tolist()
 
 
 @pytest.mark.parametrize(
@@ -61,7 +60,7 @@ def test_normalising_twice_changes_nothing():
 
 @given(st.lists(st.text(st.characters(exclude_categories=())), max_size=80), st.integers(1, 3))
 def test_ids_agree_with_tokens_in_any_batch(model, texts, threads):
-    ours = pipeline_of(model).tokenizer
+    ours = model.pipeline.tokenizer
     found = ours.ids(tuple(texts), threads)
     assert found.lengths.tolist() == [len(ours.tokens(text)) for text in texts]
     assert found.ids.tolist() == [i for text in texts for i in ids(model, text)]
@@ -114,7 +113,7 @@ def test_spelling_variants_have_the_same_tokens(model, a, b):
 def test_user_words_are_tokens_after_normalisation(model):
     assert model.tokenize("電動车在上海")[0] == "电动"
     assert model.tokenize("ｃ++ C") == ["c++", "c"]
-    assert pipeline_of(model).tokenizer.words("CEO") == ["ceo"]
+    assert model.pipeline.tokenizer.words("CEO") == ["ceo"]
 
 
 def test_stop_words_go_only_when_asked():

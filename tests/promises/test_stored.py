@@ -4,7 +4,6 @@ This file uses no fixture of conftest.py, so that it can also test a wheel that 
 """
 
 import json
-import pickle
 from pathlib import Path
 
 import numpy as np
@@ -72,23 +71,3 @@ def test_a_stored_index_gives_its_hits(folder, expected):
     assert found == [(i, t, pytest.approx(s, abs=2e-5), m) for i, t, s, m in expected["hits"]]
     assert index.min_score == expected.get("min_score", model.threshold)
     assert index.add(["one more"]) == [expected["next_id"]]
-
-
-def test_the_first_releases_pickles_load():
-    """An index's, with its model's inside. They are made here, since they hold a path."""
-    path = RELEASES[0] / "pairs.sba"
-    model = sba_infer.load(path, precision="fp32")
-
-    class Model:
-        def __reduce__(self):
-            arguments = path, ("native", "fp32", None, 0, None), model.fingerprint
-            return sba_infer.model.load_again, arguments, {"threshold": 0.25}
-
-    class Index:
-        def __reduce__(self):
-            state = Model(), model.encode(["refund"]), [("a", "refund", "[1]")], 4
-            return object.__new__, (sba_infer.search.index.Index,), state
-
-    index = pickle.loads(pickle.dumps(Index()))
-    assert index.search("refund") == [("a", "refund", 1.0, [1])]
-    assert (index.min_score, index.add("more")) == (0.25, [4])

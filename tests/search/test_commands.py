@@ -11,7 +11,7 @@ import pytest
 from sba_infer import Index
 from sba_infer.cli import options as shared_options
 from sba_infer.data import ReadOptions
-from sba_infer.search.deduplicating import read_records
+from sba_infer.jobs.dedup import read_records
 from sba_infer.storage import is_same_file
 
 FAQ = """id,question,answer

@@ -7,7 +7,7 @@ import pytest
 
 from sba_infer import deduplicate
 from sba_infer.errors import TruncationWarning
-from sba_infer.search import duplicates, kept
+from sba_infer.grouping import duplicates, kept
 
 
 def one_at_a_time(model, texts, threshold):

@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 from sba_infer import Index, SbaError, deduplicate
-from sba_infer.model import pipeline_of
 from sba_infer.search.entries import Defaults, State, Stored
 
 
@@ -162,7 +161,7 @@ def test_a_refused_call_names_its_cause_and_changes_nothing(index, call, error, 
 
 
 def test_classifiers_and_paths_are_refused(other_model):
-    pipeline_of(other_model).labels = ("yes", "no")
+    other_model.pipeline.labels = ("yes", "no")
     for use in (Index, lambda model: deduplicate(model, ["a"])):
         with pytest.raises(ValueError, match="classifier"):
             use(other_model)

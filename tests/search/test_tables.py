@@ -11,8 +11,8 @@ import openpyxl
 import pytest
 
 from sba_infer import Index, deduplicate
-from sba_infer.search.boilerplate import without_boilerplate
-from sba_infer.search.numbers import numbers_in
+from sba_infer.conflicts.numbers import numbers_in
+from sba_infer.grouping.boilerplate import without_boilerplate
 
 QUESTIONS = [
     "Where is my parcel?",
@@ -88,7 +88,7 @@ def test_a_search_replaces_only_its_own_output_and_needs_one_kind_of_query(run):
 
 @pytest.mark.slow
 def test_queries_stream_in_flat_memory(run, monkeypatch):
-    monkeypatch.setattr("sba_infer.search.matching.BLOCK", 64)
+    monkeypatch.setattr("sba_infer.jobs.search.BLOCK", 64)
 
     def peak(count):
         Path("many").write_text("".join(f"where is order {n:<200}?\n" for n in range(count)))

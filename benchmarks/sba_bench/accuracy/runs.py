@@ -19,7 +19,6 @@ from sba_export import export
 from sba_infer import load
 from sba_infer.bundle import BASE
 from sba_infer.data import Pair
-from sba_infer.model import pipeline_of
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import loop, pkuseg
 from sba_train.dataset import pairs
@@ -54,7 +53,7 @@ def speeds(runs: dict[str, plan.Run], data: Path, out: Path) -> Figures:
         splits = SETS[name](data)
         with tempfile.TemporaryDirectory() as folder:
             model = load(export(out / f"{run.name}.pt", Path(folder) / "model.sba"), threads=1)
-        tokenizer = pipeline_of(model).tokenizer
+        tokenizer = model.pipeline.tokenizer
         encoders = {
             plan.TF_IDF: _untrained(plan.TF_IDF, splits),
             plan.TRANSFORMER: _transformer(splits).run,

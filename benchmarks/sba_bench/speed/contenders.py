@@ -21,13 +21,12 @@ from sba_bench.timing import Stage
 from sba_export.parity import Skipped
 from sba_infer import _native, load
 from sba_infer.arrays import Ints
-from sba_infer.backends import Backend, BackendOptions
+from sba_infer.backends import Backend, LoadOptions
 from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.bundle import Bundle
 from sba_infer.cpus import ISA_VARIABLE
 from sba_infer.data import Pair
 from sba_infer.errors import SbaError, UnavailableError, one_line
-from sba_infer.model import pipeline_of
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ class Job(NamedTuple):
     texts: list[str]
     batch: int
     backend: str | None  # None is all that can run
-    options: BackendOptions = BackendOptions("", threads=1)  # each contender sets the precision
+    options: LoadOptions = LoadOptions("", threads=1)  # each contender sets the precision
     pairs: list[Pair] | None = None  # labelled ones, if any. With None, only speed is measured
     static: str = STATIC_REPOSITORY  # the peer model2vec's model
 
@@ -83,7 +82,7 @@ def as_users_call(encode: Callable[[Any], object]) -> Stage:
 
 
 def back_end(
-    bundle: Bundle, name: str, options: BackendOptions, stack: ExitStack, every_path: bool = False
+    bundle: Bundle, name: str, options: LoadOptions, stack: ExitStack, every_path: bool = False
 ) -> Iterable[Contender]:
     """It stays open until `stack` closes. `every_path` adds the CPU's other instruction sets."""
 
@@ -102,7 +101,7 @@ def back_end(
     else:
         loader = partial(load, bundle.path, name, **vars(options))
         model = stack.enter_context(loader())
-        tokenizer, backend = pipeline_of(model).tokenizer, pipeline_of(model).backend
+        tokenizer, backend = model.pipeline.tokenizer, model.pipeline.backend
         whole = as_users_call(model.encode)
     split = partial(gpu.split, backend, tokenize) if isinstance(backend, GpuBackend) else None
     parts = whole, tokenize, Stage(encode, prepare=tokenize), loader, split

@@ -9,7 +9,7 @@ import numpy as np
 from sba_bench.texts import Batch
 from sba_bench.timing import Stage
 from sba_infer.arrays import Floats, Ints
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver
 from sba_infer.backends.cuda.backend import BATCH, GpuBackend
 from sba_infer.backends.padding import PaddedBatch
@@ -49,7 +49,7 @@ def device_for(torch: Any, gpu: driver.Gpu) -> Any:
 class TorchRunner:
     """Our network in PyTorch. Its defaults let cuDNN use TF32, which can only favour it."""
 
-    def __init__(self, bundle: Bundle, options: BackendOptions) -> None:
+    def __init__(self, bundle: Bundle, options: LoadOptions) -> None:
         gpu = driver.find(options.device)
         self._torch = require("torch", "train")
         require("onnx", "train")

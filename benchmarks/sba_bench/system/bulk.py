@@ -22,7 +22,6 @@ from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_figures, print_table
 from sba_infer.data import read_pairs, write_table
 from sba_infer.errors import SbaError, require
-from sba_infer.model import pipeline_of
 from sba_infer.storage import file_hash
 
 _ROUNDS, _SHARDS = 3, 4
@@ -73,7 +72,7 @@ def beside_a_list(
 ) -> Figures:
     """The whole command on a CSV file, and the loaded model on the same rows in lists."""
     _write(data := out.with_name("whole.csv"), rows)
-    columns, threads = [*map(list, zip(*rows, strict=True))], pipeline_of(model).threads
+    columns, threads = [*map(list, zip(*rows, strict=True))], model.pipeline.threads
 
     def on_lists(_: object) -> float:
         start = time.perf_counter()
@@ -121,7 +120,7 @@ def main(model: Model, data: Path, task: str, rows: int) -> None:
     width, name = (1, "out.npy") if task == "encode" else (2, "out.csv")
     given = ((a, b)[:width] for a, b, _ in read_pairs(data, labels="ignored"))
     repeated = list(islice(cycle(given), 10 * rows))
-    command = [task, pipeline_of(model).path, "--backend", model.backend]
+    command = [task, model.pipeline.path, "--backend", model.backend]
     command += ["--precision", model.precision]
     with tempfile.TemporaryDirectory() as folder:
         print_figures(beside_a_list(model, command, repeated, Path(folder, name)), as_json=False)

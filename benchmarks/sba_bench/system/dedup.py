@@ -15,7 +15,7 @@ from sba_infer.cli.options import PATH, model_options
 from sba_infer.cli.output import print_rows
 from sba_infer.data import read_pairs
 from sba_infer.errors import require
-from sba_infer.search.duplicates import default_threshold
+from sba_infer.grouping.duplicates import default_threshold
 
 Drops = list[tuple[str, str]]  # each dropped text, and the kept one that it repeats
 

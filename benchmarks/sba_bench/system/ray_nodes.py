@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sba_infer.cluster import private_settings
 from sba_infer.errors import UnavailableError, require
+from sba_infer.jobs.ray import private_settings
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,9 @@ from sba_infer.cli.output import print_figures, print_table
 from sba_infer.data import ReadOptions, read_every_text, write_table
 from sba_infer.data.table import open_table
 from sba_infer.errors import InputError, require
-from sba_infer.model import pipeline_of
+from sba_infer.jobs.search import Matcher
 from sba_infer.search.entries import Defaults, State, Stored
 from sba_infer.search.index import index_of
-from sba_infer.search.matching import Matcher
 
 _TOP_K = 5
 _FAQ = 1000
@@ -131,10 +130,10 @@ def main(model: Model, data: tuple[Path, ...], sizes: tuple[int, ...]) -> None:
         raise InputError(f"The data has {len(texts):,} texts, and {_QUERIES + _FAQ:,} are needed.")
     queries, texts = texts[:_QUERIES], texts[_QUERIES:]
     require("faiss", "peers")  # so that its thread pools are limited too
-    with require("threadpoolctl", "peers").threadpool_limits(pipeline_of(model).threads):
+    with require("threadpoolctl", "peers").threadpool_limits(model.pipeline.threads):
         figures = faq(model, texts, queries) | one_by_one(model, texts, min(sizes))
         figures |= file_of_queries(model, texts, min(min(sizes) // 10, len(texts) // 11) or 1)
-        print_figures({"threads": pipeline_of(model).threads, **figures}, False)
+        print_figures({"threads": model.pipeline.threads, **figures}, False)
         rows = [r for n in sizes for r in beside_faiss(model, filled(model, texts, n), queries)]
     print_table(["entries", "queries a call", "index ms", "FAISS ms", "ratio"], rows)
 

@@ -31,7 +31,6 @@ from sba_infer.cli.options import PATH, json_option
 from sba_infer.cli.output import print_figures, print_json, print_table
 from sba_infer.data import read_pairs
 from sba_infer.errors import InputError, UnavailableError, one_line, require
-from sba_infer.model import pipeline_of
 from sba_infer.service import ServiceOptions
 
 Pairs = list[tuple[str, str]]
@@ -90,7 +89,7 @@ def _serve(name: str, path: Path, texts: list[str], listener: socket.socket) -> 
     _pin(slice(1))
     model, encode = load(path, threads=1), None
     if name == STOCK:
-        run = next(stock.stack(pipeline_of(model).bundle, 1, [texts])).whole.run
+        run = next(stock.stack(model.pipeline.bundle, 1, [texts])).whole.run
 
         def encode(batch: tuple[str, ...]) -> tuple[Any, ...]:
             vectors = run(list(batch)) if batch else model.encode([])

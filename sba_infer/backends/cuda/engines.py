@@ -8,7 +8,7 @@ import shlex
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda.backend import BATCH
 from sba_infer.backends.cuda.driver import Gpu
 from sba_infer.bundle import ENGINES, Bundle
@@ -91,7 +91,7 @@ def _read(path: Path) -> Record:
     raise FormatError(f"{path} is damaged.")
 
 
-def find(bundle: Bundle, options: BackendOptions, library: str, gpu: Gpu) -> tuple[Record, bytes]:
+def find(bundle: Bundle, options: LoadOptions, library: str, gpu: Gpu) -> tuple[Record, bytes]:
     """The engine for this model and machine, or an error with the command that builds it."""
     folder, precision = folder_of(bundle, options.engine_dir), options.precision
 
@@ -129,7 +129,7 @@ def find(bundle: Bundle, options: BackendOptions, library: str, gpu: Gpu) -> tup
 
 
 def build_command(
-    bundle: Bundle, options: BackendOptions, max_batch: int = BATCH, max_tokens: int | None = None
+    bundle: Bundle, options: LoadOptions, max_batch: int = BATCH, max_tokens: int | None = None
 ) -> str:
     given = {
         "--precision": options.precision,

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sba_infer.arrays import Floats, Ints, Tensors
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver
 from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.backends.cuda.stream import StreamRunner
@@ -30,7 +30,7 @@ OLDEST_GPU = 75
 VECTOR_BOUND, ATTENTION_BOUND = 5e-3, 2e-2  # from native, as in the parity check
 
 
-def start(bundle: Bundle, options: BackendOptions) -> GpuBackend:
+def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
     for name in ("hidden", "attention")[: 1 if bundle.labels else 2]:
         if (size := bundle.config["network"][name]) > UNITS:
             raise UnavailableError(

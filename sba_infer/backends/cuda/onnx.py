@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from sba_infer.arrays import Floats
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver
 from sba_infer.backends.cuda.backend import BATCH, GpuBackend
 from sba_infer.backends.onnx import OUTPUTS, import_onnxruntime
@@ -18,7 +18,7 @@ from sba_infer.errors import UnavailableError, how_to_install, one_line
 PROVIDER, MEMORY = "CUDAExecutionProvider", "cuda"
 
 
-def start(bundle: Bundle, options: BackendOptions) -> GpuBackend:
+def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
     gpu = driver.find(options.device)
     return GpuBackend(SessionRunner(bundle.read(GRAPHS[options.precision]), gpu), bundle)
 

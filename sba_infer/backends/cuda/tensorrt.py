@@ -3,7 +3,7 @@
 import math
 
 from sba_infer.arrays import Floats
-from sba_infer.backends import BackendOptions
+from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver, engines, tensorrt_library
 from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.backends.cuda.stream import StreamRunner
@@ -15,12 +15,12 @@ LATENCY_BATCH = 8  # the most texts that the latency profile takes
 PROFILES = ("latency", "throughput")
 
 
-def start(bundle: Bundle, options: BackendOptions) -> GpuBackend:
+def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
     return GpuBackend(EngineRunner(bundle, options, driver.find(options.device)), bundle)
 
 
 class EngineRunner(StreamRunner):
-    def __init__(self, bundle: Bundle, options: BackendOptions, gpu: driver.Gpu) -> None:
+    def __init__(self, bundle: Bundle, options: LoadOptions, gpu: driver.Gpu) -> None:
         # The packages come first: if one is missing, building an engine would be the wrong advice.
         self._library = tensorrt_library.for_gpu(gpu)
         super().__init__(gpu)

@@ -10,7 +10,7 @@ from sba_infer.evaluation import ClassEvaluation, PairEvaluation
 from sba_infer.evaluation.report.markup import escaped
 from sba_infer.evaluation.report.sections import class_sections, pair_sections, search_sections
 from sba_infer.evaluation.search import SearchEvaluation
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.storage import Output, begins_with, new_file
 
 # How every report begins. Only a file that begins so may be replaced.
@@ -51,7 +51,7 @@ def save_report(
             sections = "\n".join(class_sections(model, found))
     page = _PAGE.format(
         # Names without their folders, since a report is passed around.
-        model=escaped(pipeline_of(model).path.name),
+        model=escaped(model.pipeline.path.name),
         data=escaped("standard input" if str(data) == "-" else data.name),
         backend=f"{model.backend} {model.precision}",
         fingerprint=escaped(model.fingerprint[:12]),

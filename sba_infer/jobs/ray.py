@@ -26,7 +26,6 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from sba_infer import backends
-from sba_infer.bulk import Runner, in_order
 from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, Bundle
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import (
@@ -38,6 +37,7 @@ from sba_infer.errors import (
     one_line,
     require,
 )
+from sba_infer.jobs.bulk import Runner, in_order
 from sba_infer.model import Model, load
 
 log = logging.getLogger(__name__)

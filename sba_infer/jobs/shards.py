@@ -16,10 +16,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sba_infer.bulk import Job, Runner
 from sba_infer.data.table import NoRowsError
 from sba_infer.errors import InputError, counted
-from sba_infer.model import Model, pipeline_of
+from sba_infer.jobs.bulk import Job, Runner
+from sba_infer.model import Model
 from sba_infer.storage import Output, file_hash, is_same_file, new_file
 
 log = logging.getLogger(__name__)
@@ -157,7 +157,7 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
 
 def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
     """All that an output depends on."""
-    bundle = pipeline_of(model).bundle
+    bundle = model.pipeline.bundle
     for_scores = [model.threshold, bundle.slope, bundle.intercept] if job.texts_in_row == 2 else []
     return {
         "input": file_hash(shard),

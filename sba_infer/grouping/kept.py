@@ -9,7 +9,7 @@ import numpy as np
 from sba_infer import _native
 from sba_infer.arrays import Floats
 from sba_infer.errors import require
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.search.nearest import nearest
 
 Match = tuple[int, float]  # a kept text's position, and the score
@@ -25,7 +25,7 @@ def trained_inverted_file(model: Model, texts: list[str]) -> Any:
     faiss = require("faiss", "faiss")
     lists = max(1, min(2 * math.isqrt(len(texts)), len(texts) // _TEXTS_A_LIST))
     chosen = np.random.default_rng(0).permutation(len(texts))[: lists * _TEXTS_A_LIST]
-    pipeline = pipeline_of(model)
+    pipeline = model.pipeline
     ids, lengths, _ = pipeline.tokenizer.ids(tuple(texts[n] for n in chosen), pipeline.threads)
     index = faiss.index_factory(model.dimension, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.by_residual, index.nprobe = False, _PROBES

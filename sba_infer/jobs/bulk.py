@@ -20,7 +20,7 @@ from sba_infer.data import ReadOptions, read_pairs, read_texts, write_table
 from sba_infer.data.table import NoRowsError
 from sba_infer.data.writing import suffix_of
 from sba_infer.errors import InputError
-from sba_infer.model import Model, pipeline_of
+from sba_infer.model import Model
 from sba_infer.storage import Output, begins_with
 from sba_infer.texts import BLOCK, MAX_TEXT_BYTES
 
@@ -42,7 +42,7 @@ class Runner:
     """
 
     def __init__(self, model: Model) -> None:
-        self._model, self.bundle = model, pipeline_of(model).bundle
+        self._model, self.bundle = model, model.pipeline.bundle
 
     def map(self, task: Callable[[Model, T], R], items: Sequence[T]) -> Generator[R, None, None]:
         return (task(self._model, item) for item in items)
@@ -51,7 +51,7 @@ class Runner:
         """For items that take time to read: the next is read while the task runs."""
         # Reading stays on the main thread, where Ctrl-C can end a wait for a pipe.
         # A second task keeps the core busy while the first waits for the GIL.
-        at_once = min(2, pipeline_of(self._model).threads)
+        at_once = min(2, self._model.pipeline.threads)
         with ThreadPoolExecutor(at_once, "sba-encoder") as pool:
             yield from in_order((pool.submit(task, self._model, item) for item in items), at_once)
 
@@ -146,7 +146,7 @@ def encoding(reading: ReadOptions, dimension: int) -> Job:
 
 
 def _vectors(model: Model, block: Block) -> bytes:
-    return pipeline_of(model).encode(block).vectors.tobytes()
+    return model.pipeline.encode(block).vectors.tobytes()
 
 
 def _npy_header(dimension: int, rows: int) -> bytes:
@@ -165,9 +165,9 @@ class ScoredPair(NamedTuple):
 
 
 def score_pairs(model: Model, block: Block) -> Iterator[ScoredPair]:
-    a, b, pipeline = block[::2], block[1::2], pipeline_of(model)
-    scores = pipeline.score(a, b)
-    columns = scores.values, scores.matches(model.threshold), scores.probabilities(pipeline.bundle)
+    a, b = block[::2], block[1::2]
+    found = model.compare(a, b)
+    columns = found.score, found.match, found.probability
     return map(ScoredPair, a, b, *(column.tolist() for column in columns))
 
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from sba_infer import _native
 from sba_infer.arrays import Floats
+from sba_infer.conflicts.numbers import numbers_in
 from sba_infer.coverage import check_coverage, readable
 from sba_infer.errors import InputTypeError, how_to_install, require
-from sba_infer.model import Model, pipeline_of
+from sba_infer.grouping.boilerplate import without_boilerplate
+from sba_infer.grouping.kept import Kept, Match, trained_inverted_file
+from sba_infer.model import Model
 from sba_infer.search import arguments
-from sba_infer.search.boilerplate import without_boilerplate
-from sba_infer.search.kept import Kept, Match, trained_inverted_file
 from sba_infer.search.nearest import nearest
-from sba_infer.search.numbers import numbers_in
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ class _Step(NamedTuple):
 
 class _Deduplicator:
     def __init__(self, model: Model, texts: list[str], rules: Rules) -> None:
-        self._model, self._pipeline = model, pipeline_of(model)
+        self._model, self._pipeline = model, model.pipeline
         self._threshold, self._same_numbers = rules.threshold, rules.same_numbers
         self._cores = without_boilerplate(texts)
         self._core_vectors: dict[int, Floats] = {}  # of the kept texts that have boilerplate

@@ -12,9 +12,9 @@ from sba_infer.data.records import Records
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value, suffix_of, write_records
 from sba_infer.errors import InputError
+from sba_infer.grouping.duplicates import Deduplicated, Duplicate, Rules, collected, find_duplicates
 from sba_infer.model import Model
 from sba_infer.search import arguments
-from sba_infer.search.duplicates import Deduplicated, Duplicate, Rules, collected, find_duplicates
 from sba_infer.storage import Mark, Output, new_file
 
 Progress = Callable[[Iterable[Duplicate | None]], Iterable[Duplicate | None]]

@@ -9,14 +9,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from sba_infer.bulk import Runner
 from sba_infer.coverage import checking_coverage
 from sba_infer.data.faq import text_and_named_columns
 from sba_infer.data.records import column_keys, fields_of, warn_of_errors
 from sba_infer.data.rows import Row
 from sba_infer.data.table import Table
 from sba_infer.data.writing import as_json_text, as_written, write_excel, write_table
-from sba_infer.model import Model, pipeline_of
+from sba_infer.jobs.bulk import Runner
+from sba_infer.model import Model
 from sba_infer.search.entries import Stored
 from sba_infer.search.index import Index, Match, matches_of, metadata_keys
 from sba_infer.storage import Mark, Output, new_file
@@ -58,7 +58,7 @@ class Matcher:
         self, model: Model, block: list[tuple[str, Row]]
     ) -> tuple[Sequence[Row], list[list[Match]]]:
         texts, rows = zip(*block, strict=True)
-        vectors = pipeline_of(model).encode(texts).vectors
+        vectors = model.pipeline.encode(texts).vectors
         return rows, matches_of(self._index, texts, vectors, self._top_k, self._min_score)
 
     def _fields(self, row: Row) -> dict[str, Any]:

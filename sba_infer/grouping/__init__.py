@@ -1,0 +1,1 @@
+"""Texts in, groups out: de-duplication."""

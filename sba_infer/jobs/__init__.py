@@ -1,0 +1,1 @@
+"""File in, file out: encoding, scoring, indexing, searching and de-duplicating."""

@@ -1,0 +1,3 @@
+#include "conversions.h"
+
+void sba::bind_conflicts(nb::module_&) {}
