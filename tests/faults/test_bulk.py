@@ -13,8 +13,7 @@ MODEL = Path(__file__).parents[1] / "promises/stored/1/pairs.sba"
 
 
 def files():
-    """Records are left out: one may still describe the output that was replaced."""
-    return {p.name: p.read_bytes() for p in Path("out").iterdir() if p.suffix != ".sba-record"}
+    return {path.name: path.read_bytes() for path in Path("out").glob("[!.]*")}
 
 
 @pytest.mark.parametrize("ends_with", ["text1", "text2"])
@@ -35,13 +34,13 @@ def test_a_second_run_ends_with_the_bytes_of_an_unbroken_one(sba, run_in, tmp_pa
     for step in itertools.count(1):
         shutil.rmtree("out", ignore_errors=True)
         shutil.copytree("start", "out")
-        code = f"at('.*/out|fcntl', kill, {step}); sba('{encode} text2')"
+        code = f"at('.*/out', kill, {step}); sba('{encode} text2')"
         status, errors = run_in(tmp_path, code)
         if status == 0:
             break
         assert status == -signal.SIGKILL, errors
         for name, data in files().items():
-            assert name.startswith(".") or data in (whole["text1"][name], whole["text2"][name])
+            assert data in (whole["text1"][name], whole["text2"][name])
         sba(*encode.split(), ends_with)
         assert files() == whole[ends_with]
     assert step > 20

@@ -26,11 +26,11 @@ def fill(pkuseg_folder):
 
 
 def cached(folder):
-    return [path for path in (folder / "cache").rglob("*") if path.is_file()]
+    return [path for path in (folder / "cache").rglob("[!.]*") if path.is_file()]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", ["fcntl.flock", "os.rename"])
+@pytest.mark.parametrize("step", ["open .*partial", "os.rename"])
 def test_two_processes_fill_the_segmenter_cache_at_once(child, fill, tmp_path, step):
     child(
         f"{fill}others = []\n"

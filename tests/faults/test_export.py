@@ -47,10 +47,10 @@ def test_export_leaves_the_earlier_bundle_whatever_the_fault(child, earlier, tmp
         errors = child(f"{fault}\nsba('export model.pt')", status)
         assert errors.strip().startswith(message)
         assert contents(earlier) == before
-        assert len(list(tmp_path.glob("*.folder.partial"))) == (status == KILLED)
+        assert bool(list(tmp_path.glob("*.partial"))) == (status == KILLED)
     child("sba('export model.pt')")
     assert sba_infer.load(earlier).fingerprint != fingerprint
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.pt", "model.sba"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["model.pt", "model.sba"]
 
 
 def test_a_damaged_bundle_is_still_ours_to_replace(earlier):
@@ -74,7 +74,11 @@ def test_building_leaves_the_earlier_engine_whatever_the_fault(child, earlier):
         assert [each.read_bytes() for each in (path, path.with_suffix(".json"))] == before
     child(BUILD.format(3))
     assert [record.max_batch for record in engines.records(path.parent).values()] == [3]
-    assert sorted(each.suffix for each in path.parent.iterdir()) == [".cache", ".engine", ".json"]
+    assert sorted(each.suffix for each in path.parent.glob("[!.]*")) == [
+        ".cache",
+        ".engine",
+        ".json",
+    ]
 
 
 def test_a_kill_at_any_step_of_saving_leaves_an_engine_that_matches_its_record(run_in, tmp_path):
@@ -89,7 +93,7 @@ def test_a_kill_at_any_step_of_saving_leaves_an_engine_that_matches_its_record(r
     folder, seen = tmp_path / "engines", set()
     for step in count(1):
         assert run_in(tmp_path, save.format(b"old", 0))[0] == 0
-        assert len(list(folder.iterdir())) == 2
+        assert len(list(folder.glob("[!.]*"))) == 2
         status, _ = run_in(tmp_path, save.format(b"new", step))
         found = {path.read_bytes(): record for path, record in engines.records(folder).items()}
         assert all(r.sha256 == sha256(e).hexdigest() for e, r in found.items())

@@ -1,10 +1,10 @@
 """Output appears whole or not at all, whichever step a fault strikes."""
 
 import errno
-import fcntl
 import os
 import shutil
 import signal
+import time
 from itertools import count
 
 import pytest
@@ -17,7 +17,7 @@ WRITERS = {
     "folder": "with storage.new_folder(Path('out')) as draft:\n"
     "    for name in 'ab': (draft / name).write_text('new')",
 }
-WRITERS["two steps"] = f"storage._exchange = lambda *_: False\n{WRITERS['folder']}"
+WRITERS["two steps"] = f"storage.writing._exchange = lambda *_: False\n{WRITERS['folder']}"
 
 
 def names(folder):
@@ -50,9 +50,6 @@ def test_a_fault_at_any_step_leaves_the_earlier_output_or_the_new(run_in, tmp_pa
         if (kind, fault) == ("two steps", "kill") and not out.exists():
             (out,) = tmp_path.glob("out.previous-*")
         seen.add(content(out))
-        with storage.new_file(tmp_path / "next"):
-            pass
-        assert not list(tmp_path.glob("*.partial"))
     assert seen == ({"old", "new"} if kind == "file" else {"oldold", "newnew"})
     assert names(tmp_path) == ["out"]
 
@@ -79,25 +76,15 @@ def test_a_second_writer_at_any_step_harms_neither(child, tmp_path, kind):
     assert step > 4
 
 
-def test_drafts_of_killed_writers_do_not_pile_up(child, tmp_path):
+def test_a_killed_writers_draft_is_removed_once_it_is_a_day_old(child, tmp_path):
     (tmp_path / ".out.0123abcd.partial").write_text("another program's")
-    for _ in range(3):
-        child(f"at('os.rename', kill)\n{WRITERS['folder']}", -signal.SIGKILL)
-        assert len(list(tmp_path.glob(".out.sba-*.folder.partial"))) == 1
+    for kind in ("file", "folder"):
+        child(f"at('os.rename', kill)\n{WRITERS[kind]}", -signal.SIGKILL)
+    assert len(list(tmp_path.glob(".out.sba-*.partial"))) == 2
+    for path in tmp_path.iterdir():
+        os.utime(path, (0, time.time() - 25 * 3600))
     child(WRITERS["folder"])
     assert names(tmp_path) == [".out.0123abcd.partial", "out"]
-
-
-def test_without_locks_writing_works_and_no_draft_is_removed(tmp_path, monkeypatch):
-    def flock(*_):
-        raise OSError(errno.ENOLCK, "No locks available")
-
-    monkeypatch.setattr(fcntl, "flock", flock)
-    with storage.new_file(tmp_path / "out") as slow:
-        with storage.new_file(tmp_path / "out") as quick:
-            quick.write(b"quick")
-        slow.write(b"slow")
-    assert (names(tmp_path), content(tmp_path / "out")) == (["out"], "slow")
 
 
 def test_a_full_disk_that_shows_only_on_flushing_is_named(tmp_path, monkeypatch):

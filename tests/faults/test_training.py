@@ -58,7 +58,6 @@ def test_after_a_fault_the_earlier_model_is_whole_and_resuming_gives_the_unbroke
     torch.testing.assert_close(resumed["weights"], expected["weights"], rtol=0, atol=0)
     for key in ("threshold", "calibration", "validation"):
         assert resumed[key] == expected[key]
-    assert not list(tmp_path.rglob("*.partial"))
     curves = EventAccumulator(str(max((tmp_path / "model.pt.run").glob("2*")))).Reload()
     assert [event.step for event in curves.Scalars("validation/auc")] == [1, 2, 3]
 

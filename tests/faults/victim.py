@@ -1,8 +1,9 @@
-"""A process that has PyTorch loaded, and runs each piece of code that it is sent in a fork.
+"""A process that runs each piece of code that it is sent in a fork.
 
 The code sets up its own faults with `at` and `disk_full_at`, so they strike at an exact step.
 """
 
+import functools
 import importlib
 import json
 import os
@@ -15,14 +16,11 @@ from pathlib import Path
 
 import pytest
 
-from sba_export import samples
 from sba_infer import storage
 from sba_infer.cli import main
-from sba_train.normalization import normalization_tables
-from tests.gpu.installing import install_double
 
 # Python reports each of these to an audit hook just before it does it.
-STEPS = r"open|os\.(mkdir|rename|remove|rmdir)|fcntl\.flock|ctypes\.dlsym"
+STEPS = r"open|os\.(mkdir|rename|remove|rmdir)|ctypes\.dlsym"
 
 
 def at(step, action, nth=1):
@@ -68,12 +66,32 @@ def in_fork(work):
         os._exit(status)
 
 
+def use_gpu_double():
+    from tests.gpu.installing import install_double
+
+    install_double(pytest.MonkeyPatch())
+
+
+@functools.cache
+def _load_training():
+    """Imports PyTorch once, and not in every fork."""
+    from sba_export import samples
+    from sba_train.normalization import normalization_tables
+
+    for module in ("sba_train.recipe", "sba_export.writing", "onnxruntime", "torch._dynamo"):
+        importlib.import_module(module)
+    samples.standard = samples.odd_shapes
+    normalization_tables()
+
+
 def _answer(request):
+    if any(word in request["code"] for word in ("sba('train", "sba('export", "sba_train")):
+        _load_training()
     names = {
         **{each.__name__: each for each in (at, kill, ctrl_c, disk_full_at, in_fork, Path)},
         "storage": storage,
         "sba": lambda line: main(line.split()),
-        "use_gpu_double": lambda: install_double(pytest.MonkeyPatch()),
+        "use_gpu_double": use_gpu_double,
     }
     reader, writer = os.pipe()  # a file would be cut by the limit too
 
@@ -91,11 +109,7 @@ def _answer(request):
 
 
 if __name__ == "__main__":
-    for module in ("sba_train.recipe", "sba_export.writing", "onnxruntime", "torch._dynamo"):
-        importlib.import_module(module)  # once, and not in every fork
     sys.dont_write_bytecode = True
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    samples.standard = samples.odd_shapes
-    normalization_tables()
     for line in sys.stdin:
         print(json.dumps(_answer(json.loads(line))), flush=True)
