@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from sba_infer.data.header import TEXT_ROLES, bare_name, name_key, roles_of
+from sba_infer.data.cells import NotText, column, share
 from sba_infer.data.labels import is_value, parse_grade, parse_label, parse_number
-from sba_infer.data.rows import NotText, column, share
+from sba_infer.data.names import TEXT_ROLES, bare_name, name_key, roles_of
 from sba_infer.data.table import Table
 from sba_infer.errors import InputError, counted, quoted
 
@@ -108,6 +108,11 @@ def every_text_column(table: Table) -> list[int]:
         *first, last = _requested(table)
         return first if first and last not in texts else [*first, last]
     return texts or choose_columns(table, 1, "ignored").texts
+
+
+def distinguishing_columns(table: Table) -> list[int]:
+    """The columns that are named as an answer, an input or a label."""
+    return [p for p in table.columns if table.roles[p] in ("answer", "input", "label", "class")]
 
 
 def unnumbered_columns(table: Table) -> list[tuple[int, str | None]]:

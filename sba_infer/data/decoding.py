@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from sba_infer.data.rows import MAX_ROW_CHARS, check_limit
+from sba_infer.data.cells import MAX_ROW_CHARS, check_limit
 from sba_infer.data.source import CHUNK_BYTES, Source
 from sba_infer.errors import InputError, quoted
 

@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, tee
 from typing import Any
 
-from sba_infer.data.decoding import UNDECODABLE, Line, TextFile
-from sba_infer.data.header import find_header, known_names
-from sba_infer.data.labels import is_value, parse_number
-from sba_infer.data.rows import (
+from sba_infer.data.cells import (
     MAX_COLUMNS,
     MAX_ROW_CHARS,
     SAMPLE_CHARS,
@@ -21,6 +18,9 @@ from sba_infer.data.rows import (
     sampled,
     trimmed,
 )
+from sba_infer.data.decoding import UNDECODABLE, Line, TextFile
+from sba_infer.data.labels import is_value, parse_number
+from sba_infer.data.names import find_header, known_names
 from sba_infer.data.writing import unescape
 from sba_infer.errors import InputError, counted, quoted
 
@@ -37,7 +37,7 @@ def plain_lines(file: TextFile, lines: Iterable[Line]) -> Layout:
         last = 0
         for number, text in lines:
             if cell := trimmed(text):
-                yield make(Row, (number, [cell], number - last - 1, file.damage(text), ""))
+                yield make(Row, (number, [cell], number - last - 1, file.damage(text), "", False))
                 last = number
 
     return Layout(f"plain lines, {file.encoding}", "line", None, rows())
@@ -160,7 +160,7 @@ class _Dialect:
                 cells = [trimmed(unescape(cell)) for cell in cells]
             cells = [*map(str.strip, cells)]
             if any(cells):
-                row = make(Row, (number, cells, gap, problem, ""))
+                row = make(Row, (number, cells, gap, problem, "", False))
                 yield row if len(cells) == width or not width else self._fitted(row)
                 gap = 0
             else:

@@ -6,8 +6,8 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sba_infer.data.header import find_header, has_names, name_key
-from sba_infer.data.rows import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled, trimmed
+from sba_infer.data.cells import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled, trimmed
+from sba_infer.data.names import find_header, has_names, name_key
 from sba_infer.data.source import Source
 from sba_infer.errors import InputError, quoted, require
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from sba_infer.data.cells import NotText, Row, as_text, column, share
 from sba_infer.data.columns import choose_columns, unnumbered_columns
-from sba_infer.data.header import bare_name, roles_of
 from sba_infer.data.labels import is_value
-from sba_infer.data.rows import NotText, Row, as_text, column, share
+from sba_infer.data.names import bare_name, roles_of
 from sba_infer.data.table import BadRow, Table
 from sba_infer.errors import counted, quoted
 from sba_infer.texts import MAX_TEXT_BYTES

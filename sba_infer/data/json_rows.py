@@ -8,9 +8,7 @@ from itertools import chain, count, islice
 from statistics import mode
 from typing import Any
 
-from sba_infer.data.decoding import TextFile
-from sba_infer.data.header import TEXT_ROLES, find_header, name_key, role_of
-from sba_infer.data.rows import (
+from sba_infer.data.cells import (
     MAX_COLUMNS,
     MAX_ROW_CHARS,
     SAMPLE_ROWS,
@@ -24,6 +22,8 @@ from sba_infer.data.rows import (
     share,
     trimmed,
 )
+from sba_infer.data.decoding import TextFile
+from sba_infer.data.names import TEXT_ROLES, find_header, name_key, role_of
 from sba_infer.errors import InputError, counted, quoted
 
 MAX_DEPTH = 64
@@ -84,7 +84,7 @@ def _format_of(file: TextFile, prose: bool) -> str | None:
         return None
     if comments:
         raise InputError(f"{file.name} has a comment or a code fence above its JSON. Remove it.")
-    _, value, _, problem, _ = _parsed(0, lines[0])
+    _, value, _, problem, *_ = _parsed(0, lines[0])
     if len(lines) > 1:  # the first line may be the broken one
         return "jsonl" if not problem or lines[0][0] == lines[1][0] == "{" else "json"
     # A single line is one row, or a whole table.
@@ -127,7 +127,7 @@ def _line_rows(file: TextFile) -> Iterator[Row]:
 def _fitted(rows: Iterator[Row], keys: list[str], width: int) -> Iterator[Row]:
     """From rows of one JSON value to rows of cells."""
     gap = 0
-    for line, value, _, problem, _ in rows:
+    for line, value, _, problem, *_ in rows:
         is_object = isinstance(value, dict)
         cells = value.values() if is_object else value if isinstance(value, list) else [value]
         if not problem and width > 1 and not any(map(as_text, cells)):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sba_infer.data.rows import MAX_COLUMNS, Layout, Row, WholeRows, as_text, check_limit
+from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, WholeRows, as_text, check_limit
 from sba_infer.data.source import MAX_PACKING_RATIO, Source
 from sba_infer.errors import require
 

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from sba_infer.data.cells import Row, make
 from sba_infer.data.columns import choose_columns, every_text_column
-from sba_infer.data.header import name_key
 from sba_infer.data.labels import SPELLINGS, is_value, parse_grade, parse_label
-from sba_infer.data.rows import Row, make
+from sba_infer.data.names import name_key
 from sba_infer.data.table import HEADER_HINT, BadRow, ReadOptions, Table, open_table
 from sba_infer.errors import quoted
 from sba_infer.storage import StrPath

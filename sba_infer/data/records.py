@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sba_infer.data.header import bare_name, role_of
+from sba_infer.data.cells import NotText, Row
 from sba_infer.data.json_rows import JsonObject
-from sba_infer.data.rows import NotText, Row
+from sba_infer.data.names import bare_name, role_of
 from sba_infer.data.table import Table
 from sba_infer.errors import counted
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from sba_infer.data.cells import NotText, column
 from sba_infer.data.columns import choose_columns, unnumbered_columns
 from sba_infer.data.faq import Faq, listed, phrasing_columns
 from sba_infer.data.labels import parse_grade
 from sba_infer.data.readers import Pair, classes_in, pairs_in, texts_in
-from sba_infer.data.rows import NotText, column
 from sba_infer.data.table import ReadOptions, Table, open_table
 from sba_infer.data.writing import as_written
 from sba_infer.storage import StrPath

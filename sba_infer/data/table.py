@@ -9,13 +9,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, TypeVar
 
-from sba_infer.data.decoding import TextFile
-from sba_infer.data.delimited import delimited, plain_lines
-from sba_infer.data.excel import excel_layout
-from sba_infer.data.header import count_titles, doubt_about_first_row
-from sba_infer.data.json_rows import json_layout
-from sba_infer.data.parquet import parquet_layout
-from sba_infer.data.rows import (
+from sba_infer.data.cells import (
     MAX_COLUMNS,
     Layout,
     NotText,
@@ -26,6 +20,12 @@ from sba_infer.data.rows import (
     column,
     sampled,
 )
+from sba_infer.data.decoding import TextFile
+from sba_infer.data.delimited import delimited, plain_lines
+from sba_infer.data.excel import excel_layout
+from sba_infer.data.json_rows import json_layout
+from sba_infer.data.names import count_titles, doubt_about_first_row, roles_of
+from sba_infer.data.parquet import parquet_layout
 from sba_infer.data.source import Source, open_source
 from sba_infer.errors import InputError, counted, printable, quoted
 from sba_infer.storage import StrPath
@@ -87,6 +87,7 @@ class Table:
         check_limit(self.name, self.width, MAX_COLUMNS, "columns")
         self._bad, self._first_bad = 0, ""
         self.names = self.header or [""] * self.width
+        self.roles = roles_of(self.names)
         # The columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or column(self.sample, p)]
 
@@ -109,6 +110,10 @@ class Table:
 
     def column_name(self, position: int) -> str:
         return quoted(self.names[position]) if self.names[position] else str(position + 1)
+
+    def top(self, position: int) -> list[str]:
+        """A column's first cells that are not empty."""
+        return column(self.sample, position)
 
     def where(self, row: Row) -> str:
         return f"sheet {quoted(row.sheet)}, " * bool(row.sheet) + f"{self.layout.unit} {row.line}"
@@ -140,7 +145,7 @@ class Table:
         is_wide, typed = len(self.columns) > 1, self.layout.typed
         good = spacing = empty = 0
         for row in self._rows:
-            line, whole, gap, problem, _ = row
+            line, whole, gap, problem, _, _ = row
             if gap and is_wide:
                 spacing += gap
             elif gap:
@@ -207,7 +212,12 @@ def _is_empty(row: Any, texts: Sequence[str], lenient: bool) -> bool:
 
 @contextmanager
 def open_table(
-    path: StrPath, options: ReadOptions, *, prose: bool, whole_rows: WholeRows = False
+    path: StrPath,
+    options: ReadOptions,
+    *,
+    prose: bool,
+    whole_rows: WholeRows = False,
+    visible_only: bool = False,
 ) -> Iterator[Table]:
     with open_source(path, None if options.format else "CSV, JSON Lines or xlsx") as source:
         yield Table(source, options, prose, whole_rows)

@@ -68,6 +68,16 @@ def json_line(record: dict[str, Any]) -> bytes:
     return as_json_text(record).encode(errors="backslashreplace") + b"\n"  # for lone surrogates
 
 
+def write_json(file: BinaryIO, suffix: str, values: Iterable[str]) -> None:
+    """Writes JSON texts a line each, and as one array if the suffix is .json."""
+    lines = (value.encode(errors="backslashreplace") for value in values)
+    if suffix == ".jsonl":
+        file.writelines(line + b"\n" for line in lines)
+    else:
+        file.write(b"[\n" + next(lines, b""))
+        file.writelines(chain((b",\n" + line for line in lines), [b"\n]\n"]))
+
+
 def write_table(
     stream: BinaryIO, format: str, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
