@@ -10,10 +10,10 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import (
     PATH,
     check_arguments,
+    checks_option,
     json_option,
     model_options,
     reading_options,
-    required_unless,
 )
 from sba_infer.cli.output import (
     print_figures,
@@ -28,7 +28,8 @@ from sba_infer.data import ReadOptions
 from sba_infer.data.table import open_table
 from sba_infer.data.writing import suffix_of
 from sba_infer.model import Model
-from sba_infer.search.index import Hit, Index, hits_of
+from sba_infer.search.hits import Hit, truncated
+from sba_infer.search.index import Index
 
 _SCORE = click.FloatRange(-1, 1)
 _progress = partial(progress, unit="texts")
@@ -59,13 +60,15 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
 @click.command(cls=Command)
 @model_options
 @click.argument("folder", type=PATH)
-@click.argument("text", cls=required_unless(click.Argument, "data"), metavar="[TEXT]")
+@click.argument("text", required=False)
 @click.option("--data", type=PATH, help="A file of queries, or - for standard input.")
 @click.option("--out", type=PATH, help="With --data, a .csv, .tsv, .xlsx or .jsonl file to write.")
 @click.option(
     "--top-k", type=click.IntRange(1), default=5, help="The most hits. In a table of --data, 1."
 )
 @click.option("--min-score", type=_SCORE, help="By default, the index's own. -1 shows any.")
+@click.option("--strict", is_flag=True, help="Drop hits that conflict with the query.")
+@checks_option
 @reading_options
 @json_option
 def search(
@@ -76,40 +79,36 @@ def search(
     out: Path | None,
     top_k: int,
     min_score: float | None,
+    strict: bool,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
     """Find the texts in an index that mean the same as TEXT, or as each row of a file."""
-    if (text is not None and data) or (out and not data):
+    if (text is None) == (data is None) or (out and not data):
         raise click.UsageError("Give either TEXT, or --data FILE and perhaps --out.")
     check_arguments(text or "")
     entries = Index.load(folder, model)
     least = entries.min_score if min_score is None else min_score
     if data:
-        _search_file(model, entries, data, out, top_k, least, reading, as_json)
+        _search_file(entries, data, out, top_k, least, strict, reading, as_json)
         return
-    (hits,) = hits_of(entries, [text], model.encode([text or ""]), top_k, least)
+    hits = entries.search(text or "", top_k, least, strict=strict)
     if as_json:
-        print_json({"hits": [hit._asdict() for hit in hits]})
+        print_json({"hits": [hit.as_json() for hit in hits]})
     elif hits:
-        carried = list(map(_carried, hits))
-        keys = list(dict.fromkeys(key for values in carried for key in values))
-        rows = zip(hits, carried, strict=True)
-        print_table(
-            ["score", "id", "text", *keys],
-            [(hit.score, hit.id, hit.text, *map(values.get, keys)) for hit, values in rows],
-        )
+        _print_hits(hits)
     else:
-        click.echo(f"No match: nothing in the index scores {least:.4f} or more.")
+        but = ", without a conflict" * (strict or bool(truncated(model, [text or ""])))
+        click.echo(f"No match: nothing in the index scores {least:.4f} or more{but}.")
 
 
 def _search_file(
-    model: Model,
     entries: Index,
     data: Path,
     out: Path | None,
     top_k: int,
     min_score: float,
+    strict: bool,
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
@@ -124,7 +123,7 @@ def _search_file(
     if is_default and not suffix.startswith(".json"):
         top_k = 1  # so that row i is about query i
     with open_table(data, reading, prose=True, whole_rows="streamed") as table:
-        matcher = matching.Matcher(model, entries, table, top_k, min_score)
+        matcher = matching.Matcher(entries, table, top_k, min_score, strict)
         matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
         if out:
             matcher.write(matched, out, suffix)
@@ -140,7 +139,20 @@ def _search_file(
     )
 
 
-def _carried(hit: Hit) -> dict[str, object]:
-    if isinstance(hit.metadata, dict):
-        return hit.metadata
-    return {} if hit.metadata is None else {"metadata": hit.metadata}
+def _print_hits(hits: list[Hit]) -> None:
+    """Prints a table. The last three columns appear only where they say something."""
+    carried = [
+        h.metadata if isinstance(h.metadata, dict) else {"metadata": h.metadata} for h in hits
+    ]
+    keys = dict.fromkeys(key for values in carried for key in values if values[key] is not None)
+    shown = {
+        "relevance": len(hits) > 1 and any(hit.relevance != hit.score for hit in hits),
+        "conflict": any(hit.conflict for hit in hits),
+        "truncated": any(hit.truncated for hit in hits),
+    }
+    last = [name for name in shown if shown[name]]
+    rows = [
+        (hit.score, hit.id, hit.text, *map(values.get, keys), *(getattr(hit, n) for n in last))
+        for hit, values in zip(hits, carried, strict=True)
+    ]
+    print_table(["score", "id", "text", *keys, *last], rows)

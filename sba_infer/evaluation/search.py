@@ -19,7 +19,7 @@ from sba_infer.data.writing import as_json_text
 from sba_infer.errors import InputError, counted, quoted
 from sba_infer.evaluation.metrics import Metrics
 from sba_infer.search.entries import Id
-from sba_infer.search.index import Index, answer_key, metadata_keys
+from sba_infer.search.index import Index
 
 log = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ def _label_column(table: Table, positions: list[int], index: Index) -> tuple[int
     entries = [*{entry.id: entry for entry in reversed(list(index))}.values()]  # the main questions
     kinds = [
         Answers(key, {e.id: _label(e.metadata, key) for e in entries})
-        for key in metadata_keys(index)
+        for key in index.metadata_keys
     ]
     kinds.append(texts := Answers(None, {entry.id: as_text(entry.text) for entry in entries}))
     kinds.append(ids := Answers(None, {entry.id: str(entry.id) for entry in entries}))
@@ -129,7 +129,7 @@ def _label_column(table: Table, positions: list[int], index: Index) -> tuple[int
                 is_meant = bool(_ENTRY_ID.match(name))
             else:
                 is_meant = answers is not texts or bool(with_queries - {position})
-            is_answer = answers.key is not None and answers.key == answer_key(index)
+            is_answer = answers.key is not None and answers.key == index.answer_key
             # Then the finest: a question, and not its category.
             rank = is_answer, is_meant, answers is not ids or is_meant, len(known), position
             fits.append((rank, answers))
@@ -147,7 +147,7 @@ def _by_answer(index: Index, answers: Answers) -> tuple[str | None, dict[str, st
 
     A query that names one question is also answered rightly by another with the same answer.
     """
-    if (key := answer_key(index)) is None:
+    if (key := index.answer_key) is None:
         return answers.key, {}
     names, renamed = dict[object, str](), dict[str, str]()
     for id, _, metadata in index:

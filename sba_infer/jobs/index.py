@@ -12,15 +12,19 @@ from sba_infer.data.records import Records
 from sba_infer.data.rows import as_text
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value
-from sba_infer.errors import counted, quoted
+from sba_infer.errors import InputError, counted, quoted
 from sba_infer.model import Model
 from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Defaults, Id, State, Stored
-from sba_infer.search.index import Index, index_of
+from sba_infer.search.index import Index
 
 log = logging.getLogger(__name__)
 
 Progress = Callable[[list[str]], Iterable[str]]
+
+# Each phrasing is stored with its row's other columns, which may come to this many characters, or
+# to this many times what they have without the repeats.
+_MOST_STORED, _MOST_TIMES = 50_000_000, 50
 
 
 def index_file(
@@ -34,13 +38,16 @@ def index_file(
         named = text_and_named_columns(table)[1:] if table.requested else []
         records = Records(table, faq.question, faq.rows())
     if table.layout.typed and records.keys == list(Stored._fields):
-        ids, metadata, next_id, group_by = _own_entries(records, data, out)
+        earlier = folder.manifest_of(data.resolve().parent), folder.manifest_of(out)
+        ids, metadata, next_id = _own_entries(records, max(m.get("next_id", 0) for m in earlier))
+        defaults = _kept_defaults(model, earlier[0] or earlier[1])
     else:
         ids, metadata, group_by = _rows(records, faq, named)
-        next_id = 0
+        next_id, defaults = 0, Defaults(group_by=group_by)
     stored = arguments.metadata_as_json(as_json_value(metadata), len(ids))
     rows = zip(arguments.checked_ids(ids), records.texts, stored, strict=True)
     entries = [Stored(id, text, values) for id, texts, values in rows for text in texts]
+    _check_size(table.name, entries)
     if others := len(entries) - len(ids):
         log.info(
             "%s: %s with %s",
@@ -50,7 +57,7 @@ def index_file(
         )
     vectors = model.encode(checking_coverage(model, progress([entry.text for entry in entries])))
     next_id = max([next_id, *(id + 1 for id in ids if isinstance(id, int))])
-    index = index_of(model, State.of(vectors, entries, next_id), Defaults(group_by=group_by))
+    index = Index.of(model, State.of(vectors, entries, next_id), defaults)
     index.save(out)
     return index
 
@@ -100,18 +107,33 @@ def _distinct_ids(records: Records) -> tuple[str, list[Id]] | None:
     return found
 
 
-def _own_entries(
-    records: Records, data: Path, out: Path
-) -> tuple[list[Id], list[Any], int, str | None]:
+def _check_size(name: str, entries: list[Stored]) -> None:
+    stored = [entry.metadata for entry in entries]
+    if (size := sum(map(len, stored))) > max(_MOST_STORED, _MOST_TIMES * sum(map(len, {*stored}))):
+        raise InputError(
+            f"{name} would make an index of {size // 10**6:,} MB, because a long answer is stored "
+            "with each of its many phrasings. Put a link or a key in place of that answer, or "
+            "leave its column out with --columns."
+        )
+
+
+def _own_entries(records: Records, next_id: int) -> tuple[list[Id], list[Any], int]:
     """An index's entries, perhaps edited. No id that the index ever had is given out again."""
     rows = list(map(records.fields, range(len(records.rows))))
-    (next_id, group_by), (later, other) = map(folder.settings_of, (data.resolve().parent, out))
-    next_id = max(next_id, later, *(r["id"] + 1 for r in rows if type(r.get("id")) is int))
+    next_id = max([next_id, *(row["id"] + 1 for row in rows if type(row.get("id")) is int)])
     for row in (row for row in rows if row.get("id") is None):  # added by hand
         row["id"], next_id = next_id, next_id + 1
-    ids, metadata = [row["id"] for row in rows], [row.get("metadata") for row in rows]
+    ids = [row["id"] for row in rows]
     runs = [id for id, _ in groupby(ids)]  # an entry's phrasings stand together
     arguments.new_ids(runs, len(runs))
-    group_by = group_by or other
-    has_key = any(isinstance(values, dict) and group_by in values for values in metadata)
-    return ids, metadata, next_id, group_by if has_key else None
+    return ids, [row.get("metadata") for row in rows], next_id
+
+
+def _kept_defaults(model: Model, manifest: dict[str, Any]) -> Defaults:
+    """An earlier index's key of the answers and, for the same model, its assigned floor."""
+    key, floor = manifest.get("group_by"), manifest.get("min_score")
+    if manifest.get("min_score_fixed") and floor is not None:
+        if manifest["fingerprint"] == model.fingerprint:
+            return Defaults(floor, True, key)
+        log.warning(f"The floor {floor} was assigned for another model, so it is chosen again.")
+    return Defaults(group_by=key)

@@ -1,10 +1,8 @@
 """A file of queries against an index: each row again, with its best hits beside it."""
 
-import json
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import cache, lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -17,8 +15,8 @@ from sba_infer.data.table import Table
 from sba_infer.data.writing import as_json_text, as_written, write_excel, write_table
 from sba_infer.jobs.bulk import Runner
 from sba_infer.model import Model
-from sba_infer.search.entries import Stored
-from sba_infer.search.index import Index, Match, matches_of, metadata_keys
+from sba_infer.search.hits import Hit
+from sba_infer.search.index import Index
 from sba_infer.storage import Mark, Output, new_file
 from sba_infer.texts import BLOCK
 
@@ -27,39 +25,41 @@ log = logging.getLogger(__name__)
 OUTPUT = Output("an unedited output of sba search", Mark("search"))
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 
-Matched = tuple[Row, list[Match]]
+Matched = tuple[Row, list[Hit], bool]  # the last is whether the query was cut at max_tokens
 
 
 class Matcher:
     """Streams a table's rows through an index, and counts them."""
 
     def __init__(
-        self, model: Model, index: Index, table: Table, top_k: int, min_score: float
+        self, index: Index, table: Table, top_k: int, min_score: float, strict: bool = False
     ) -> None:
         self.queries = self.answered = 0
-        self._model, self._index, self._table = model, index, table
-        self._top_k, self._min_score = top_k, min_score
+        self._index, self._table = index, table
+        self._top_k, self._min_score, self._strict = top_k, min_score, strict
         self._text, *named = text_and_named_columns(table)
         self._keys = column_keys(table, self._text)
         self._wanted = [self._keys[position] for position in (self._text, *named)] * bool(named)
 
     def matched(self) -> Iterator[Matched]:
         rows = self._table.read([self._text], None, lambda row, cells: (cells[0], row))
-        remaining = checking_coverage(self._model, rows)
+        remaining = checking_coverage(self._index.model, rows)
         blocks = iter(lambda: list(islice(remaining, BLOCK)), [])
-        with closing(Runner(self._model).stream(self._search, blocks)) as searched:
-            for whole, found in searched:
-                warn_of_errors(self._table, whole)
-                self.queries += len(found)
-                self.answered += sum(map(bool, found))
-                yield from zip(whole, found, strict=True)
+        with closing(Runner(self._index.model).stream(self._search, blocks)) as searched:
+            for matched in searched:
+                warn_of_errors(self._table, [row for row, _, _ in matched])
+                self.queries += len(matched)
+                self.answered += sum(bool(hits) for _, hits, _ in matched)
+                yield from matched
 
-    def _search(
-        self, model: Model, block: list[tuple[str, Row]]
-    ) -> tuple[Sequence[Row], list[list[Match]]]:
+    def _search(self, model: Model, block: list[tuple[str, Row]]) -> list[Matched]:
         texts, rows = zip(*block, strict=True)
-        vectors = model.pipeline.encode(texts).vectors
-        return rows, matches_of(self._index, texts, vectors, self._top_k, self._min_score)
+        vectors, _, truncated = model.pipeline.encode(texts)
+        found = self._index.search_encoded(
+            texts, vectors, self._top_k, self._min_score, strict=self._strict
+        )
+        cut = set(truncated)
+        return [(row, found[number], number in cut) for number, row in enumerate(rows)]
 
     def _fields(self, row: Row) -> dict[str, Any]:
         keys = self._keys
@@ -69,51 +69,41 @@ class Matcher:
         return {key: fields.get(key) for key in self._wanted} if self._wanted else fields
 
     def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:
-        """An object a query, with `hits`."""
-
-        @cache
-        def around_score(entry: Stored) -> tuple[str, str]:
-            start = as_json_text({"id": entry.id, "text": entry.text})[:-1]
-            return (
-                f'{start}, "score": ',
-                f', "metadata": {as_json_text(json.loads(entry.metadata))}}}',
-            )
-
-        @lru_cache
-        def before_value(key: str) -> str:
-            return f"{as_json_text(key + '_' * (key == 'hits'))}: "
-
-        for row, matches in matched:
-            own = [before_value(key) + as_json_text(v) for key, v in self._fields(row).items()]
-            hits = ", ".join([repr(score).join(around_score(entry)) for entry, score in matches])
-            yield f'{{{", ".join(own)}, "hits": [{hits}]}}'
+        """An object for each query, with its own columns, `hits` and `truncated`."""
+        for row, hits, is_cut in matched:
+            added = {"hits": [hit.as_json() for hit in hits], "truncated": is_cut}
+            own = {key + "_" * (key in added): value for key, value in self._fields(row).items()}
+            yield as_json_text(own | added)
 
     def table(
         self, matched: Iterable[Matched], written: Callable[[Any], Any] = as_written
     ) -> tuple[list[str], Iterator[list[Any]]]:
         """A header, and a row for each hit. A query with no hit has a row too."""
-        own, keys = self._wanted or self._keys, metadata_keys(self._index)
+        own, keys = self._wanted or self._keys, self._index.metadata_keys
         if not keys and any(entry.metadata is not None for entry in self._index):
             keys = ["metadata"]
         ranked = self._top_k > 1
         names = dict.fromkeys(own)
-        for name in ["rank"] * ranked + ["score", "id", "text", *keys]:
-            name = f"match_{name}"
+        added = ["rank"] * ranked + ["score", "id", "text", *keys, *["relevance"] * ranked]
+        for name in (*(f"match_{name}" for name in added), "conflict", "truncated"):
             while name in names:
                 name += "_"
             names[name] = None
-        nothing = [""] * (len(names) - len(own))
 
-        @cache
-        def cells_of(entry: Stored) -> list[Any]:
-            metadata = json.loads(entry.metadata)
-            values = metadata if isinstance(metadata, dict) else {"metadata": metadata}
-            return [entry.id, entry.text, *map(written, map(values.get, keys))]
+        def cells_of(rank: int, hit: Hit) -> list[Any]:
+            values = hit.metadata if isinstance(hit.metadata, dict) else {"metadata": hit.metadata}
+            return [
+                *[rank] * ranked,
+                *(hit.score, hit.id, hit.text),
+                *map(written, map(values.get, keys)),
+                *[hit.relevance] * ranked,
+                *(str(hit.conflict or ""), "yes" if hit.truncated else "no"),
+            ]
 
         def rows() -> Iterator[list[Any]]:
             known, warned = {*self._keys}, False
             is_plain = not (self._table.layout.typed or self._wanted)
-            for row, matches in matched:
+            for row, hits, is_cut in matched:
                 if is_plain:
                     cells = row.cells
                 else:
@@ -122,10 +112,10 @@ class Matcher:
                     if not (warned or known.issuperset(fields)):
                         log.warning("Columns that the first rows lack are only in --json.")
                         warned = True
-                if not matches:
-                    yield cells + nothing
-                for rank, (entry, score) in enumerate(matches, 1):
-                    yield [*cells, *[rank] * ranked, score, *cells_of(entry)]
+                if not hits:
+                    yield [*cells, *[""] * (len(added) + 1), "yes" if is_cut else "no"]
+                for rank, hit in enumerate(hits, 1):
+                    yield cells + cells_of(rank, hit)
 
         return list(names), rows()
 

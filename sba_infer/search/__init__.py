@@ -1,1 +1,1 @@
-"""Finding texts that mean the same among many: the index, and de-duplication."""
+"""The index: texts in, hits out."""

@@ -21,29 +21,26 @@ class Stored(NamedTuple):
 
 
 class Defaults(NamedTuple):
-    """How the command and the service search an index."""
+    """The settings that are stored with an index."""
 
     min_score: float | None = None
-    min_score_fixed: bool = False  # if not, it follows the entries; if so, None is the threshold
+    min_score_fixed: bool = False  # If so, None is the threshold. If not, it follows the entries.
     group_by: str | None = None  # the key of the answers
-
-
-BEFORE_FLOORS = Defaults(None, True)  # of an index that was stored without them
 
 
 class State(NamedTuple):
     """What one search sees. Later states share its memory, but write only beyond its end.
 
-    So a removed entry keeps its row, hidden, until `compacted` makes a copy without it.
+    So a deleted entry keeps its row until `compacted` makes a copy without it.
     """
 
     vectors: Floats
     entries: list[Stored]  # may be longer than `vectors`
-    hidden: Rows  # those removed, and those of texts with no tokens
-    size: int  # rows that are not removed
+    deleted: Rows  # with the rows of texts that have no tokens, since no search finds either
+    size: int  # the count of rows that are not deleted
     next_id: int
     has_phrasings: bool
-    cache: dict[Any, Any]  # of what has been worked out from `entries`, which only grow
+    cache: dict[Any, Any]  # It holds what has been worked out from `entries`, which only grow.
 
     @classmethod
     def of(cls, vectors: Floats, entries: list[Stored], next_id: int) -> Self:
@@ -60,18 +57,18 @@ class State(NamedTuple):
         numbers = (id + 1 for id, _, _ in entries if isinstance(id, int))
         return self._replace(
             vectors=extended(self.vectors, vectors),
-            hidden=extended(self.hidden, _blank(vectors) + end),
+            deleted=extended(self.deleted, _blank(vectors) + end),
             size=self.size + len(entries),
             next_id=max(self.next_id, max(numbers, default=0)),
         )
 
     def removing(self, rows: Sequence[int]) -> "State":
-        hidden = extended(self.hidden, np.array(rows, np.intp))
-        return self._replace(hidden=hidden, size=self.size - len(rows))
+        deleted = extended(self.deleted, np.array(rows, np.intp))
+        return self._replace(deleted=deleted, size=self.size - len(rows))
 
     @property
     def is_sparse(self) -> bool:
-        """A fixed share, so that compacting costs each removal a constant."""
+        """Whether a quarter of the rows are deleted. Compacting then costs each a constant."""
         return 4 * self.size < 3 * len(self.vectors)
 
     def compacted(self, rows: Sequence[int]) -> "State":

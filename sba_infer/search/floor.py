@@ -10,13 +10,13 @@ from importlib.resources import files
 import numpy as np
 
 from sba_infer.coverage import readable
-from sba_infer.grouping.duplicates import default_threshold
 from sba_infer.model import Model
 from sba_infer.search.entries import State
 from sba_infer.search.nearest import nearest
 
-_TURNED_AWAY = 0.92  # of the general texts. Some of the rest are on the index's own topics
-_LOWEST = 0.6  # of the model's threshold. Below that, the best of a few entries is still unrelated
+_TURNED_AWAY = 0.92  # The floor holds back this share of the general texts.
+_LOWEST = 0.6  # It is at least this share of the threshold, under which any entry is unrelated.
+_HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1.
 
 
 def choose_floor(model: Model, state: State) -> float:
@@ -28,8 +28,9 @@ def choose_floor(model: Model, state: State) -> float:
             continue
         pipeline = model.pipeline
         queries, _ = pipeline.backend.encode(*pipeline.tokenizer.ids(texts)[:2], False)
-        found = nearest(queries, state.vectors, 1, -1, pipeline.threads, state.hidden)
+        found = nearest(queries, state.vectors, 1, -1, pipeline.threads, state.deleted)
         if best := [hits[0][1] for hits in found if hits]:
             floors.append(float(np.quantile(best, _TURNED_AWAY)))
     floor = max(_LOWEST * model.threshold, *floors) if floors else model.threshold
-    return round(min(max(min(floor, default_threshold(model)), -1), 1), 4)
+    floor = min(floor, model.threshold + _HIGHEST * (1 - model.threshold))
+    return round(min(max(floor, -1), 1), 4)

@@ -7,15 +7,16 @@ from contextlib import suppress
 from io import BufferedReader
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sba_infer import storage
 from sba_infer.arrays import Floats
-from sba_infer.errors import FormatError
+from sba_infer.errors import FormatError, InputError
 from sba_infer.model import Model
 from sba_infer.search.arguments import to_json
-from sba_infer.search.entries import BEFORE_FLOORS, Defaults, State, Stored
+from sba_infer.search.entries import Defaults, State, Stored
 from sba_infer.texts import BLOCK
 
 MANIFEST = "index.json"
@@ -44,7 +45,15 @@ def _is_index(path: Path) -> bool:
 OUTPUT = storage.Output("an index with no other files in it", _is_index, folder=True)
 
 
-def write(path: Path, model: Model, state: State, rows: Sequence[int], defaults: Defaults) -> None:
+def write(
+    path: Path,
+    model: Model,
+    state: State,
+    rows: Sequence[int],
+    defaults: Defaults,
+    seen: str | None,
+) -> str:
+    """Returns the new folder's checksum. If `seen` is given, the one that it replaces has that."""
     with storage.new_folder(path, OUTPUT._replace(option="path")) as draft:
         with (draft / VECTORS).open("wb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), model.dimension)}
@@ -52,7 +61,9 @@ def write(path: Path, model: Model, state: State, rows: Sequence[int], defaults:
             for first in range(0, len(rows), BLOCK):
                 file.write(state.vectors.take(rows[first : first + BLOCK], 0).data)
         # A lone surrogate has no UTF-8, and Python's escape for it is also JSON's.
-        with (draft / ENTRIES).open("w", encoding="utf-8", errors="backslashreplace") as lines:
+        with (draft / ENTRIES).open(
+            "w", encoding="utf-8", errors="backslashreplace", newline="\n"
+        ) as lines:
             for id, text, metadata in map(state.entries.__getitem__, rows):
                 written = to_json(id) if isinstance(id, str) else id
                 lines.write(
@@ -67,23 +78,30 @@ def write(path: Path, model: Model, state: State, rows: Sequence[int], defaults:
             "files": {name: storage.described(draft / name) for name in (VECTORS, ENTRIES)},
         }
         (draft / MANIFEST).write_bytes(storage.with_checksum(manifest))
+        checksum: str = manifest_of(draft)["checksum"]
+        if seen and manifest_of(path).get("checksum", seen) != seen:
+            raise InputError(
+                f"{path} has changed since this index was loaded or saved, and saving would erase "
+                "that change. Load it again and repeat your own changes, or save to another path."
+            )
+    return checksum
 
 
-def read(path: Path, model: Model) -> tuple[State, Defaults]:
+def read(path: Path, model: Model) -> tuple[State, Defaults, str]:
+    """The entries, the settings and the checksum. No file stays open or mapped."""
     return storage.read_consistently(
         lambda: storage.StoredFolder(path, FORMAT), lambda folder: _read_state(folder, model)
     )
 
 
-def settings_of(path: Path) -> tuple[int, str | None]:
-    """The next id and the key of the answers, if an index is there, edited or not."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        manifest = json.loads((path / MANIFEST).read_bytes())
-        return int(manifest["next_id"]), manifest.get("group_by")
-    return 0, None
+def manifest_of(path: Path) -> dict[str, Any]:
+    """The manifest of the index at `path`, whose entries may have been edited. Empty if none."""
+    with suppress(FormatError):
+        return dict(storage.StoredFolder(path, FORMAT).manifest)
+    return {}
 
 
-def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defaults]:
+def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defaults, str]:
     with folder.blaming(MANIFEST):
         fingerprint, next_id = folder.manifest["fingerprint"], folder.manifest["next_id"]
     if fingerprint != model.fingerprint:
@@ -106,12 +124,12 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defa
         highest = max((id for id, _, _ in entries if isinstance(id, int)), default=-1)
         if type(next_id) is not int or next_id <= highest:
             raise ValueError("its next_id is not an integer above every id")
-        defaults = BEFORE_FLOORS
+        defaults = Defaults(min_score_fixed=True)
         if folder.manifest["format_version"] > 1:
             defaults = Defaults(*map(folder.manifest.__getitem__, Defaults._fields))
         if defaults.min_score is not None and not -1 <= defaults.min_score <= 1:
             raise ValueError("its min_score is not from -1 to 1")
-    return State.of(vectors, entries, next_id), defaults
+    return State.of(vectors, entries, next_id), defaults, folder.manifest["checksum"]
 
 
 def _entry(line: bytes) -> Stored:

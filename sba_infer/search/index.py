@@ -1,6 +1,5 @@
 """Texts with their vectors, to search by meaning."""
 
-import json
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,26 +12,25 @@ from sba_infer.arrays import Floats
 from sba_infer.errors import InputError
 from sba_infer.model import Model, whole_number
 from sba_infer.search import arguments, folder
-from sba_infer.search.entries import BEFORE_FLOORS, Defaults, Id, State, Stored
+from sba_infer.search.entries import Defaults, Id, State, Stored
 from sba_infer.search.floor import choose_floor
-from sba_infer.search.metadata import groups_of, keys_of, rows_outside
-from sba_infer.search.nearest import nearest
+from sba_infer.search.hits import Candidate, Hit, best_hits, from_json
+from sba_infer.search.metadata import check_key, groups_of, keys_of, rows_outside
+from sba_infer.search.nearest import NO_GROUPS, nearest
 from sba_infer.storage import StrPath, as_path
 from sba_infer.texts import check_text
 
 Where = Mapping[str, Any] | None
-Match = tuple[Stored, float]
 
-_SLACK = 1e-3  # well above what a vector from another precision takes off a score
+_SLACK = 1e-3  # A vector of another precision takes far less than this off a score.
 
 # Writers hold this briefly, and never while they encode. A fork waits for it, so that no child
 # inherits half a change.
 _WRITING = threading.Lock()
-os.register_at_fork(
-    before=_WRITING.acquire, after_in_parent=_WRITING.release, after_in_child=_WRITING.release
-)
-
-_from_json = json.JSONDecoder().raw_decode
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(
+        before=_WRITING.acquire, after_in_parent=_WRITING.release, after_in_child=_WRITING.release
+    )
 
 
 class Entry(NamedTuple):
@@ -41,26 +39,47 @@ class Entry(NamedTuple):
     metadata: Any
 
 
-class Hit(NamedTuple):
-    id: Id
-    text: str
-    score: float
-    metadata: Any
-
-
 class Index:
     """Exact search among texts. Threads may share it: a search sees each change whole or not."""
 
     def __init__(self, model: Model) -> None:
         arguments.check_model(model)
-        self._model = model
-        self._defaults = Defaults()
-        self._start(State.of(model.encode([]), [], 0), self._defaults)
+        self.model = model
+        # For each folder that it came from or went to, the checksum that the folder had then.
+        self._seen: dict[str, str] = {}
+        self._start(State.of(model.encode([]), [], 0), Defaults())
+
+    @classmethod
+    def of(cls, model: Model, state: State, defaults: Defaults | None = None) -> Self:
+        """An index of entries that are already checked and encoded."""
+        index = cls(model)
+        index._start(state, defaults or Defaults())
+        return index
+
+    @property
+    def metadata_keys(self) -> list[str]:
+        """Every key that the metadata has, in the order of their first use."""
+        return keys_of(self.state)
+
+    @property
+    def answer_key(self) -> str | None:
+        """The key of the metadata that holds the answers, if any. It may be assigned."""
+        key = self._defaults.group_by
+        return key if key and key in self.metadata_keys else None
+
+    @answer_key.setter
+    def answer_key(self, key: str | None) -> None:
+        if key is not None:
+            check_key(self.state, key, "answer_key")
+        with _WRITING:
+            self._defaults = self._defaults._replace(group_by=key)
 
     @property
     def min_score(self) -> float:
         """Below it, a query has no match. It follows the entries, until a number is assigned."""
-        return self._floor(*self._snapshot())
+        with _WRITING:
+            state, defaults = self.state, self._defaults
+        return self._floor(state, defaults)
 
     @min_score.setter
     def min_score(self, value: float | None) -> None:
@@ -84,9 +103,9 @@ class Index:
         texts = arguments.checked_texts(texts)
         given = None if ids is None else arguments.new_ids(ids, len(texts))
         stored = arguments.metadata_as_json(metadata, len(texts))
-        vectors = self._model.encode(texts)
+        vectors = self.model.encode(texts)
         with _WRITING:
-            state, end = self._state, len(self._state.vectors)
+            state, end = self.state, len(self.state.vectors)
             added = given or list[Id](range(state.next_id, state.next_id + len(texts)))
             state = state.removing([row for id in added for row in self._rows.get(id, ())])
             state = state.adding(vectors, list(map(Stored, added, texts, stored)))
@@ -98,7 +117,7 @@ class Index:
         removed = dict.fromkeys(arguments.checked_ids(ids))
         with _WRITING:
             rows = [row for id in removed for row in self._rows_of(id, " Nothing was removed.")]
-            self._change(self._state.removing(rows), {}, removed)
+            self._change(self.state.removing(rows), {}, removed)
 
     @overload
     def get(self, ids: Id) -> Entry: ...  # type: ignore[overload-overlap]
@@ -108,7 +127,7 @@ class Index:
         """The entry of an id, or a list of them for a list of ids, each with its main question."""
         wanted = arguments.checked_ids(ids)
         with _WRITING:
-            stored = [self._state.entries[self._rows_of(id)[0]] for id in wanted]
+            stored = [self.state.entries[self._rows_of(id)[0]] for id in wanted]
         found = list(map(_entry, stored))
         return found[0] if isinstance(ids, str | int | np.integer) else found
 
@@ -120,6 +139,7 @@ class Index:
         min_score: float | None = None,
         group_by: str | None = None,
         where: Where = None,
+        strict: bool = False,
     ) -> list[Hit]: ...
     @overload
     def search(
@@ -129,6 +149,7 @@ class Index:
         min_score: float | None = None,
         group_by: str | None = None,
         where: Where = None,
+        strict: bool = False,
     ) -> list[list[Hit]]: ...
     def search(
         self,
@@ -137,37 +158,81 @@ class Index:
         min_score: float | None = None,
         group_by: str | None = None,
         where: Where = None,
+        strict: bool = False,
     ) -> list[Hit] | list[list[Hit]]:
         """The best hits, best first; for a list of queries, a list of such lists.
 
-        Of entries with the same value of the metadata's key `group_by`, only the best is a hit.
-        `where` gives keys the value, or a list of the values, that an entry must have or,
-        in a list such as its tags, hold.
-        Of entries that tie, the earlier comes first. A text with no tokens matches nothing.
+        Of entries with the same value of the metadata's key `group_by`, which is `answer_key` by
+        default, only one is a hit. `where` gives keys the value, or a list of the values, that an
+        entry must have or, in a list such as its tags, hold. `strict` drops hits that conflict
+        with the query. A text with no tokens matches nothing.
         """
         top_k = whole_number(top_k, "top_k", 1, None)
         least = -1.0 if min_score is None else arguments.checked_score(min_score, "min_score")
         if isinstance(query, str):
             texts = [check_text(query, "The query")]
-            queries = self._model.pipeline.encode((query,)).vectors
+            vectors = self.model.pipeline.encode((query,)).vectors
         else:
             texts = arguments.checked_texts(query, "query")
-            queries = self._model.encode(texts)
-        found = _hits(self._matches(texts, queries, top_k, least, group_by, where))
+            vectors = self.model.encode(texts)
+        found = self.search_encoded(texts, vectors, top_k, least, group_by, where, strict)
         return found[0] if isinstance(query, str) else found
 
+    def search_encoded(
+        self,
+        texts: Sequence[str],
+        vectors: Floats,
+        top_k: int,
+        min_score: float,
+        group_by: str | None = None,
+        where: Where = None,
+        strict: bool = False,
+    ) -> list[list[Hit]]:
+        """`search`, for callers that have checked and encoded the queries themselves."""
+        state, threads = self.state, self.model.pipeline.threads
+        groups = groups_of(state, self.answer_key if group_by is None else group_by)
+        excluded = state.deleted
+        if where is not None:
+            excluded = np.append(excluded, rows_outside(state, where))
+
+        def candidate(query: str, row: int, score: float) -> Candidate:
+            entry = state.entries[row]
+            score = 1.0 if entry.text == query else score  # its vector may be of another precision
+            return entry, groups[row] if len(groups) else row, score, score
+
+        def find(numbers: list[int], count: int, every: bool) -> list[list[Candidate]]:
+            queries = vectors if len(numbers) == len(vectors) else vectors[numbers]
+            options = min_score - _SLACK, threads, excluded, NO_GROUPS if every else groups
+            found = zip(numbers, nearest(queries, state.vectors, count, *options), strict=True)
+            each = ([candidate(texts[n], *pair) for pair in pairs] for n, pairs in found)
+            return [[c for c in candidates if c[2] >= min_score] for candidates in each]
+
+        return best_hits(self.model, texts, find, top_k, strict)
+
+    def prepare(self) -> None:
+        """Works out now what the first search after a change would have to."""
+        self.search("a", min_score=self.min_score)
+
     def save(self, path: StrPath) -> None:
-        """Writes a folder, whole or not at all. It replaces only an earlier index."""
+        """Writes a folder, whole or not at all. It replaces only an earlier index.
+
+        It is refused if another has saved to the folder since this index was loaded or saved there.
+        """
         state, rows, defaults = self._current()
         if not defaults.min_score_fixed:
             defaults = defaults._replace(min_score=self._floor(state, defaults))
-        folder.write(as_path(path), self._model, state, rows, defaults)
+        place = os.path.realpath(path := as_path(path))
+        self._seen[place] = folder.write(
+            path, self.model, state, rows, defaults, self._seen.get(place)
+        )
 
     @classmethod
     def load(cls, path: StrPath, model: Model) -> Self:
-        """Opens what `save` wrote, with the model that made it."""
+        """Reads what `save` wrote into memory, with the model that made it."""
         index = cls(model)
-        index._start(*folder.read(as_path(path), model))
+        state, defaults, checksum = folder.read(path := as_path(path), model)
+        index._start(state, defaults)
+        index._seen[os.path.realpath(path)] = checksum
         return index
 
     def __iter__(self) -> Iterator[Entry]:
@@ -176,26 +241,25 @@ class Index:
         return (_entry(state.entries[row]) for row in rows)
 
     def __len__(self) -> int:
-        return self._state.size
+        return self.state.size
 
     def __repr__(self) -> str:
-        return f"<Index of {len(self):,} texts, for {self._model!r}>"
+        return f"<Index of {len(self):,} texts, for {self.model!r}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
         state, rows, defaults = self._current()
         state = state.compacted(rows)
-        return self._model, state.vectors, [*map(tuple, state.entries)], state.next_id, (*defaults,)
+        return self.model, state.vectors, state.entries, state.next_id, defaults, {**self._seen}
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        self._model, vectors, entries, next_id, *more = pickled
-        defaults = Defaults(*more[0]) if more else BEFORE_FLOORS
-        self._start(State.of(vectors, list(map(Stored._make, entries)), next_id), defaults)
+        self.model, vectors, entries, next_id, defaults, self._seen = pickled
+        self._start(State.of(vectors, entries, next_id), defaults)
 
     def _start(self, state: State, defaults: Defaults) -> None:
         rows: dict[Id, range] = {}
         for row, (id, _, _) in enumerate(state.entries):
             rows[id] = range(rows[id].start if id in rows else row, row + 1)
-        self._state, self._rows, self._defaults = state, rows, defaults
+        self.state, self._rows, self._defaults = state, rows, defaults
 
     def _rows_of(self, id: Id, outcome: str = "") -> range:
         if id not in self._rows:
@@ -215,101 +279,33 @@ class Index:
         for id in removed:
             self._rows.pop(id, None)
         self._rows.update(added)
-        self._state = state
+        self.state = state
         if not self._defaults.min_score_fixed:
             self._defaults = self._defaults._replace(min_score=None)
 
-    def _snapshot(self) -> tuple[State, Defaults]:
-        with _WRITING:
-            return self._state, self._defaults
-
     def _current(self) -> tuple[State, list[int], Defaults]:
-        """With the rows of the state that are not removed."""
+        """The state, its rows that are not deleted, and the defaults, all of one moment."""
         with _WRITING:
-            return self._state, sorted(chain(*self._rows.values())), self._defaults
+            return self.state, sorted(chain(*self._rows.values())), self._defaults
 
     def _floor(self, state: State, defaults: Defaults) -> float:
         if defaults.min_score is not None:
             return defaults.min_score
         if defaults.min_score_fixed:
-            return self._model.threshold
-        floor = choose_floor(self._model, state)
+            return self.model.threshold
+        floor = choose_floor(self.model, state)
         with _WRITING:
-            if self._state is state and self._defaults is defaults:
+            if self.state is state and self._defaults is defaults:
                 self._defaults = defaults._replace(min_score=floor)
         return floor
 
-    def _matches(
-        self,
-        texts: Sequence[str],
-        queries: Floats,
-        top_k: int,
-        min_score: float,
-        group_by: str | None,
-        where: Where,
-    ) -> list[list[Match]]:
-        state, threads = self._state, self._model.pipeline.threads
-        hidden, groups, entries = state.hidden, groups_of(state, group_by), state.entries
-        if where is not None:
-            hidden = np.append(hidden, rows_outside(state, where))
-        found = nearest(queries, state.vectors, top_k, min_score - _SLACK, threads, hidden, groups)
-        results = []
-        for asked, pairs in zip(texts, found, strict=True):
-            matches: list[Match] = []
-            for row, score in pairs:
-                if score < 1 and entries[row].text == asked:  # its vector is of another precision
-                    matches.append((entries[row], 1.0))
-                    matches.sort(key=lambda match: -match[1])
-                elif score >= min_score:
-                    matches.append((entries[row], score))
-            results.append(matches)
-        return results
+
+def _entry(stored: Stored) -> Entry:
+    return Entry(stored.id, stored.text, from_json(stored.metadata)[0])
 
 
-# These serve the commands and the service. As members of Index they would be promises to users.
-
-
-def index_of(model: Model, state: State, defaults: Defaults) -> Index:
-    index = Index(model)
-    index._start(state, defaults)
-    return index
-
-
-def metadata_keys(index: Index) -> list[str]:
-    return keys_of(index._state)
-
-
-def answer_key(index: Index) -> str | None:
-    """The key of the metadata that `sba index` took for the answers."""
-    key = index._defaults.group_by
-    return key if key and key in metadata_keys(index) else None
-
-
-def matches_of(
-    index: Index,
-    texts: Sequence[str],
-    queries: Floats,
-    top_k: int,
-    min_score: float,
-    group_by: str | None = None,
-    where: Where = None,
-) -> list[list[Match]]:
-    """For texts that are already checked and encoded. By default an FAQ's answer comes once."""
-    group_by = answer_key(index) if group_by is None else group_by
-    return index._matches(texts, queries, top_k, min_score, group_by, where)
+index_of = Index.of
 
 
 def hits_of(index: Index, *search: Any) -> list[list[Hit]]:
-    """`matches_of`, as `Index.search` gives them."""
-    return _hits(matches_of(index, *search))
-
-
-def _hits(found: list[list[Match]]) -> list[list[Hit]]:
-    return [
-        [Hit(id, text, score, _from_json(metadata)[0]) for (id, text, metadata), score in matches]
-        for matches in found
-    ]
-
-
-def _entry(stored: Stored) -> Entry:
-    return Entry(stored.id, stored.text, _from_json(stored.metadata)[0])
+    return index.search_encoded(*search)

@@ -38,17 +38,17 @@ def groups_of(state: State, key: str | None) -> Ints:
     if key is None and not state.has_phrasings:
         return NO_GROUPS
     if key is not None:
-        _check_key(state, key, "group_by")
+        check_key(state, key, "group_by")
     return _column(state, key).groups[: len(state.vectors)]
 
 
 def rows_outside(state: State, where: Mapping[str, Any]) -> Rows:
-    """Those that lack, for some key, the value or any in the list of values that `where` has."""
+    """The rows that lack, for some key, the value or any in the list of values that `where` has."""
     if not isinstance(where, Mapping):
         raise InputTypeError(f"`where` must be a dict of metadata values, not {kind_of(where)}.")
     inside = np.ones(len(state.vectors), np.bool_)
     for key, wanted in where.items():
-        _check_key(state, key, "where")
+        check_key(state, key, "where")
         numbers, lists, codes, _ = _column(state, key)
         is_one = isinstance(wanted, str | bytes | Mapping) or not isinstance(wanted, Iterable)
         values = [
@@ -62,7 +62,7 @@ def rows_outside(state: State, where: Mapping[str, Any]) -> Rows:
     return np.flatnonzero(~inside)
 
 
-def _check_key(state: State, key: object, name: str) -> None:
+def check_key(state: State, key: object, name: str) -> None:
     if not isinstance(key, str):
         raise InputTypeError(f"`{name}` must name a key of the metadata, not {kind_of(key)}.")
     if state.size and key not in (keys := keys_of(state)):
@@ -71,7 +71,7 @@ def _check_key(state: State, key: object, name: str) -> None:
 
 
 def _column(state: State, key: str | None) -> _Column:
-    """Threads may race here: each makes a whole new column, and any of them will do."""
+    """A key's column. Threads may race to make it: each makes a whole one, and any will do."""
     column: _Column = state.cache.get(("column", key), _Column({}, {}, NO_GROUPS, NO_GROUPS))
     if (done := len(column.codes)) >= len(state.vectors):
         return column
@@ -98,7 +98,7 @@ def _column(state: State, key: str | None) -> _Column:
 
 
 def _hashable(value: object) -> Hashable:
-    """True is not 1, but 1.0 is."""
+    """A value as a dict's key, equal as in JSON: true is not 1, but 1.0 is."""
     if isinstance(value, bool | list | dict):
         return (json.dumps(value, sort_keys=True),)
     return value

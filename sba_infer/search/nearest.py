@@ -22,7 +22,7 @@ def nearest(
     top_k: int,
     min_score: float,
     threads: int,
-    hidden: Rows = NO_ROWS,
+    deleted: Rows = NO_ROWS,
     groups: Ints = NO_GROUPS,
 ) -> Iterator[list[tuple[int, float]]]:
     """Each query's best rows with their scores, best first and then in order of row.
@@ -30,7 +30,7 @@ def nearest(
     Of the rows in one of `groups`, only the best counts. A zero query finds nothing.
     """
     size = len(vectors) or 1
-    options = hidden, groups, min(top_k, size), min_score, threads, instruction_set()
+    options = deleted, groups, min(top_k, size), min_score, threads, instruction_set()
     step = min(max(_SCORES_A_CALL // size, 256), 4096)
     for first in range(0, len(queries), step):
         yield from _native.nearest(queries[first : first + step], vectors, *options)

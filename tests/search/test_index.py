@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from sba_infer import Index, SbaError, deduplicate
-from sba_infer.search.entries import Defaults, State, Stored
+from sba_infer.search.entries import State, Stored
 
 
 def contents(index):
@@ -64,9 +64,8 @@ def test_a_repeat_scores_one_and_a_stranger_is_no_match(model, texts):
 def test_a_repeat_scores_one_in_an_index_from_another_precision(model, texts):
     vectors = model.encode(texts[:20]) + np.random.default_rng(0).normal(0, 2e-4, (20, 128))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    index = Index(model)
     entries = [Stored(number, text, "null") for number, text in enumerate(texts[:20])]
-    index._start(State.of(vectors.astype(np.float32), entries, 20), Defaults())
+    index = Index.of(model, State.of(vectors.astype(np.float32), entries, 20))
     assert [hits[0].id for hits in index.search(texts[:20], min_score=1)] == list(range(20))
 
 
@@ -173,11 +172,11 @@ def test_single_adds_and_removals_copy_each_vector_a_few_times_at_most(model):
     index, copied = Index(model), 0
     steps = [lambda: index.add("a")] * 600 + [lambda n=n: index.remove(n) for n in range(600)]
     for step in steps:
-        before = index._state.vectors
+        before = index.state.vectors
         step()
-        copied += 0 if np.shares_memory(before, index._state.vectors) else len(before)
+        copied += 0 if np.shares_memory(before, index.state.vectors) else len(before)
     assert copied < 8 * 600
-    assert len(index._state.vectors) == 0
+    assert len(index.state.vectors) == 0
 
 
 def test_searches_beside_a_writer_see_each_change_whole(model, texts):

@@ -12,10 +12,10 @@ def unit_vectors(count, size):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def every_pair(query, vectors, top_k, min_score, hidden, groups):
+def every_pair(query, vectors, top_k, min_score, deleted, groups):
     scores, best = _native.pearson(query[None], vectors), {}
     order = np.argsort(-scores, kind="stable")
-    for row in order[~np.isin(order, hidden) & (scores[order] >= min_score)].tolist():
+    for row in order[~np.isin(order, deleted) & (scores[order] >= min_score)].tolist():
         best.setdefault(groups[row] if len(groups) else row, (row, float(scores[row])))
         if len(best) == top_k:
             break
@@ -41,12 +41,12 @@ def test_hits_are_exact(instruction_set, count, size, top_k, min_score, grouped,
     vectors[100:150] = queries[-1] + 1e-5 * vectors[:50]  # closer than the kernel's rounding
     vectors[[5, 1500]] = queries[-1]
     queries[1:2] = 0
-    hidden = np.arange(2002, 0, -3)
+    deleted = np.arange(2002, 0, -3)
     groups = np.arange(2003, dtype=np.int32) % 40 if grouped else NO_GROUPS
-    expected = [every_pair(q, vectors, top_k, min_score, hidden, groups) for q in queries]
+    expected = [every_pair(q, vectors, top_k, min_score, deleted, groups) for q in queries]
     for threads in (1, 3):
         assert (
-            list(nearest(queries, vectors, top_k, min_score, threads, hidden, groups)) == expected
+            list(nearest(queries, vectors, top_k, min_score, threads, deleted, groups)) == expected
         )
 
 
@@ -65,7 +65,7 @@ def test_the_worst_rounding_loses_no_hit(instruction_set, step, size, monkeypatc
 
 def test_impossible_arguments_are_refused():
     vectors = unit_vectors(9, 8)
-    for wrong in ({"hidden": np.array([9])}, {"groups": np.zeros(8, np.int32)}):
+    for wrong in ({"deleted": np.array([9])}, {"groups": np.zeros(8, np.int32)}):
         with pytest.raises(ValueError, match="row"):
             list(nearest(vectors, vectors, 1, -1, 1, **wrong))
     with pytest.raises(ValueError, match="shapes"):

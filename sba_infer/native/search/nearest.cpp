@@ -46,14 +46,14 @@ void keep_best(const Search& search, std::vector<Hit>& hits) {
 // Some queries against some rows.
 struct Task {
   const Search& search;
-  const std::vector<bool>& hidden;
+  const std::vector<bool>& deleted;
   const float* queries;
   std::vector<Hit>* hits;
   float* floors;
   float slack;  // the most by which a dot product in floats falls short of the score
 
   void nominate(int query, size_t row) {
-    if (!hidden.empty() && hidden[row]) return;
+    if (!deleted.empty() && deleted[row]) return;
     const size_t size = search.dimension;
     const float score = pearson(queries + query * size, &search.vectors[row * size], size);
     if (!(score >= search.min_score)) return;
@@ -78,10 +78,10 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
   const size_t queries = search.queries.size() / size, rows = search.vectors.size() / size;
   check(search.groups.empty() || search.groups.size() == rows, "each row needs a group");
   check(search.top_k > 0 && search.top_k <= std::max<size_t>(rows, 1), "top_k is impossible");
-  std::vector<bool> hidden(search.hidden.empty() ? 0 : rows);
-  for (const int64_t row : search.hidden) {
-    check(row >= 0 && size_t(row) < rows, "a hidden row is out of range");
-    hidden[row] = true;
+  std::vector<bool> deleted(search.deleted.empty() ? 0 : rows);
+  for (const int64_t row : search.deleted) {
+    check(row >= 0 && size_t(row) < rows, "a deleted row is out of range");
+    deleted[row] = true;
   }
 
   // Threads share out the queries, and if those are too few, the rows.
@@ -98,7 +98,7 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
     const int count = std::min(batch, queries - first);
     thread_local Buffer<float> work;
     alignas(64) float floors[kMostQueries];
-    Task task{search, hidden, &search.queries[first * size], &hits[part * queries + first],
+    Task task{search, deleted, &search.queries[first * size], &hits[part * queries + first],
               floors, slack};
     for (int query = 0; query < kMostQueries; ++query) {
       const bool asks =

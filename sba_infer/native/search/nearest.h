@@ -15,7 +15,7 @@ float pearson(const float* a, const float* b, size_t size);
 struct Search {
   std::span<const float> queries, vectors;
   size_t dimension;
-  std::span<const int64_t> hidden;  // rows that are passed over
+  std::span<const int64_t> deleted;  // rows that are passed over
   std::span<const int32_t> groups;  // if any, each row's; only a group's best row is a hit
   size_t top_k;
   double min_score;

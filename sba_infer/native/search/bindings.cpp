@@ -1,0 +1,37 @@
+// The Python face of the search.
+#include <nanobind/stl/string.h>
+
+#include "conversions.h"
+#include "encoder/dispatch.h"
+#include "search/nearest.h"
+
+namespace sba {
+namespace {
+
+using Vectors = Input<float, nb::ndim<2>>;
+
+// Each query's hits, as (row, score).
+nb::list search(Vectors queries, Vectors vectors, Input<int64_t> deleted, Input<int32_t> groups,
+                size_t top_k, double min_score, int threads, const std::string& instruction_set) {
+  check(queries.shape(1) == vectors.shape(1), "the shapes differ");
+  const Kernel& kernel = kernel_for(instruction_set, "fp32");  // every precision has the same scan
+  std::vector<std::vector<Hit>> found;
+  without_gil([&] {
+    found = nearest({view(queries), view(vectors), queries.shape(1), view(deleted), view(groups),
+                     top_k, min_score},
+                    kernel, threads);
+  });
+  nb::list all;
+  for (const std::vector<Hit>& some : found) {
+    nb::list hits;
+    for (const Hit& hit : some) hits.append(nb::make_tuple(hit.row, hit.score));
+    all.append(hits);
+  }
+  return all;
+}
+
+}  // namespace
+
+void bind_search(nb::module_& module) { module.def("nearest", search); }
+
+}  // namespace sba
