@@ -9,7 +9,7 @@ from sba_infer.texts import check_text
 
 CONTINUES = "##"  # starts a token that continues a word
 LARGEST_MAX_TOKENS = 4096
-NEWEST_RULES = 2
+NEWEST_RULES = 3
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,29 @@ size_t Normalizer::next_chunk(Text text, size_t at, std::u32string& chunk) const
   return at;
 }
 
-// Folding has decomposed the chunk. This is the rest of NFKC: order the marks, then compose.
+size_t Normalizer::fold(Text text, size_t at, size_t most, std::u32string& folded) const {
+  folded.clear();
+  bool spaced = false;
+  const auto add = [&](char32_t c) {
+    if (kind(c) == Kind::space) {
+      spaced = !folded.empty();
+      return;
+    }
+    if (spaced && !(kind(c) == Kind::han && kind(folded.back()) == Kind::han)) folded += U' ';
+    spaced = false;
+    folded += c;
+  };
+  while (at < text.size && folded.size() < most) {
+    const char32_t c = text[at++];
+    const uint32_t entry = traits_[c].fold;
+    if (!entry || kind(c) == Kind::space)
+      add(c);
+    else
+      for (uint32_t i = fold_ends_[entry - 1]; i < fold_ends_[entry]; ++i) add(folded_[i]);
+  }
+  return at;
+}
+
 void Normalizer::compose(std::u32string& chunk) const {
   const auto rank = [this](char32_t c) -> int { return traits_[c].combining_class; };
   for (auto run = chunk.begin(); run != chunk.end();) {

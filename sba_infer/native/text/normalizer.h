@@ -27,6 +27,14 @@ class Normalizer {
 
   static constexpr size_t kLongestChunk = 1024;
 
+  // Normalises the text from `at` into about `most` characters, each by itself, so accents stay
+  // decomposed. A run of spaces becomes one, or none between two Chinese characters. Returns where
+  // to go on.
+  size_t fold(Text text, size_t at, size_t most, std::u32string& folded) const;
+
+  // Orders the marks of folded characters and composes them, which is the rest of NFKC.
+  void compose(std::u32string& chunk) const;
+
  private:
   struct Traits {
     uint32_t kind : 3;
@@ -34,8 +42,6 @@ class Normalizer {
     uint32_t combining_class : 8;
     uint32_t fold : 20;  // 0 for a character that stays as it is
   };
-
-  void compose(std::u32string& chunk) const;
 
   std::vector<Traits> traits_;
   std::vector<uint32_t> fold_ends_;

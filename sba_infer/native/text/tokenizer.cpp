@@ -9,6 +9,9 @@ constexpr Chars kContinues = U"##";
 constexpr size_t kTextsPerTask = 32;
 constexpr size_t kShortestTypo = 4;   // shorter words are as often abbreviations
 constexpr size_t kChineseWeight = 3;  // a Chinese character says about as much as three letters
+constexpr size_t kLongestRun = 64;    // under rules 3, since WordPiece's time is quadratic in it
+constexpr int32_t kBytes = 256;
+constexpr Chars kClitics[] = {U"n't", U"'s", U"'re", U"'ve", U"'ll", U"'d", U"'m"};
 
 template <class OnWord>
 void segment(const Segmenter& segmenter, Chars chars, OnWord on_word) {
@@ -22,20 +25,40 @@ void segment(const Segmenter& segmenter, Chars chars, OnWord on_word) {
 // makes "it's" the same as the "it 's" of text that has been tokenized before.
 size_t clitic_size(Chars word) {
   if (word.find(U'\'') == Chars::npos) return 0;
-  for (Chars clitic : {U"n't", U"'s", U"'re", U"'ve", U"'ll", U"'d", U"'m"})
+  for (Chars clitic : kClitics)
     if (word.ends_with(clitic)) return clitic.size();
   return 0;
 }
 
-std::u32string normalize(const Normalizer& normalizer, Chars word) {
+// An entry with a space becomes empty, since words never hold one.
+Strings normalize(const Normalizer& normalizer, Strings words, int rules) {
   std::u32string chunk;
-  const size_t end = normalizer.next_chunk({word.data(), word.size(), 4}, 0, chunk);
-  return end == word.size() ? chunk : std::u32string();  // words never hold a space
+  for (std::u32string& word : words) {
+    const Text text{word.data(), word.size(), 4};
+    if (normalizer.next_chunk(text, 0, chunk) != word.size())
+      chunk.clear();
+    else if (rules >= 3)
+      normalizer.fold(text, 0, SIZE_MAX, chunk);
+    word = chunk;
+  }
+  return words;
 }
 
-Strings normalize(const Normalizer& normalizer, Strings words) {
-  for (std::u32string& word : words) word = normalize(normalizer, Chars(word));
-  return words;
+// Spells a character as its UTF-8 bytes, until on_token returns false. A byte that starts a word
+// has an id of its own. The first byte is shown as the character, and the others as <0x9F>.
+template <class OnToken>
+bool each_byte(Chars character, bool starts_word, bool continues, OnToken on_token) {
+  const char32_t c = character[0];
+  int left = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+  const int32_t first = left ? (0xFF80 >> left & 0xFF) | c >> 6 * left : c;
+  if (!on_token(1 + first + kBytes * starts_word, character, continues)) return false;
+  while (left--) {
+    constexpr Chars kHex = U"0123456789ABCDEF";
+    const int32_t byte = 0x80 | (c >> 6 * left & 0x3F);
+    const char32_t name[] = {U'<', U'0', U'x', kHex[byte >> 4], kHex[byte & 15], U'>'};
+    if (!on_token(1 + byte, Chars(name, std::size(name)), false)) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -52,15 +75,15 @@ Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
                      bool drop_unknown, int rules)
     : normalizer_(normalizer),
       segmenter_(segmenter),
-      user_words_(normalizer, normalize(normalizer, user_words)),
+      user_words_(normalizer, normalize(normalizer, user_words, rules)),
       buckets_(buckets),
       max_tokens_(max_tokens),
       drop_unknown_(drop_unknown),
       rules_(rules) {
   check(buckets > 0 && buckets + tokens.size() < INT32_MAX && max_tokens > 0 &&
-            (rules == 1 || rules == 2),
+            (rules == 1 || rules == 2 || (rules == 3 && buckets >= 2 * kBytes)),
         "the tokenizer's settings are out of range");
-  for (Chars word : stop_words) stop_words_.set(normalize(normalizer, word), 1);
+  for (Chars word : normalize(normalizer, stop_words, rules)) stop_words_.set(word, 1);
 
   int32_t id = buckets;
   std::u32string token;
@@ -88,7 +111,7 @@ size_t Tokenizer::longest_chinese_word(Chars chars) const {
 // The most used token that differs from an unknown word by two neighbouring letters' order.
 Tokenizer::Typo Tokenizer::transposition(Chars word, std::u32string& meant) const {
   Typo best;
-  if (rules_ < 2 || word.size() < kShortestTypo || word.size() > starts_.longest() ||
+  if (rules_ != 2 || word.size() < kShortestTypo || word.size() > starts_.longest() ||
       normalizer_.kind(word[0]) != Kind::letter)
     return best;
   meant = word;
@@ -118,6 +141,35 @@ size_t Tokenizer::word_end(Chars chars, size_t begin) const {
   return end;
 }
 
+// The size of the clitic that starts at `at`, if no letter follows it, or else 0.
+size_t Tokenizer::clitic_at(Chars chars, size_t at) const {
+  const Chars rest = chars.substr(at);
+  if (rest.size() < 2 || (rest[0] != U'\'' && rest[1] != U'\'')) return 0;
+  for (Chars clitic : kClitics)
+    if (const size_t size = clitic.size();
+        rest.starts_with(clitic) &&
+        (size == rest.size() || normalizer_.kind(rest[size]) != Kind::letter))
+      return size;
+  return 0;
+}
+
+// Where the run at `begin` ends under rules 3, which a regular expression can state.
+size_t Tokenizer::portable_word_end(Chars chars, size_t begin) const {
+  if (const size_t size = clitic_at(chars, begin)) return begin + size;
+  const Kind kind = normalizer_.kind(chars[begin]);
+  const auto same = [&](size_t i) { return i < chars.size() && normalizer_.kind(chars[i]) == kind; };
+  size_t end = begin + 1;
+  if (kind == Kind::sign || kind == Kind::space) return end;
+  const size_t limit = kind == Kind::han && segmenter_ ? SIZE_MAX : begin + kLongestRun;
+  if (kind != Kind::letter)
+    while (end < limit && same(end)) ++end;
+  else
+    while (end < limit && (same(end) || (same(end + 1) && chars[end] == U'\'')) &&
+           !clitic_at(chars, end))
+      ++end;
+  return end;
+}
+
 // Reading stops soon after on_word returns false.
 template <class OnWord>
 void Tokenizer::each_word(Text text, OnWord on_word) const {
@@ -140,9 +192,35 @@ void Tokenizer::each_word(Text text, OnWord on_word) const {
       }
     }
   };
+  const auto cut_portably = [&](Chars chars) {
+    for (size_t begin = 0, end; begin < chars.size() && wanted; begin = end) {
+      end = portable_word_end(chars, begin);
+      Chars run = chars.substr(begin, end - begin);
+      const Kind kind = normalizer_.kind(run[0]);
+      if (kind == Kind::han && segmenter_) {
+        segment(*segmenter_, run, emit);
+      } else if (kind == Kind::han) {
+        for (size_t size; !run.empty(); run.remove_prefix(size))
+          emit(run.substr(0, size = longest_chinese_word(run)));
+      } else if (kind != Kind::space) {
+        // A stop word such as "isn't" takes its clitic with it.
+        const size_t clitic = stop_words_.empty() ? 0 : clitic_at(chars, end);
+        if (clitic && !kept(chars.substr(begin, run.size() + clitic)))
+          end += clitic;
+        else
+          emit(run);
+      }
+    }
+  };
   const auto chinese = [&](char32_t c) { return normalizer_.kind(c) == Kind::han; };
   thread_local std::u32string chunk, following;
   for (size_t at = 0; at < text.size && wanted;) {
+    if (rules_ >= 3) {
+      // This many characters hold more than max_tokens whole words, so the cut changes no token.
+      at = normalizer_.fold(text, at, (max_tokens_ + 3) * (kLongestRun + 1), chunk);
+      user_words_.split(chunk, emit, cut_portably);
+      continue;
+    }
     at = normalizer_.next_chunk(text, at, chunk);
     // OCR and PDFs put spaces and line breaks inside Chinese words.
     while (rules_ >= 2 && at < text.size && chunk.size() < Normalizer::kLongestChunk &&
@@ -178,9 +256,13 @@ void Tokenizer::each_token(Chars word, bool whole, OnToken on_token) const {
     const bool continues = at > 0 && kind != Kind::han;
     const WordTable& table = continues ? continuations_ : starts_;
     const size_t room = std::min({word.size() - at, word.size() - 1, table.longest()});
-    size = kind == Kind::digit ? 1 : std::max<size_t>(room, 1);
+    size = kind == Kind::digit && rules_ < 3 ? 1 : std::max<size_t>(room, 1);
     int32_t id;
     while (!(id = table.find(word.substr(at, size))) && size > 1) --size;
+    if (!id && rules_ >= 3) {
+      if (!each_byte(word.substr(at, 1), at == 0 && kind != Kind::han, continues, on_token)) return;
+      continue;
+    }
     // Neighbouring code points, which tend to be used together, never share a bucket.
     if (!on_token(id ? id : 1 + word[at] % buckets_, word.substr(at, size), continues)) return;
   }
@@ -233,6 +315,7 @@ Strings Tokenizer::tokens(Text text) const {
   each_word(text, [&](Chars word) {
     each_token(word, true, [&](int32_t, Chars piece, bool continues) {
       tokens.emplace_back(continues ? kContinues : Chars()).append(piece);
+      if (rules_ >= 3) normalizer_.compose(tokens.back());
       return tokens.size() < max_tokens_;
     });
     return tokens.size() < max_tokens_;

@@ -27,6 +27,7 @@ struct TokenIds {
 class Tokenizer {
  public:
   // Id 0 is padding, the next `buckets` ids serve unknown characters, and `tokens` follow.
+  // Rules 3 must give the ids of the tokenizer.json that sba_export writes.
   // `rules` is the version of the tokenizing rules that the model was trained with.
   Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter, std::span<const Text> tokens,
             const Strings& stop_words, const Strings& user_words, int32_t buckets,
@@ -52,6 +53,8 @@ class Tokenizer {
   void each_token(Chars word, bool whole, OnToken on_token) const;
   float known_share(Text text) const;
   size_t word_end(Chars chars, size_t begin) const;
+  size_t portable_word_end(Chars chars, size_t begin) const;
+  size_t clitic_at(Chars chars, size_t at) const;
   size_t longest_chinese_word(Chars chars) const;
   struct Typo {
     int32_t id = 0;  // of the word that was meant

@@ -1,0 +1,136 @@
+"""Tokenizing rules 3 as a tokenizer.json, the file that Hugging Face's `tokenizers` reads.
+
+Every class of characters is spelled out from the model's own tables, so the ids do not depend on
+the reader's version of Unicode.
+"""
+
+import base64
+import json
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from sba_infer.arrays import Tensors
+from sba_infer.tokenizer import CONTINUES, Vocabulary
+from sba_train.normalization import DIGIT, HAN, LETTER, SPACE
+
+LONGEST_RUN = 64  # of letters, digits or Chinese, as in native/text/tokenizer.cpp
+_GAP = "\x01"  # no text has a control character once its spaces are normalised
+# The ByteLevel pre-tokenizer shows these bytes as the characters from U+0100 on.
+_UNPRINTABLE = {byte: 256 + i for i, byte in enumerate((*range(33), *range(127, 161), 173))}
+
+
+def obstacle(vocabulary: Vocabulary, has_segmenter: bool) -> str | None:
+    """Why a tokenizer.json cannot give this model's ids, or None if it can."""
+    causes = {
+        "cuts Chinese with pkuseg": has_segmenter,
+        "has a user dictionary": vocabulary.user_words,
+        "removes stop words": vocabulary.stop_words,
+        "removes unknown words": vocabulary.drop_unknown,
+        f"has tokenizing rules {vocabulary.rules}": vocabulary.rules < 3,
+    }
+    return " and ".join(cause for cause, holds in causes.items() if holds) or None
+
+
+def tokenizer_json(vocabulary: Vocabulary, tables: Tensors) -> bytes:
+    """The file, for a model that has no `obstacle`."""
+    space, han, letter, digit = (_class(tables, kind) for kind in (SPACE, HAN, LETTER, DIGIT))
+    clitic = f"(?:n't|'(?:s|re|ve|ll|d|m))(?!{letter})"
+    word = f"{letter}(?:(?!{clitic})(?:{letter}|'(?={letter}))){{0,{LONGEST_RUN - 1}}}"
+    runs = f"{clitic}|{word}|{digit}{{1,{LONGEST_RUN}}}|{han}{{1,{LONGEST_RUN}}}|[^ ]"
+    normalizers = [
+        _replace(f"{space}+", " "),
+        # Precompiled would drop the rest of a grapheme whose first character it replaces.
+        _replace("(?<=.)(?=[^ -~一-鿿])|(?<=[^ -~一-鿿])", _GAP),
+        {"type": "Precompiled", "precompiled_charsmap": _charsmap(tables)},
+        _replace(_GAP, ""),
+        _replace(f"(?<={han}) +(?={han})", ""),
+    ]
+    # A space marks the start of each word but a Chinese one, whose token is the same anywhere.
+    pre_tokenizers = [
+        {"type": "Split", "pattern": {"Regex": runs}, "behavior": "Removed", "invert": True},
+        {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False},
+        {
+            "type": "Split",
+            "pattern": {"Regex": f" (?={han})"},
+            "behavior": "Removed",
+            "invert": False,
+        },
+        {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False},
+    ]
+    content = {
+        "version": "1.0",
+        "truncation": {
+            "max_length": vocabulary.max_tokens,
+            "strategy": "LongestFirst",
+            "stride": 0,
+        },
+        "added_tokens": [],
+        "normalizer": {"type": "Sequence", "normalizers": normalizers},
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pre_tokenizers},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[PAD]",  # never given, since every byte is a token
+            "continuing_subword_prefix": "",
+            "max_input_chars_per_word": 4 * LONGEST_RUN + 1,
+            "vocab": _ids(vocabulary, tables),
+        },
+    }
+    return json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _replace(pattern: str, content: str) -> dict[str, object]:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+
+
+def _class(tables: Tensors, kind: int) -> str:
+    """A regular expression for one character of a kind."""
+    spans, first = [], 0
+    for found, rows in groupby(tables["ranges"].tolist(), lambda row: row[1]):
+        last = [*rows][-1][0]
+        if found == kind:
+            spans.append(f"{chr(first)}-{chr(last)}" if first else f"\\x00-{chr(last)}")
+        first = last + 1
+    return f"[{''.join(spans)}]"
+
+
+def _ids(vocabulary: Vocabulary, tables: Tensors) -> dict[str, int]:
+    """Each token in ByteLevel's alphabet. An id that no text can get has a name in brackets."""
+    kinds = np.repeat(tables["ranges"][:, 1], np.diff(tables["ranges"][:, 0], prepend=-1)).tolist()
+    ids = {b" " * (i // 256) + bytes([i % 256]): 1 + i for i in range(512)}
+    for i, token in enumerate(vocabulary.tokens, vocabulary.first_id):
+        piece = token.removeprefix(CONTINUES) or token
+        chinese = kinds[ord(piece[0])] == HAN
+        if piece == token or not chinese:
+            ids[b" " * (piece == token and not chinese) + piece.encode()] = i
+    names = {i: key.decode("latin-1").translate(_UNPRINTABLE) for key, i in ids.items()}
+    return {names.get(i, f"[UNUSED{i}]" if i else "[PAD]"): i for i in range(vocabulary.size)}
+
+
+def _charsmap(tables: Tensors) -> str:
+    """The folds in SentencePiece's form: a double-array trie of UTF-8 keys, then their values.
+
+    A unit holds its byte, in bit 8 whether a key ends there, and from bit 10 its place XOR its
+    node's base. A node's child for a byte is at its base XOR that byte, and a key's value is at
+    the base itself. Later bytes of a character have 64 values, so their nodes take 64 units.
+    """
+    folded = "".join(map(chr, tables["folded"]))
+    spans = pairwise([0, *tables["folds"][:, 1]])
+    units, values, bases = [256 << 10] + [0] * 511, bytearray(), {b"": 256}
+    ends: list[tuple[int, int]] = []
+    for code, (begin, end) in zip(tables["folds"][:, 0].tolist(), spans, strict=True):
+        if 0xD800 <= code < 0xE000:  # half a character, which UTF-8 cannot hold
+            continue
+        key = chr(code).encode()
+        for size in range(1, len(key)):
+            if key[:size] not in bases:
+                place, bases[key[:size]] = bases[key[: size - 1]] ^ key[size - 1], len(units) ^ 0x80
+                units[place] = key[size - 1] | (place ^ bases[key[:size]]) << 10
+                units += [0] * 64
+        ends.append((bases[key[:-1]] ^ key[-1], len(values)))
+        units[ends[-1][0]] = key[-1] | 1 << 8
+        values += (folded[begin:end] or _GAP).encode() + b"\0"
+    for place, value in ends:
+        units[place] |= (place ^ len(units)) << 10
+        units.append(value | 1 << 31)
+    return base64.b64encode(np.array([4 * len(units), *units], "<u4").tobytes() + values).decode()
