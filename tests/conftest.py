@@ -1,4 +1,5 @@
 import importlib.metadata
+import json
 import os
 import shutil
 import subprocess
@@ -12,7 +13,6 @@ from hypothesis import HealthCheck, settings
 
 import sba_export
 import sba_infer
-import sba_train
 from sba_infer import _native
 from sba_infer.backends import GPU_GRAPHS
 from sba_infer.backends.cuda import driver
@@ -84,17 +84,22 @@ def texts():
 
 
 @pytest.fixture(scope="session")
-def checkpoint(tmp_path_factory, pairs, pkuseg_folder):
-    """Of the default size, and with few tokens: trained from nothing on the bundled examples."""
-    out = tmp_path_factory.mktemp("trained") / "model.pt"
-    words = ["电动", "电动车在线", "C", "C++"]
-    options = {"init": "none", "epochs": 2, "segmenter": pkuseg_folder, "user_dict": words}
-    return sba_train.train(pairs, out, **options).path
+def checkpoint(bundle, _own_cache):
+    """A small model, which tests/models/make.py trained on `pairs`."""
+    # Exporting it again needs the compiled segmenter, which training leaves in the cache.
+    config, name = json.loads((bundle / "config.json").read_bytes()), "segmenter.safetensors"
+    cached = f"{config['segmenter']['sha256']}.{config['files'][name]['sha256']}.safetensors"
+    (folder := pkuseg.cache_folder() / pkuseg.COMPILED).mkdir(parents=True, exist_ok=True)
+    shutil.copy(bundle / name, folder / cached)
+    return Path(shutil.copy(made_up.MODELS / "faq.pt", bundle.with_suffix(".pt")))
 
 
 @pytest.fixture(scope="session")
-def bundle(checkpoint):
-    return sba_export.export(checkpoint)
+def bundle(tmp_path_factory):
+    """The export of `checkpoint`."""
+    return shutil.copytree(
+        made_up.MODELS / "faq.sba", tmp_path_factory.mktemp("trained") / "model.sba"
+    )
 
 
 @pytest.fixture

@@ -1,18 +1,21 @@
-"""Made-up pkuseg models and untrained networks, which the tests need no download for."""
+"""Made-up pkuseg models and untrained networks, which the tests need no download for.
 
+Only `untrained` and `unchecked_bundle` need PyTorch.
+"""
+
+import hashlib
+import json
 import pickle
 import random
 from itertools import product
+from pathlib import Path
 
 import numpy as np
-import torch
+from safetensors.numpy import save
 
-from sba_export.writing import write_config, write_files
 from sba_infer.tokenizer import Vocabulary
-from sba_train.checkpoint import Checkpoint
-from sba_train.network import SBA, AttBiLSTM, Sizes
-from sba_train.normalization import normalization_tables
 
+MODELS = Path(__file__).parent / "models"
 ALPHABET = "电动车在线上海退款订单取消我的一二三１2Ａａｊ-.&，a"
 SYMBOLS = [*"电动车在线上海退款订单取消我的一ｊ，a&", "**Num", "**Letter"]
 LETTERS = Vocabulary(tuple("abcdefghijklmnopqrstuvwxyz"), buckets=7)
@@ -50,6 +53,12 @@ def pkuseg_model(folder, seed=0, tags=TAGS, decimals=1, extra_features=(), words
 
 def untrained(seed=0, scale=1.0, classes=(), vocabulary=LETTERS, **sizes):
     """A checkpoint with random weights."""
+    import torch
+
+    from sba_train.checkpoint import Checkpoint
+    from sba_train.network import SBA, AttBiLSTM, Sizes
+    from sba_train.normalization import normalization_tables
+
     sizes = Sizes(vocabulary.size, **sizes)
     torch.manual_seed(seed)
     network = (AttBiLSTM if classes else SBA)(sizes)
@@ -69,16 +78,50 @@ def untrained(seed=0, scale=1.0, classes=(), vocabulary=LETTERS, **sizes):
 
 def unchecked_bundle(folder, checkpoint):
     """A bundle that has not been through export's own check."""
+    from sba_export.writing import write_config, write_files
+
     folder.mkdir(exist_ok=True)
     write_config(folder, write_files(folder, checkpoint, None))
     return folder
 
 
-def weights(embedding, hidden, attention, dimension, classifier=False):
-    """Random arrays for 30 tokens, named as in a bundle's weights file."""
+def random_bundle(folder, seed=0, scale=1.0, classes=(), vocabulary=LETTERS, **sizes):
+    """A bundle with random weights and no ONNX graphs, written as docs/formats.md describes."""
+    sizes = {"embedding": 16, "hidden": 16, "attention": 16, "dimension": 128} | sizes
+    sizes["dimension"] = len(classes) or sizes["dimension"]
+    arrays = weights(**sizes, classifier=bool(classes), tokens=vocabulary.size, seed=seed)
+    files = {
+        "normalization.safetensors": (MODELS / "faq.sba/normalization.safetensors").read_bytes(),
+        "vocabulary.json": json.dumps(vocabulary.record()).encode(),
+        "weights.safetensors": save({name: scale * array for name, array in arrays.items()}),
+    }
+    config = {
+        "format": "sba-bundle",
+        "format_version": 2,
+        "network": {"vocabulary": vocabulary.size, **sizes},
+        "segmenter": None,
+        "threshold": 0.5,
+        "calibration": {"slope": 4.0, "intercept": -2.0},
+        "labels": list(classes),
+        "checked": {},
+        "files": {
+            name: {"bytes": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+            for name, data in files.items()
+        },
+    }
+    canonical = json.dumps(config, sort_keys=True, separators=(",", ":"))
+    config["checksum"] = hashlib.sha256(canonical.encode()).hexdigest()
+    folder.mkdir(exist_ok=True)
+    for name, data in (files | {"config.json": json.dumps(config).encode()}).items():
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def weights(embedding, hidden, attention, dimension, classifier=False, tokens=30, seed=0):
+    """Random arrays, named as in a bundle's weights file."""
     state = hidden if classifier else 2 * hidden
     shapes = {
-        "embedding": (30, embedding),
+        "embedding": (tokens, embedding),
         "lstm.input": (2, 4 * hidden, embedding),
         "lstm.recurrent": (2, 4 * hidden, hidden),
         "lstm.bias": (2, 4 * hidden),
@@ -88,7 +131,7 @@ def weights(embedding, hidden, attention, dimension, classifier=False):
     }
     if not classifier:
         shapes |= {"attention.weight": (attention, state), "attention.bias": (attention,)}
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     return {
         name: rng.normal(0, 1.5 * shape[-1] ** -0.5, shape).astype(np.float32)
         for name, shape in shapes.items()
