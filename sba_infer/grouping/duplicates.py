@@ -2,48 +2,42 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
-from typing import NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sba_infer import _native
+from sba_infer import _native, conflicts
 from sba_infer.arrays import Floats
-from sba_infer.conflicts.numbers import numbers_in
-from sba_infer.coverage import check_coverage, readable
+from sba_infer.coverage import check_coverage
 from sba_infer.errors import InputTypeError, how_to_install, require
-from sba_infer.grouping.boilerplate import without_boilerplate
-from sba_infer.grouping.kept import Kept, Match, trained_inverted_file
+from sba_infer.grouping.kept import CANDIDATES, VectorSearch, WordSearch
 from sba_infer.model import Model
 from sba_infer.search import arguments
-from sba_infer.search.nearest import nearest
 
 log = logging.getLogger(__name__)
 
-# Of the way from the model's threshold to 1. docs/deduplication.md has the measurements.
+Cells = tuple[str, ...]  # a row's texts, one for each column that is compared
+Original = tuple[int, float]  # the row that another repeats, and their score
+Progress = Callable[[Iterable[Any]], Iterable[Any]]
+
+# The default threshold lies this far between the model's own and 1. See docs/deduplication.md.
 _STRICTNESS = 2 / 3
 _MANY = 100_000  # texts, up to which the exact search takes seconds
-_STEP = 1024  # texts that are compared with each other at once
-_CANDIDATES = 8  # looked at for a text with boilerplate, whose best may share only that
+_STEP = 512  # rows that are compared with each other at once
+_ROUNDING = 1e-4  # more than a score in 32 bits can be off by
 
 
-class Duplicate(NamedTuple):
+class _Triple(NamedTuple):
     position: int
     duplicate_of: int
     score: float
 
-    @property
-    def in_against(self) -> bool:
-        """Whether `duplicate_of` is a position in `against`, and not in the texts themselves."""
-        return isinstance(self, _DuplicateOfKnown)
 
-
-class _DuplicateOfKnown(Duplicate):
-    """A class and not a field, so that a Duplicate unpacks into three."""
-
-    __slots__ = ()
+class Duplicate(_Triple):
+    in_against = False  # whether `duplicate_of` is a position in `against`, and not in the texts
 
 
 class Deduplicated(NamedTuple):
@@ -52,24 +46,35 @@ class Deduplicated(NamedTuple):
 
 
 class Rules(NamedTuple):
-    threshold: float
-    same_numbers: bool
-    exact: bool | None
+    """The options of `deduplicate`, checked and with their defaults filled in."""
 
-    def settled(self, texts: int) -> "Rules":
-        """With `exact` decided for that many texts, which is logged."""
-        exact = self.exact
+    threshold: float
+    checks: tuple[str, ...]
+    exact: bool
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        count: int,
+        threshold: float | None = None,
+        checks: str | Iterable[str] | None = None,
+        exact: bool | None = None,
+    ) -> Self:
+        least = default_threshold(model) if threshold is None else threshold
         if exact is None:
-            exact = texts <= _MANY or find_spec("faiss") is None
-            if exact and texts > _MANY:
+            exact = count <= _MANY or find_spec("faiss") is None
+            if exact and count > _MANY:
                 log.warning(f"FAISS would search this many texts faster. {how_to_install('faiss')}")
         if not exact:
+            require("faiss", "faiss")
             log.info("The search is approximate, so a few duplicates may be kept.")
-        return self._replace(exact=bool(exact))
+        kinds = conflicts.parse_checks("all" if checks is None else checks)
+        return cls(arguments.checked_score(least, "threshold"), kinds, exact)
 
 
 def default_threshold(model: Model) -> float:
-    """Stricter than the model's: a text that meets thousands has as many chances of an error."""
+    """It is above the model's, as a text that meets thousands has as many chances of an error."""
     return model.threshold + _STRICTNESS * (1 - model.threshold)
 
 
@@ -78,15 +83,14 @@ def deduplicate(
     texts: Iterable[str],
     threshold: float | None = None,
     against: Iterable[str] | None = None,
-    same_numbers: bool = False,
+    checks: str | Iterable[str] | None = None,
     exact: bool | None = None,
 ) -> Deduplicated:
     """Keeps the first of each group of texts that mean the same, and none that `against` has.
 
-    A dropped text names the earlier kept text that it scores highest with, at `threshold` or more.
-    With `same_numbers`, the two must have the same numbers. Texts with no tokens are all kept. One
-    that the model cuts short repeats only an equal text, and one whose words it does not know only
-    a text with the same tokens.
+    A text is dropped for an earlier kept one with which it scores `threshold` or more and has no
+    conflict, in the strict form of `checks`. Those are all kinds by default, whatever the model's
+    own are. Texts with no tokens are all kept.
 
     Unless `exact`, FAISS finds the candidates, and a few duplicates are missed. By default it does
     if it is installed and the texts are many.
@@ -95,149 +99,111 @@ def deduplicate(
     for name, value in (("texts", texts), ("against", against)):
         if isinstance(value, str):
             raise InputTypeError(f"`{name}` must be a list of texts, not one str.")
-    wanted = default_threshold(model) if threshold is None else threshold
-    least = arguments.checked_score(wanted, "threshold")
     known = [] if against is None else arguments.checked_texts(against, "against")
-    given = arguments.checked_texts(texts)
-    rules = Rules(least, same_numbers, exact).settled(len(known) + len(given))
-    return collected(find_duplicates(model, given, known, rules))
+    rows = list(zip(known + arguments.checked_texts(texts)))
+    rules = Rules.of(model, len(rows), threshold, checks, exact)
+    return find_duplicates(model, rows, [None] * len(rows), len(known), rules)
 
 
 def find_duplicates(
-    model: Model, texts: list[str], known: list[str], rules: Rules
-) -> Iterator[Duplicate | None]:
-    """For each text in turn, what it repeats."""
-    check_coverage(model, tuple(texts))
-    deduplicator = _Deduplicator(model, known + texts, rules)
-    for first in range(0, len(known), _STEP):
-        deduplicator.take(known[first : first + _STEP], first, keep_all=True)
-    for first in range(0, len(texts), _STEP):
-        found = deduplicator.take(texts[first : first + _STEP], len(known) + first)
-        for position, match in enumerate(found, first):
-            if match is None:
-                yield None
-            elif match[0] < len(known):
-                yield _DuplicateOfKnown(position, *match)
-            else:
-                yield Duplicate(position, match[0] - len(known), match[1])
+    model: Model,
+    rows: Sequence[Cells],
+    labels: Sequence[Hashable],
+    known: int,
+    rules: Rules,
+    progress: Progress = iter,
+) -> Deduplicated:
+    """De-duplicates all but the first `known` rows. Only rows with equal labels are compared."""
+    check_coverage(model, tuple(cells[0] for cells in rows[known:]))
+    threads, firsts = model.pipeline.threads, dict[Hashable, int]()
+    first_of = [firsts.setdefault(key, n) for n, key in enumerate(zip(rows, labels, strict=True))]
+    # Rows whose details differ always conflict, so they are never compared.
+    distinct, parts = list(firsts.values()), defaultdict[Hashable, list[int]](list)
+    columns = zip(*(rows[n] for n in distinct), strict=True)
+    details = [conflicts.keys(column, rules.checks, threads).tolist() for column in columns]
+    for n, *keys in zip(distinct, *details, strict=True):
+        parts[labels[n], *keys].append(n)
+    del firsts, details
 
+    order = list(chain.from_iterable(parts.values()))
+    vectors = model.encode(cell for n in progress(order) for cell in rows[n])
+    vectors = vectors.reshape(len(order), -1) if order else vectors
+    blank = {order[row] for row in np.flatnonzero(~vectors.any(axis=1)).tolist()}
 
-def collected(found: Iterable[Duplicate | None]) -> Deduplicated:
+    def originals() -> Iterator[Original | None]:
+        end = 0
+        for part in parts.values():
+            own = vectors[end : (end := end + len(part))]
+            yield from _Part(rows, own, rules, threads).take(part, known) if part[1:] else [None]
+
+    found = dict(zip(order, progress(originals()), strict=True))
     result = Deduplicated([], [])
-    for position, duplicate in enumerate(found):
-        if duplicate:
-            result.dropped.append(duplicate)
-        else:
-            result.kept.append(position)
+    for n, first in enumerate(first_of[known:], known):
+        if first in blank or (first == n and not found[n]):
+            result.kept.append(n - known)
+            continue
+        original, score = found[first] or (first, 1.0)
+        duplicate = Duplicate(n - known, original if original < known else original - known, score)
+        duplicate.in_against = original < known
+        result.dropped.append(duplicate)
     return result
 
 
-class _Step(NamedTuple):
-    """The distinct new texts among some that are taken together, by row."""
+class _Part:
+    """Distinct rows that may repeat each other. The kept ones' vectors are moved to the front."""
 
-    vectors: Floats
-    cores: dict[int, Floats]  # the vectors without boilerplate, of those that have any
-    best: dict[int, Match]  # among the texts that were kept before
-    close: dict[int, list[int]]  # the rows that it may repeat
-    kept: dict[int, int]  # the position at which it was kept
+    def __init__(self, rows: Sequence[Cells], vectors: Floats, rules: Rules, threads: int) -> None:
+        self._rows, self._vectors, self._rules = rows, vectors, rules
+        self._kept: list[int] = []  # positions in `rows`. The searches number the kept rows alone
+        self._by_vector = VectorSearch(vectors, rules.exact, threads)
+        self._by_words = WordSearch()
 
+    def take(self, positions: list[int], known: int) -> Iterator[Original | None]:
+        """Yields what each row repeats, and keeps those that repeat nothing."""
+        least, kept = self._rules.threshold - _ROUNDING, self._kept
+        for start in range(0, len(positions), _STEP):
+            step = self._vectors[start : start + _STEP].copy()
+            has_tokens = step.any(axis=1)
+            if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
+                step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
+            earlier = self._by_vector.find(step, len(kept), least)
+            scores, numbers = step @ step.T, np.full(len(step), -1)
+            has_near = np.tril(scores >= least, -1).any(axis=1).tolist()
+            for row, position in enumerate(positions[start : start + _STEP]):
+                candidates, original = earlier[row], None
+                if has_near[row]:
+                    near = np.flatnonzero((scores[row] >= least) & (numbers >= 0))
+                    best = np.argsort(-scores[row, near], kind="stable")[:CANDIDATES]
+                    candidates += numbers[near[best]].tolist()
+                if candidates and position >= known and has_tokens[row]:
+                    original = self._original(self._rows[position], step[row], candidates)
+                if original is None and has_tokens[row]:
+                    if len(candidates) >= CANDIDATES:
+                        self._by_words.add(len(kept), self._rows[position])
+                    numbers[row], self._vectors[len(kept)] = len(kept), step[row]
+                    kept.append(position)
+                yield original
 
-class _Deduplicator:
-    def __init__(self, model: Model, texts: list[str], rules: Rules) -> None:
-        self._model, self._pipeline = model, model.pipeline
-        self._threshold, self._same_numbers = rules.threshold, rules.same_numbers
-        self._cores = without_boilerplate(texts)
-        self._core_vectors: dict[int, Floats] = {}  # of the kept texts that have boilerplate
-        # The positions of the kept texts that have tokens; by their tokens, if unreadable.
-        self._repeats: dict[str | bytes | None, int] = {}
-        new_index = None
-        if not rules.exact:
-            faiss, trained = (
-                require("faiss", "faiss"),
-                cache(lambda: trained_inverted_file(model, texts)),
-            )
-            faiss.omp_set_num_threads(self._pipeline.threads)
-            new_index = lambda: faiss.clone_index(trained())  # noqa: E731
-        # By their numbers, if those must be the same.
-        self._kept = defaultdict[Hashable, Kept](
-            partial(Kept, model.dimension, self._pipeline.threads, new_index)
-        )
+    def _original(self, cells: Cells, vector: Floats, candidates: list[int]) -> Original | None:
+        if (found := self._best(cells, vector, candidates)) or len(candidates) < CANDIDATES:
+            return found
+        # All the nearest conflict, as in a templated table, and a duplicate may be further off.
+        for number in candidates:
+            self._by_words.add(number, self._rows[self._kept[number]])
+        others = [number for number in self._by_words.find(cells) if number not in candidates]
+        return self._best(cells, vector, others) if others else None
 
-    def take(self, texts: list[str], start: int, keep_all: bool = False) -> list[Match | None]:
-        """What each text repeats. Those that repeat nothing are kept."""
-        fresh = tuple(text for text in dict.fromkeys(texts) if text not in self._repeats)
-        rows = {text: row for row, text in enumerate(fresh)}
-        vectors, keys = self._encode(fresh)
-        stripped = [row for row, text in enumerate(fresh) if text in self._cores]
-        encoded = self._model.encode([self._cores[fresh[row]] for row in stripped])
-        step = _Step(vectors, dict(zip(stripped, encoded, strict=True)), {}, {}, {})
-        groups = defaultdict[Hashable, list[int]](list)  # rows that may be compared
-        for row in np.flatnonzero(vectors.any(axis=1)).tolist():
-            groups[numbers_in(fresh[row]) if self._same_numbers else ()].append(row)
-        for numbers, group in () if keep_all else groups.items():
-            self._search(step, group, self._kept[numbers])
-
-        found: list[Match | None] = []
-        for position, text in enumerate(texts, start):
-            key = text if text in self._repeats else keys[row := rows[text]]
-            if key in self._repeats:
-                found.append((self._repeats[key], 1.0))
-                continue
-            found.append(self._best_in_step(step, row) if row in step.close else step.best.get(row))
-            if found[-1] is None and key is not None:
-                self._repeats[key] = step.kept[row] = position
-                if row in step.cores:
-                    self._core_vectors[position] = step.cores[row].copy()
-
-        for numbers, group in groups.items():
-            kept = [row for row in group if row in step.kept]
-            self._kept[numbers].add(vectors[kept], [step.kept[row] for row in kept])
-        return found
-
-    def _search(self, step: _Step, rows: list[int], kept: Kept) -> None:
-        """Fills in the rows' best among the texts kept so far, and who is close to whom here."""
-        vectors, threads = step.vectors[rows], self._pipeline.threads
-        top_k = _CANDIDATES if any(row in step.cores for row in rows) else 1
-        for n, matches in kept.search(vectors, top_k, self._threshold).items():
-            if match := self._best(matches, step.cores.get(rows[n])):
-                step.best[rows[n]] = match
-        candidates = [row for row in rows if row not in step.best]  # the others will not be kept
-        found = nearest(vectors, step.vectors[candidates], _CANDIDATES, self._threshold, threads)
-        for row, hits in zip(rows, found, strict=True):
-            if len(hits) == _CANDIDATES:  # there may be more
-                step.close[row] = candidates
-            elif len(hits) > (row not in step.best):  # besides itself
-                step.close[row] = [candidates[other] for other, _ in hits]
-
-    def _best_in_step(self, step: _Step, row: int) -> Match | None:
-        matches = [step.best[row]] if row in step.best else []
-        if others := [*step.kept.keys() & step.close[row]]:
-            scores = _native.pearson(step.vectors[row : row + 1], step.vectors[others]).tolist()
-            matches += zip(map(step.kept.__getitem__, others), scores, strict=True)
-        return self._best(matches, step.cores.get(row))
-
-    def _best(self, matches: list[Match], core: Floats | None) -> Match | None:
-        """Two texts with boilerplate must also reach the threshold without it."""
-        for position, score in sorted(matches, key=lambda m: (-m[1], m[0]))[:_CANDIDATES]:
-            if core is not None and (other := self._core_vectors.get(position)) is not None:
-                lower = min(score, _native.pearson(core[None], other[None]).item())
-            else:
-                lower = score
-            if lower >= self._threshold:
-                return position, score
-        return None
-
-    def _encode(self, texts: tuple[str, ...]) -> tuple[Floats, list[str | bytes | None]]:
-        """The vectors, and what makes each text an exact repeat: nothing, if it has no tokens.
-
-        A text that is cut or unreadable gets the zero vector, which matches nothing.
-        """
-        vectors, lengths, truncated = self._pipeline.encode(texts)
-        keys: list[str | bytes | None] = [
-            t if n else None for t, n in zip(texts, lengths, strict=True)
-        ]
-        unreadable = {*np.flatnonzero(~readable(self._model, texts) & (lengths > 0)).tolist()}
-        for row in unreadable - {*truncated}:
-            keys[row] = self._pipeline.ids(texts[row : row + 1]).ids.tobytes()
-        vectors[[*truncated, *unreadable]] = 0
-        return vectors, keys
+    def _best(self, cells: Cells, vector: Floats, candidates: list[int]) -> Original | None:
+        """Returns the best candidate that matches in every column, with its lowest score."""
+        positions, (threshold, checks, _) = [self._kept[n] for n in candidates], self._rules
+        theirs = self._vectors[candidates].reshape(len(candidates), len(cells), -1)
+        lowest = np.ones(len(candidates), np.float32)
+        for column, own in enumerate(vector.reshape(len(cells), 1, -1)):
+            cell, others = cells[column], [self._rows[n][column] for n in positions]
+            scores = _native.pearson(own, np.ascontiguousarray(theirs[:, column]))
+            if cell in others:  # two empty cells are equal, but score 0
+                scores = np.where([other == cell for other in others], 1, scores)
+            matches, _ = conflicts.decide([cell], others, scores, threshold, checks, strict=True)
+            lowest = np.minimum(lowest, np.where(matches, scores, -np.inf))
+        best = max(zip(positions, lowest.tolist(), strict=True), key=lambda m: (m[1], -m[0]))
+        return best if best[1] >= threshold else None

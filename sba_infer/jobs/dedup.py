@@ -1,44 +1,61 @@
 """From a data file to one without its duplicates, and a list of those."""
 
-from collections.abc import Callable, Iterable, Iterator
+import logging
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sba_infer.data.columns import NoSuchColumnError
+from sba_infer.data.columns import NoSuchColumnError, distinguishing_columns
 from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
 from sba_infer.data.table import ReadOptions, open_table
-from sba_infer.data.writing import as_json_value, suffix_of, write_records
-from sba_infer.errors import InputError
-from sba_infer.grouping.duplicates import Deduplicated, Duplicate, Rules, collected, find_duplicates
+from sba_infer.data.writing import as_json_value, as_written, suffix_of, write_records
+from sba_infer.errors import InputError, quoted
+from sba_infer.grouping.duplicates import Deduplicated, Progress, Rules, find_duplicates
 from sba_infer.model import Model
 from sba_infer.search import arguments
-from sba_infer.storage import Mark, Output, new_file
+from sba_infer.storage import Output, new_file
 
-Progress = Callable[[Iterable[Duplicate | None]], Iterable[Duplicate | None]]
+log = logging.getLogger(__name__)
 
-_OUTPUT = Output("an unedited output of sba dedup", Mark("dedup"))
+_OUTPUT = Output("an unedited output of sba dedup", hashed_as="dedup")
+
+
+class Compared(NamedTuple):
+    """A file's rows, and the columns that are compared besides the first text."""
+
+    records: Records
+    similar: list[str]  # the further columns of --columns
+    equal: list[str]  # without --columns, those known as an answer, an input or a label
+
+    def labels(self, names: list[str]) -> list[Hashable]:
+        """Returns what a row must share with its duplicate. A hidden row removes no visible one."""
+        labels: list[Hashable] = [row.hidden for row in self.records.rows]
+        for n, hidden in enumerate(labels if names else ()):
+            cells = map(as_written, map(self.records.fields(n).get, names))
+            labels[n] = (hidden, *(" ".join(cell.casefold().split()) for cell in cells))
+        return labels
 
 
 class DeduplicatedFile(NamedTuple):
-    records: Records
-    known: Records | None
+    own: Compared
+    known: Compared | None
     result: Deduplicated
     rules: Rules
 
     def report(self) -> Iterator[dict[str, Any]]:
-        """Each dropped row with the one that it repeats. Rows that repeat one row are a cluster."""
-        files = [self.records, self.known or self.records]  # by Duplicate.in_against
+        """Yields each dropped row with the one that it repeats, whose duplicates are a cluster."""
+        own = self.own.records
+        files = [own, (self.known or self.own).records]  # by Duplicate.in_against
         ids = [found and found[1] for found in map(Records.ids, files)]
         has_sheets, clusters = any(file.rows[0].sheet for file in files), dict[object, int]()
         for dropped in self.result.dropped:
             (position, original, _), side = dropped, dropped.in_against
-            row, kept = self.records.rows[position], files[side].rows[original]
+            row, kept = own.rows[position], files[side].rows[original]
             line = dropped._asdict() | {"line": row.line, "kept_line": kept.line}
-            line["text"] = self.records.texts[position][0]
-            line["kept_text"] = files[side].texts[original][0]
+            line |= {"text": own.texts[position][0], "kept_text": files[side].texts[original][0]}
             line["cluster"] = clusters.setdefault((side, original), len(clusters) + 1)
             if any(ids):
                 for name, given, at in (("id", ids[0], position), ("kept_id", ids[side], original)):
@@ -47,20 +64,11 @@ class DeduplicatedFile(NamedTuple):
                 line |= {"sheet": row.sheet, "kept_sheet": kept.sheet}
             if self.known:
                 line["kept_file"] = files[side].table.name
+            for column in self.own.similar + self.own.equal:
+                name = column + "_" * (column in line)
+                line[name] = as_json_value(own.fields(position).get(column))
+                line[f"kept_{name}"] = as_json_value(files[side].fields(original).get(column))
             yield line
-
-
-def read_records(data: Path, options: ReadOptions, phrasings: bool = False) -> Records:
-    """With `phrasings`, an FAQ's row comes once for each of them."""
-    with open_table(data, options, prose=True, whole_rows=True) as table:
-        if phrasings:
-            faq = Faq(table)
-            rows = ((row, [text]) for row, texts in faq.rows() for text in texts)
-            return Records(table, faq.question, rows)
-        text, *named = text_and_named_columns(table)
-        if named:
-            raise InputError("--columns must name one column, the text. The others are all kept.")
-        return Records(table, text, table.read([text], None, lambda row, cells: (row, cells)))
 
 
 def deduplicate_file(
@@ -68,34 +76,62 @@ def deduplicate_file(
     data: Path,
     against: Path | None,
     out: Path,
-    options: ReadOptions,
-    rules: Rules,
+    reading: ReadOptions,
     progress: Progress,
+    **options: Any,
 ) -> DeduplicatedFile:
+    """Writes the rows that are kept. The `options` are those of `Rules.of`."""
     arguments.check_model(model)
     if against and str(against) == str(data) == "-":
         raise InputError("Standard input can be read only once. Give --against a file.")
     _OUTPUT.check(out, filter(None, (data, against)))
-    suffix = suffix_of(out)
-    records = read_records(data, options)
-    known = _read_other(against, options) if against else None
-    texts, others = ([text for (text,) in file.texts] if file else [] for file in (records, known))
-    rules = rules.settled(len(texts) + len(others))
-    result = collected(progress(find_duplicates(model, texts, others, rules)))
-    with new_file(out, _OUTPUT) as file:
-        write_records(file, suffix, records, result.kept)
-    return DeduplicatedFile(records, known, result, rules)
+    suffix, own = suffix_of(out), _read(data, reading)
+    if own.equal:
+        names = " and ".join(map(quoted, own.equal))
+        log.info("A duplicate must have the same %s too. To choose, pass --columns.", names)
+    known = _read_other(against, reading, bool(own.similar)) if against else None
+    rows, others = ([*map(tuple, file.records.texts)] if file else [] for file in (own, known))
+    rules = Rules.of(model, len(rows) + len(others), **options)
+
+    shared = [name for name in own.equal if not known or name in known.records.keys]
+    labels = (known.labels(shared) if known else []) + own.labels(shared)
+    result = find_duplicates(model, others + rows, labels, len(others), rules, progress)
+    if shared != own.equal:  # among themselves, the rows also go by the columns that it lacks
+        dropped, labels = [d for d in result.dropped if d.in_against], own.labels(own.equal)
+        for duplicate in dropped:
+            labels[duplicate.position] = object()  # it is then compared with nothing
+        dropped += find_duplicates(model, rows, labels, 0, rules, progress).dropped
+        kept = {*range(len(rows))}.difference(duplicate.position for duplicate in dropped)
+        result = Deduplicated(sorted(kept), sorted(dropped))
+    with new_file(out, _OUTPUT, [data]) as file:
+        write_records(file, suffix, own.records, result.kept)
+    return DeduplicatedFile(own, known, result, rules)
 
 
-def _read_other(path: Path, options: ReadOptions) -> Records:
-    """The options are about --data. This file takes only --columns, if it has that column."""
+def _read(path: Path, options: ReadOptions, phrasings: bool = False) -> Compared:
+    """With `phrasings`, an FAQ's row comes once for each of them."""
+    with open_table(path, options, prose=True, whole_rows=True) as table:
+        if phrasings:
+            faq = Faq(table)
+            rows = ((row, [text]) for row, texts in faq.rows() for text in texts)
+            return Compared(Records(table, faq.question, rows), [], [])
+        texts = text_and_named_columns(table)
+        records = Records(table, texts[0], table.read(texts, None, lambda *both: both))
+        equal = (
+            [] if table.requested else [p for p in distinguishing_columns(table) if p not in texts]
+        )
+        return Compared(records, *([records.names[p] for p in each] for each in (texts[1:], equal)))
+
+
+def _read_other(path: Path, options: ReadOptions, several: bool) -> Compared:
+    """Reads --against. Of the options it takes only --columns, and may lack a single one."""
     own = ReadOptions(options.columns, skip_bad_rows=options.skip_bad_rows)
     try:
-        if own.columns and path.is_file():  # a pipe cannot be read again
+        if own.columns and not several and path.is_file():  # a pipe cannot be read again
             with suppress(NoSuchColumnError):
-                return read_records(path, own, phrasings=True)
+                return _read(path, own, phrasings=True)
             own = replace(own, columns=None)
-        return read_records(path, own, phrasings=True)
+        return _read(path, own, phrasings=not several)
     except InputError as error:
         raise InputError(
             f"{error}\nOf the options, --against takes only --columns, the same as --data. If that "
