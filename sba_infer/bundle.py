@@ -6,11 +6,14 @@ import math
 import os
 from pathlib import Path
 
-from sba_infer.arrays import Tensors, map_tensors
+from safetensors import SafetensorError
+from safetensors.numpy import load
+
+from sba_infer.arrays import Tensors
 from sba_infer.conflicts import KINDS
 from sba_infer.errors import FormatError
 from sba_infer.storage import FolderFormat, StoredFolder, StrPath, as_path
-from sba_infer.tokenizer import LARGEST_MAX_TOKENS, Tokenizer, Vocabulary
+from sba_infer.tokenizer import Tokenizer, Vocabulary
 
 CONFIG = "config.json"
 WEIGHTS = "weights.safetensors"
@@ -19,17 +22,18 @@ NORMALIZATION = "normalization.safetensors"
 SEGMENTER = "segmenter.safetensors"
 GRAPH = "model.onnx"
 GRAPHS = {"fp32": GRAPH, "fp16": "model.fp16.onnx"}
-ENGINES = "engines"  # a folder, which sba-build makes
+TOKENIZER = "tokenizer.json"  # only other programs read it
+ENGINES = "engines"  # sba-build makes this folder
 
-BASE = "base-1"
-READY_MADE = Path(__file__).parent / "models"  # has a bundle for each name
-SCALE = "embedding.scale"  # of each row, if the embedding is stored in int8
+BASE = "base-1"  # the ready-made model that commands use by default
+READY_MADE = Path(__file__).parent / "models"  # it has a bundle for each name
+SCALE = "embedding.scale"  # each row's factor, if the embedding is stored in int8
 
 _SIZES = ("vocabulary", "embedding", "hidden", "attention", "dimension")
 
 FORMAT = FolderFormat(
     "sba-bundle",
-    version=2,
+    version=3,
     manifest=CONFIG,
     called="a bundle",
     source=f"sba-export makes a bundle, and {BASE} is ready-made.",
@@ -39,9 +43,10 @@ FORMAT = FolderFormat(
 
 
 def find_model(path: StrPath) -> Path:
-    """The path itself or, if nothing is there, the ready-made model of that name."""
+    """Returns the path itself or, if nothing is there, the ready-made model of that name."""
     given = as_path(path)
-    return READY_MADE / BASE if given == Path(BASE) and not os.path.lexists(given) else given
+    is_name = (READY_MADE / given.name / CONFIG).is_file() and given == Path(given.name)
+    return READY_MADE / given if is_name and not os.path.lexists(given) else given
 
 
 class Bundle(StoredFolder):
@@ -58,7 +63,10 @@ class Bundle(StoredFolder):
         self.name = Path(self.path.name) if self.ready_made else self.path  # as a user gives it
         self.config = config = self.manifest
         with self.blaming(CONFIG):
-            self.compact = not self.files.keys() & GRAPHS.values()  # only for the native back end
+            self.compact = GRAPH not in self.files  # a ready-made model ships without graphs
+            self.int8_version: int = config.get("int8_version", 1)  # of the kernel's arithmetic
+            if self.int8_version not in (1, 2):
+                raise ValueError("its int8_version must be 1 or 2")
             sizes = config["network"]
             if not all(type(sizes[name]) is int and sizes[name] > 0 for name in _SIZES):
                 raise ValueError("its network's sizes must be positive whole numbers")
@@ -86,12 +94,22 @@ class Bundle(StoredFolder):
         return self.entry(GRAPHS[precision])[1]
 
     def read(self, name: str) -> bytes:
-        with self.open(name) as file:
-            return file.read()
+        """Returns the very bytes that were checked, so later writes to the file change nothing."""
+        size, digest = self.entry(name)
+        with self.blaming(name):
+            data = (self.path / name).read_bytes()
+            if len(data) != size:
+                raise ValueError(f"it has {len(data)} bytes, and should have {size}")
+            if hashlib.sha256(data).hexdigest() != digest:
+                raise ValueError(f"its hash is not the one in {CONFIG}")
+            return data
 
     def tensors(self, name: str) -> Tensors:
-        with self.open(name) as file:
-            tensors = map_tensors(file)
+        with self.blaming(name):
+            try:
+                tensors = load(self.read(name))
+            except SafetensorError as error:
+                raise ValueError("its header is not that of a safetensors file") from error
             if name == WEIGHTS:
                 if SCALE in tensors:
                     tensors["embedding"] = tensors["embedding"] * tensors.pop(SCALE)[:, None]
@@ -119,16 +137,10 @@ class Bundle(StoredFolder):
                 raise ValueError(f"its {name} does not fit the network in {CONFIG}")
 
     def vocabulary(self) -> Vocabulary:
-        with self.open(VOCABULARY) as file:
-            vocabulary = Vocabulary(**json.load(file))
+        with self.blaming(VOCABULARY):
+            vocabulary = Vocabulary(**json.loads(self.read(VOCABULARY)))
             vocabulary.check_rules()
-            words = (*vocabulary.tokens, *vocabulary.stop_words, *vocabulary.user_words)
-            if not set(map(type, words)) <= {str}:
-                raise ValueError("its words must be texts")
-            limit, buckets = vocabulary.max_tokens, vocabulary.buckets
-            if type(limit) is not int or not 1 <= limit <= LARGEST_MAX_TOKENS:
-                raise ValueError(f"its max_tokens must be from 1 to {LARGEST_MAX_TOKENS}")
-            if type(buckets) is not int or vocabulary.size != self.config["network"]["vocabulary"]:
+            if vocabulary.size != self.config["network"]["vocabulary"]:
                 raise ValueError(f"its tokens are not as many as {CONFIG} says")
             return vocabulary
 

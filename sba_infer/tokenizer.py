@@ -29,8 +29,13 @@ class Vocabulary:
             object.__setattr__(self, name, tuple(getattr(self, name)))
 
     def check_rules(self) -> None:
-        if type(self.rules) is not int or not 1 <= self.rules <= NEWEST_RULES:
-            raise ValueError(f"its tokenizing rules must be from 1 to {NEWEST_RULES}")
+        """Raises ValueError if a stored vocabulary has values that no training gives."""
+        if not set(map(type, (*self.tokens, *self.stop_words, *self.user_words))) <= {str}:
+            raise ValueError("its words must be texts")
+        limits = {"rules": NEWEST_RULES, "max_tokens": LARGEST_MAX_TOKENS, "buckets": 1 << 20}
+        for name, most in limits.items():
+            if type(value := getattr(self, name)) is not int or not 1 <= value <= most:
+                raise ValueError(f"its {name} must be a whole number from 1 to {most}")
 
     def record(self) -> dict[str, Any]:
         """As it is stored. Rules 1 are left unsaid, which keeps those models' fingerprints."""

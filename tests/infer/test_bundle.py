@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ OPENED = [files.WEIGHTS, files.VOCABULARY, files.NORMALIZATION, files.SEGMENTER,
 
 def edit_config(bundle, **changes):
     path = bundle / files.CONFIG
-    path.write_bytes(storage.with_checksum(json.loads(path.read_text()) | changes))
+    path.write_bytes(storage.with_checksum(json.loads(path.read_bytes()) | changes))
 
 
 @pytest.mark.parametrize("name", OPENED)
@@ -30,12 +31,13 @@ def test_a_damaged_file_is_refused_by_name(own_bundle, name, fault):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3}, "newer"),
+        ({"format_version": files.FORMAT.version + 1}, "newer"),
         ({"format": "other"}, "not a bundle"),
         ({"threshold": "high"}, "config.json is damaged"),
         ({"threshold": float("nan")}, "config.json is damaged"),
         ({"files": {}}, "config.json is damaged"),
         ({"network": {"dimension": 128}}, "config.json is damaged"),
+        ({"int8_version": 3}, "config.json is damaged"),
         ({"labels": ["one"]}, "config.json is damaged"),
     ],
 )
@@ -99,10 +101,35 @@ def test_a_running_model_keeps_a_bundle_that_is_replaced(
     own_bundle, texts, monkeypatch, in_one_step
 ):
     if not in_one_step:
-        monkeypatch.setattr(storage, "_exchange", lambda *_: False)
+        monkeypatch.setattr(storage.writing, "_exchange", lambda *_: False)
     model = sba_infer.load(own_bundle)
     before = model.encode(texts)
     with storage.new_folder(own_bundle) as draft:
         (draft / "new").touch()
     assert [path.name for path in own_bundle.parent.rglob("*")] == ["model.sba", "new"]
     assert np.array_equal(model.encode(texts), before)
+
+
+@pytest.mark.parametrize("backend", ["native", "onnx-cpu"])
+@pytest.mark.parametrize("kept", [0, 1], ids=["emptied", "zeroed"])
+def test_a_loaded_model_does_not_change_with_its_files(own_bundle, texts, backend, kept):
+    """`cp` empties each file, and then writes into it."""
+    if backend == "onnx-cpu":
+        pytest.importorskip("onnxruntime")
+    model = sba_infer.load(own_bundle, backend)
+    before = model.encode(texts), model.segmenter.cut(texts[0]), model.fingerprint
+    for path in own_bundle.iterdir():
+        path.write_bytes(bytes(kept * path.stat().st_size))
+    assert np.array_equal(model.encode(texts), before[0])
+    assert (model.segmenter.cut(texts[0]), model.fingerprint) == before[1:]
+    shutil.rmtree(own_bundle)  # which Windows refuses while a file is open or mapped
+
+
+@pytest.mark.parametrize("name", [path.name for path in files.READY_MADE.glob("base-*")])
+def test_a_ready_made_name_yields_to_a_path(name, own_bundle, monkeypatch):
+    monkeypatch.chdir(own_bundle.parent)
+    assert files.Bundle(name).ready_made
+    with pytest.raises(SbaError, match="does not exist"):
+        files.Bundle(f"elsewhere/{name}")
+    own_bundle.rename(name)
+    assert not files.Bundle(name).ready_made

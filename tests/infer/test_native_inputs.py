@@ -39,7 +39,7 @@ def setting(place, value):
         (files.WEIGHTS, "embedding", lambda table: table[:-1]),
         (files.WEIGHTS, "embedding", lambda table: table.astype(np.float64)),
         (files.WEIGHTS, "lstm.recurrent", lambda table: table[:1]),
-        (files.WEIGHTS, "lstm.input", lambda table: table.reshape(2, 128, -1)),
+        (files.WEIGHTS, "lstm.input", lambda table: table.reshape(2, table.shape[2], -1)),
         (files.WEIGHTS, "dense.bias", lambda table: table[:0]),
         (files.WEIGHTS, "attention.weight", None),
         (files.WEIGHTS, "lstm.bias", setting(0, np.nan)),
@@ -79,6 +79,7 @@ def test_a_wrong_table_is_refused_on_loading(own_bundle, name, table, change):
         {"buckets": 1021.0},
         {"max_tokens": 0},
         {"max_tokens": 2**64 - 1},
+        {"rules": 4},
         {"colour": "red"},
     ],
 )
@@ -98,7 +99,7 @@ def test_a_wrong_vocabulary_is_refused_by_name(own_bundle, change):
         {"shape": [1], "data_offsets": [-4, 0]},
         {"shape": [1], "data_offsets": [1, 5]},
         {"shape": [5], "data_offsets": [0, 20]},
-        {"dtype": "BF16"},
+        {"dtype": "F33"},
     ],
 )
 def test_a_tensor_outside_its_place_is_refused_by_name(own_bundle, entry):
@@ -140,7 +141,7 @@ def test_odd_sizes_and_wild_weights_on_threads_harm_no_other_text(
     instruction_set, precision, classes
 ):
     sizes = {"embedding": 5, "hidden": 17, "attention": 3, "dimension": 3}
-    weights = made_up.untrained(classes=classes, **sizes).bundle_weights()
+    weights = made_up.weights(**sizes, classifier=bool(classes), tokens=34)
     weights["embedding"][[1, 2, 30, 31]] = np.float32([[np.nan], [3e38], [np.inf], [-3e38]])
     encoder = _native.Encoder(weights, instruction_set, precision, 9000)  # holds only some ids
     rng = np.random.default_rng(0)

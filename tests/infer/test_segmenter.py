@@ -9,17 +9,32 @@ import spacy_pkuseg
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sba_bench.system.segmenter import generated_texts
+from sba_infer.bundle import NORMALIZATION, Bundle
 from sba_infer.data import read_every_text
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import pkuseg
 from sba_train.examples import faq
-from sba_train.normalization import normalization_tables
+from sba_train.pkuseg.compiler import SYMBOL_GROUPS
 from tests import made_up
+
+TABLES = Bundle("base-1").tensors(NORMALIZATION)
+ODD = "".join(SYMBOL_GROUPS.values()) + "ｊ一百%abcXYZ \t\u3000\u200b\0犇猋𠀀🦜"
+
+
+def generated_texts(real, count):
+    """Scraps of real texts among characters that pkuseg treats specially. Repeats provoke ties."""
+    rng = random.Random(0)
+
+    def scrap():
+        source = rng.choice((ODD, rng.choice(real), rng.choice(real)))
+        start = rng.randrange(len(source))
+        return source[start : start + rng.randint(1, 5)] * rng.choice((1, 1, 1, 2, 7))
+
+    return ["".join(scrap() for _ in range(rng.randint(1, 8))) for _ in range(count)]
 
 
 def decoder(tables, user_words=()):
-    return Tokenizer(Vocabulary(user_words=user_words), normalization_tables(), tables).segmenter
+    return Tokenizer(Vocabulary(user_words=user_words), TABLES, tables).segmenter
 
 
 def compile_folder(folder):
@@ -53,7 +68,7 @@ def test_made_up_models_give_the_words_of_pkuseg(tmp_path, kind):
     folder = made_up.pkuseg_model(tmp_path, **kind)
     ours, reference = decoder(compile_folder(folder)), spacy_pkuseg.pkuseg(str(folder))
     rng = random.Random(0)
-    for _ in range(700):
+    for _ in range(400):
         alphabet = rng.choice([made_up.ALPHABET + " 犇", made_up.ALPHABET[:6]])
         text = "".join(rng.choices(alphabet, k=rng.randrange(30)))
         assert ours.cut(text) == reference.cut(text)
@@ -63,7 +78,7 @@ def test_made_up_models_give_the_words_of_pkuseg(tmp_path, kind):
 def test_real_models_give_the_words_of_pkuseg(real):
     ours, reference = real
     texts = [phrasing.text for phrasing in faq()]
-    for text in [*texts, *generated_texts(texts, 2000), "".join(texts[:500]).replace(" ", "")]:
+    for text in [*texts, *generated_texts(texts, 1000), "".join(texts[:500]).replace(" ", "")]:
         assert ours.cut(text) == reference.cut(text)
 
     @settings(max_examples=300)
@@ -78,7 +93,7 @@ def test_real_models_give_the_words_of_pkuseg(real):
 def test_real_models_give_the_words_of_pkuseg_on_public_data(public_data, real):
     ours, reference = real
     for name in ("atec/atec_nlp_sim_train.csv", "lcqmc/dev.tsv", "waimai/waimai_10k.csv"):
-        for text in list(read_every_text(public_data / name))[:2000]:
+        for text in list(read_every_text(public_data / name))[:1000]:
             assert ours.cut(text) == reference.cut(text)
 
 

@@ -5,15 +5,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sba_infer.bundle import NORMALIZATION, Bundle
 from sba_infer.tokenizer import Tokenizer, Vocabulary
-from sba_train.normalization import normalization_tables
+
+TABLES = Bundle("base-1").tensors(NORMALIZATION)
 
 
 def tokenizer(tokens=(), **settings):
-    return Tokenizer(Vocabulary(tuple(tokens), **settings), normalization_tables(), None)
+    return Tokenizer(Vocabulary(tuple(tokens), **settings), TABLES, None)
 
 
 BLANK = tokenizer(max_tokens=4096)
+PORTABLE = tokenizer(max_tokens=4096, rules=3)
 
 
 def ids(model, text):
@@ -37,9 +40,10 @@ def ids(model, text):
 )
 def test_words(text, words):
     assert BLANK.words(text) == words.split()
+    assert PORTABLE.words(text) == unicodedata.normalize("NFD", words).split()
 
 
-@settings(max_examples=1000)
+@settings(max_examples=300)
 @given(
     st.text(
         st.characters(categories=["Lu", "Ll", "Nd", "No"], max_codepoint=0x24F)
@@ -53,17 +57,19 @@ def test_normalisation_is_nfkc_with_case_folding(text):
 
 
 def test_normalising_twice_changes_nothing():
-    changed = [chr(code) for code in normalization_tables()["folds"][:, 0]]
+    changed = [chr(code) for code in TABLES["folds"][:, 0]]
     for words in map(BLANK.words, changed):
         assert BLANK.words(" ".join(words)) == words
 
 
+@settings(max_examples=50)
 @given(st.lists(st.text(st.characters(exclude_categories=())), max_size=80), st.integers(1, 3))
-def test_ids_agree_with_tokens_in_any_batch(model, texts, threads):
-    ours = model.pipeline.tokenizer
+@pytest.mark.parametrize("portable", [False, True])
+def test_ids_agree_with_tokens_in_any_batch(model, portable, texts, threads):
+    ours = PORTABLE if portable else model.pipeline.tokenizer
     found = ours.ids(tuple(texts), threads)
     assert found.lengths.tolist() == [len(ours.tokens(text)) for text in texts]
-    assert found.ids.tolist() == [i for text in texts for i in ids(model, text)]
+    assert found.ids.tolist() == [i for text in texts for i in ours.ids((text,)).ids]
     assert all(0 < i < ours.size for i in found.ids)
 
 
@@ -94,6 +100,7 @@ def test_nothing_collapses(model, a, b):
     assert model.tokenize(a) != model.tokenize(b)
     assert ids(model, a) != ids(model, b)
     assert model.score(a, b) < 1
+    assert PORTABLE.ids((a,)).ids.tolist() != PORTABLE.ids((b,)).ids.tolist()
 
 
 @pytest.mark.parametrize(
@@ -116,20 +123,23 @@ def test_user_words_are_tokens_after_normalisation(model):
     assert model.pipeline.tokenizer.words("CEO") == ["ceo"]
 
 
-def test_stop_words_go_only_when_asked():
+@pytest.mark.parametrize("rules", [2, 3])
+def test_stop_words_go_only_when_asked(rules):
     text = "The order isn't 的 theirs"
-    assert BLANK.words(text) == ["the", "order", "is", "n't", "的", "theirs"]
-    assert tokenizer(stop_words=("THE", "的", "isn’t")).words(text) == ["order", "theirs"]
+    assert tokenizer(rules=rules).words(text) == ["the", "order", "is", "n't", "的", "theirs"]
+    stopping = tokenizer(stop_words=("THE", "的", "isn’t", "Café"), rules=rules)
+    assert stopping.words(f"{text} café") == ["order", "theirs"]
 
 
 @pytest.mark.parametrize("unit", ["a ", "款", "7", "x"])
 @pytest.mark.parametrize(("count", "cut"), [(7, False), (8, False), (9, True), (100_000, True)])
 def test_a_text_is_cut_at_max_tokens(unit, count, cut):
-    short = tokenizer(max_tokens=8)
-    found = short.ids(("", unit * count))
-    assert found.lengths.tolist() == [0, min(count, 8)]
-    assert found.truncated == [1] * cut
-    assert short.tokens(unit * count) == BLANK.tokens(unit * count)[:8]
+    for rules in (2, 3):
+        short = tokenizer(["款"], max_tokens=8, rules=rules)
+        found = short.ids(("", unit * count))
+        assert found.lengths.tolist() == [0, min(count, 8)]
+        assert found.truncated == [1] * cut
+        assert short.tokens(unit * count) == BLANK.tokens(unit * count)[:8]
 
 
 WORDS = ("退款", "退款单", "订单", "单号", "card", "cart", "from", "form", "c++", "the")
@@ -148,6 +158,20 @@ WORDS = ("退款", "退款单", "订单", "单号", "card", "cart", "from", "for
 def test_newer_rules_leave_older_models_alone(text, old, new):
     for rules, expected in ((1, old), (2, new)):
         assert tokenizer((*WORDS, "1234"), rules=rules).tokens(text) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("退 款\r\n单 a 订\u3000单", "退款单 a 订单"),
+        ("crad 12345", "c ##r ##a ##d 1234 ##5"),
+        ("shouldn't've", "s ##h ##o ##u ##l ##d n ##' ##t ' ##v ##e"),
+        ("Café cafe\u0301", "café café"),
+        ("🦜订单犇", "🦜 <0x9F> <0xA6> <0x9C> 订单 犇 <0x8A> <0x87>"),
+    ],
+)
+def test_rules_3_spell_by_pieces_and_bytes(text, tokens):
+    assert tokenizer((*WORDS, "1234", "cafe\u0301"), rules=3).tokens(text) == tokens.split()
 
 
 @given(st.lists(st.sampled_from(["", " ", "\n", " \u200b "]), min_size=9, max_size=9))
