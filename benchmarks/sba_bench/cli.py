@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from sba_bench.speed import display, plot, quality
+from sba_bench.speed import display, plot
 from sba_bench.speed.comparison import compare
-from sba_bench.speed.contenders import STATIC_REPOSITORY, Job
+from sba_bench.speed.contenders import Job
 from sba_bench.speed.sweep import sweep
 from sba_bench.texts import example_texts, shuffled
 from sba_export.api import export, with_graphs
@@ -30,15 +30,12 @@ log = logging.getLogger(__name__)
 @click.command(cls=Command)
 @click.argument("model", type=PATH, required=False)
 @click.option("--batch", type=click.IntRange(1, 65_536), default=256, help="Texts in one call.")
-@click.option("--data", type=PATH, help="Texts or pairs. By default, the package's examples.")
+@click.option("--data", type=PATH, help="A file of texts. By default, the package's examples.")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every contender.")
 @click.option("--backend", type=click.Choice(list(PRECISIONS)), help="By default, all that run.")
-@click.option("--peers", is_flag=True, help="Add other runtimes, models, segmenters and CPU paths.")
-@click.option("--static", default=STATIC_REPOSITORY, help="The peer model2vec's name or folder.")
-@click.option("--sweep", "sweeping", is_flag=True, help="Vary batch size, text length and threads.")
-@click.option(
-    "--plot", "figure", type=PATH, help="Sweep, and draw it in a .png, .svg or .pdf file."
-)
+@click.option("--peers", is_flag=True, help="Add the paper's stack, onnxruntime int8 and MiniLM.")
+@click.option("--sweep", "sweeping", is_flag=True, help="Vary the batch size and the threads.")
+@click.option("--plot", "figure", type=PATH, help="Sweep, and draw a .png, .svg or .pdf file.")
 @gpu_options
 @reading_options
 @json_option
@@ -49,7 +46,6 @@ def bench(
     threads: int,
     backend: str | None,
     peers: bool,
-    static: str,
     sweeping: bool,
     figure: Path | None,
     device: int,
@@ -57,9 +53,9 @@ def bench(
     reading: ReadOptions,
     as_json: bool,
 ) -> None:
-    """Time text in to vector out, beside the stock stack: spacy-pkuseg and onnxruntime.
+    """Time text in to vector out, beside the same model on off-the-shelf parts.
 
-    MODEL is by default ./model.sba, or else base-1.
+    MODEL is by default ./model.sba, or else the ready-made model.
     """
     sweeping = sweeping or figure is not None
     if peers and sweeping:
@@ -72,9 +68,7 @@ def bench(
     named = Bundle(model or "model.sba")
     bundle = _for_every_back_end(named)
     texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
-    pairs = quality.labelled_pairs(data, reading) if data else []
-    options = LoadOptions("", threads, device, engine_dir)
-    job = Job(bundle, texts, batch, backend, options, pairs, static)
+    job = Job(bundle, texts, batch, backend, LoadOptions("auto", threads, device, engine_dir))
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         report = sweep(job) if sweeping else compare(job, peers)
     source = str(data or "made from the package's examples")
@@ -101,10 +95,9 @@ def demo(out: Path | None, segmenter: str) -> None:
 
     click.echo("Pairs that training never saw, with their labels (model-labelled):\n")
     with load(path) as model:
-        print_table(
-            ("score", "match", "label", "text 1", "text 2"),
-            [(model.score(a, b), model.match(a, b), y == 1, a, b) for a, b, y in unseen_pairs()],
-        )
+        pairs = [(model.compare(a, b), label == 1, a, b) for a, b, label in unseen_pairs()]
+    rows = [(found.score, found.match, *given, found.conflict) for found, *given in pairs]
+    print_table(("score", "match", "label", "text 1", "text 2", "conflict"), rows)
     click.echo()
     bundle = _for_every_back_end(Bundle(path))
     report = compare(Job(bundle, example_texts(bundle, 256, 2048), 256, "native"))

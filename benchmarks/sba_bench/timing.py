@@ -2,9 +2,8 @@
 
 import gc
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier
-from time import perf_counter
+from functools import partial
+from time import perf_counter, sleep
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,46 +13,36 @@ K = TypeVar("K")
 T = TypeVar("T")
 
 Figures = dict[str, Any]
-Timestamps = NDArray[np.float64]  # a row for each calling thread: its start, and each call's end
+Seconds = NDArray[np.float64]  # that each call took
 
 
 class Stage(NamedTuple):
-    """`run` is timed on each input, after `prepare` has been applied to them all, untimed."""
+    """A function to time. `prepare` is applied to its inputs beforehand, and is not timed."""
 
     run: Callable[[Any], Any]
     prepare: Callable[[Any], object] = lambda given: given
-    calls: int | None = None  # of a turn's inputs, the first so many. By default, all
-    callers: int = 1  # Python threads, among which the inputs are dealt evenly
+    calls: int | None = None  # A turn takes only this many of its inputs. None means all.
 
-    def turn(self, inputs: Sequence[Any]) -> Timestamps:
-        prepared, ready = list(map(self.prepare, inputs[: self.calls])), Barrier(self.callers)
-
-        def call(caller: int) -> list[float]:
-            share, run = prepared[caller :: self.callers], self.run
-            ready.wait()
-            timestamps = [perf_counter()]
-            for given in share:
-                run(given)
-                timestamps.append(perf_counter())
-            return timestamps
-
+    def turn(self, inputs: Sequence[Any]) -> Seconds:
+        prepared, run = list(map(self.prepare, inputs[: self.calls])), self.run
         gc.disable()  # a collection would walk pkuseg's millions of objects, in anybody's turn
         try:
-            with ThreadPoolExecutor(self.callers) as pool:
-                others = pool.map(call, range(1, self.callers))
-                return np.array([call(0), *others])
+            timestamps = [perf_counter()]
+            for given in prepared:
+                run(given)
+                timestamps.append(perf_counter())
         finally:
             gc.enable()
+        return np.diff(timestamps)
 
 
 class Timing(NamedTuple):
-    per_call: float  # seconds of a turn over its calls: the median of the rounds
-    latencies: NDArray[np.float64]  # the seconds of every call
+    per_call: float  # the median, over the turns, of a turn's mean seconds a call
+    latencies: Seconds
 
     @classmethod
-    def of(cls, turns: list[Timestamps]) -> "Timing":
-        per_call = np.median([np.ptp(turn) / np.diff(turn).size for turn in turns])
-        return cls(float(per_call), np.concatenate([np.diff(turn).ravel() for turn in turns]))
+    def of(cls, turns: list[Seconds]) -> "Timing":
+        return cls(float(np.median([turn.mean() for turn in turns])), np.concatenate(turns))
 
     def percentiles(self, *which: int) -> Figures:
         return {f"p{p}_ms": float(np.percentile(self.latencies, p)) * 1e3 for p in which}
@@ -68,6 +57,17 @@ def take_turns(turns: Mapping[K, Callable[[Any], T]], rounds: Iterable[object]) 
     return results
 
 
+def seconds_in_turns(rounds: list[list[Any]], *calls: Callable[[Any], object]) -> list[float]:
+    """Each function's seconds a call. A round is a list of inputs."""
+
+    def turn(call: Callable[[Any], object], inputs: list[Any]) -> Seconds:
+        sleep(0.1)  # until the other's threads have stopped spinning
+        return Stage(call).turn(inputs)
+
+    turns = take_turns({call: partial(turn, call) for call in calls}, rounds)
+    return [Timing.of(found).per_call for found in turns.values()]
+
+
 def chunks(items: list[T], size: int) -> list[list[T]]:
-    """All are full: what is left over is left out."""
+    """Lists of `size` items each. What is left over is left out."""
     return [items[first : first + size] for first in range(0, len(items) - size + 1, size)]

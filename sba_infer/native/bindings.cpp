@@ -8,6 +8,10 @@
 #include "search/nearest.h"
 #include "text/tokenizer.h"
 
+namespace sba {
+void bind_search(nb::module_& module);
+}
+
 using namespace sba;
 
 namespace {
@@ -147,27 +151,6 @@ auto pair_scores(Input<float, nb::ndim<2>> u, Input<float, nb::ndim<2>> v) {
   return to_numpy(std::move(scores), {rows});
 }
 
-// Each query's hits, as (row, score).
-nb::list search(Input<float, nb::ndim<2>> queries, Input<float, nb::ndim<2>> vectors,
-                Input<int64_t> hidden, Input<int32_t> groups, size_t top_k, double min_score,
-                int threads, const std::string& instruction_set) {
-  check(queries.shape(1) == vectors.shape(1), "the shapes differ");
-  const Kernel& kernel = kernel_for(instruction_set, "fp32");  // every precision has the same scan
-  std::vector<std::vector<Hit>> found;
-  without_gil([&] {
-    found = nearest({view(queries), view(vectors), queries.shape(1), view(hidden), view(groups),
-                     top_k, min_score},
-                    kernel, threads);
-  });
-  nb::list all;
-  for (const std::vector<Hit>& some : found) {
-    nb::list hits;
-    for (const Hit& hit : some) hits.append(nb::make_tuple(hit.row, hit.score));
-    all.append(hits);
-  }
-  return all;
-}
-
 }  // namespace
 
 NB_MODULE(_native, m) {
@@ -206,8 +189,7 @@ NB_MODULE(_native, m) {
       .def("encode_texts", encode_texts);
 
   m.def("instruction_sets", instruction_sets);
-  m.def("peak", peak);
-  m.def("nearest", search);
   m.def("pearson", pair_scores);
   bind_conflicts(m);
+  bind_search(m);
 }

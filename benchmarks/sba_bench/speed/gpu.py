@@ -33,7 +33,7 @@ def split(
     for batch in (each for texts in batches for each in backend.batches(*tokenize(texts))):
         with backend.claimed() as runner:
             steps = partial(runner.upload, batch), runner.compute, partial(runner.download, False)
-            seconds += np.diff(Stage(finish).turn(steps)[0])
+            seconds += Stage(finish).turn(steps)
     upload, compute, download = (seconds / sum(map(len, batches))).tolist()
     return upload + download, compute
 
@@ -52,14 +52,14 @@ class TorchRunner:
     def __init__(self, bundle: Bundle, options: LoadOptions) -> None:
         gpu = driver.find(options.device)
         self._torch = require("torch", "train")
-        require("onnx", "train")
-        from sba_export.graph import DTYPES, for_export
         from sba_train.checkpoint import Checkpoint
 
         self._device = device_for(self._torch, gpu)
         self.detail, self.batch = f"PyTorch {self._torch.__version__} on {gpu.name}", BATCH
-        network = Checkpoint.of_bundle(bundle).network()
-        self._network = for_export(network, DTYPES[options.precision]).to(self._device)
+        self._network = Checkpoint.of_bundle(bundle).network().to(self._device)
+        if options.precision == "fp16":  # as in the FP16 graph, what follows the LSTM is FP32
+            self._network.embedding.half()
+            self._network.bilstm.half().register_forward_hook(lambda *call: call[-1].float())
         self._tensors: list[Any] = []  # the inputs, and then the outputs
 
     def current(self) -> Any:

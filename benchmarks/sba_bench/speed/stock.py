@@ -3,13 +3,11 @@
 import contextlib
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, lru_cache, partial
-from pathlib import Path
-from types import SimpleNamespace
+from collections.abc import Callable, Iterable
+from functools import cache
 
-from sba_bench.speed import runtimes, tuning
-from sba_bench.speed.contenders import STOCK, Contender, Tokens
+from sba_bench.speed import graphs, tuning
+from sba_bench.speed.contenders import Contender, Tokens
 from sba_bench.texts import Batch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import require
@@ -18,38 +16,27 @@ from sba_train.pkuseg import DOMAINS, Source, find_again
 SIZES = (8, 16, 32, 64, 128, 256)
 
 _CHINESE = re.compile("[\u3400-\u9fff]")
-_WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|\S")
 _RUN = re.compile(r"[\u3400-\u9fff]+|[^\W\u3400-\u9fff]+|\S")
 
 
-def stack(bundle: Bundle, threads: int, warm_up: list[Batch]) -> Iterator[Contender]:
-    graphs, pkuseg = runtimes.graphs(bundle), pkuseg_model(bundle)
-    tokenize = StockTokenizer(bundle, pkuseg)
-    forms = {f: runtimes.session(graphs[f], threads) for f in (tuning.CHANNEL, tuning.LENGTHS)}
+def stack(
+    name: str, bundle: Bundle, threads: int, warm_up: list[Batch], pkuseg: Source | None = None
+) -> Contender:
+    """Chinese is cut by `pkuseg` if one is given, and otherwise in the way that the model does."""
+    found = graphs.forms(bundle)
+    source = pkuseg or (find_again(bundle.segmenter) if bundle.segmenter else None)
+    tokenize = StockTokenizer(bundle, source)
+    forms = {f: graphs.session(found[f], threads) for f in (tuning.CHANNEL, tuning.LENGTHS)}
     once = cache(tokenize)  # pkuseg is too slow to run again for every candidate
     best = tuning.tuned(forms, SIZES, lambda texts: once(tuple(texts)), warm_up)
-    loader = partial(_load, bundle.path, pkuseg, graphs[best.form], threads, best.size)
-    detail = f"{'spacy-pkuseg and ' if pkuseg else ''}onnxruntime"
-    yield best.contender(STOCK, "fp32", detail, tokenize, loader=loader)
+    width = bundle.config["network"]["hidden"]
+    detail = f"{'spacy-pkuseg and ' if source else ''}onnxruntime at width {width},"
+    return best.contender(name, "fp32", detail, tokenize)
 
 
-def _load(path: Path, pkuseg: str | None, graph: bytes, threads: int, size: int) -> object:
-    tokenize = StockTokenizer(Bundle(path), pkuseg)
-    encoder = tuning.Encoder("", runtimes.session(graph, threads), size)
-    return SimpleNamespace(encode=lambda texts: encoder.run(encoder.pad(*tokenize(texts))))
-
-
-def pkuseg_model(bundle: Bundle) -> str | None:
-    return reference_name(find_again(bundle.segmenter)) if bundle.segmenter else None
-
-
-def reference_name(source: Source) -> str:
-    """What spacy-pkuseg calls the model. Only by name does it add a domain's dictionary."""
-    return source.name if source.name in DOMAINS else str(source.weights.parent)
-
-
-@lru_cache(maxsize=1)  # it takes seconds to load, and a run with peers wants it twice
-def stock_pkuseg(name: str, user_words: tuple[str, ...] = ()) -> Callable[[str], list[str]]:
+def stock_pkuseg(source: Source, user_words: tuple[str, ...]) -> Callable[[str], Iterable[str]]:
+    # spacy-pkuseg adds a domain's dictionary only if it gets the model by name.
+    name = source.name if source.name in DOMAINS else str(source.weights.parent)
     with contextlib.redirect_stderr(io.StringIO()):  # it warns of the file that it reads
         segmenter = require("spacy_pkuseg", "train").pkuseg(name, list(user_words))
     cut: Callable[[str], list[str]] = segmenter.cut
@@ -62,36 +49,29 @@ class StockTokenizer:
     A model without pkuseg has its Chinese cut by longest match, as the native tokenizer does.
     """
 
-    def __init__(self, bundle: Bundle, pkuseg_model: str | None) -> None:
+    def __init__(self, bundle: Bundle, source: Source | None) -> None:
         vocabulary = bundle.vocabulary()
         self._ids = {t: i for i, t in enumerate(vocabulary.tokens, vocabulary.first_id)}
         self._max_tokens = vocabulary.max_tokens
-        self._cut_chinese: Callable[[str], list[str]] = _WORD.findall
         self._longest = max((len(t) for t in vocabulary.tokens if _CHINESE.match(t)), default=1)
-        if vocabulary.rules > 1 and self._longest > 1:
-            self._cut_chinese = self._longest_matches
-        if pkuseg_model:
-            self._cut_chinese = stock_pkuseg(pkuseg_model, vocabulary.user_words)
+        self._cut = stock_pkuseg(source, vocabulary.user_words) if source else self._longest_matches
 
-    def _longest_matches(self, text: str) -> list[str]:
-        words = []
+    def _longest_matches(self, text: str) -> Iterable[str]:
         for run in _RUN.findall(text):
-            if not _CHINESE.match(run):
-                words.append(run)
-                continue
-            while run:
+            while _CHINESE.match(run):
                 size = min(self._longest, len(run))
                 while size > 1 and run[:size] not in self._ids:
                     size -= 1
-                words.append(run[:size])
+                yield run[:size]
                 run = run[size:]
-        return words
+            if run:
+                yield run
 
     def __call__(self, texts: Iterable[str]) -> Tokens:
         known, rows = self._ids, []
         for text in texts:
             row: list[int] = []
-            cut = self._cut_chinese if _CHINESE.search(text) else _WORD.findall
+            cut = self._cut if _CHINESE.search(text) else _RUN.findall
             for word in cut(text.lower()):
                 if word in known:
                     row.append(known[word])

@@ -49,26 +49,17 @@ class Encoder(NamedTuple):
         """Its sorting and padding are left out of the encoder's time, which can only favour it."""
         return Stage(self.run, prepare=lambda texts: self.pad(*tokenize(texts)))
 
-    def contender(
-        self, name: str, precision: str, detail: str, tokenize: Tokenize, **rest: Any
-    ) -> Contender:
+    def contender(self, name: str, precision: str, detail: str, tokenize: Tokenize) -> Contender:
         kind = "equal-length" if self.form == PLAIN else "sorted"
         detail = f"{detail} with {self.form}, {kind} batches of {self.size}"
         whole = Stage(lambda texts: self.run(self.pad(*tokenize(texts))))
-        return Contender(name, precision, detail, whole, tokenize, self.stage(tokenize), **rest)
+        return Contender(name, precision, detail, whole, tokenize, self.stage(tokenize))
 
 
 def tuned(
-    forms: Mapping[str, Network],
-    sizes: Iterable[int],
-    tokenize: Tokenize,
-    warm_up: list[Batch],
-    cold_texts: int = TRIAL_TEXTS,
+    forms: Mapping[str, Network], sizes: Iterable[int], tokenize: Tokenize, warm_up: list[Batch]
 ) -> Encoder:
-    """Successive halving: after `cold_texts` untimed texts, each trial drops the slower half.
-
-    Each trial has new texts, so a runtime that compiles every new shape pays as it will later.
-    """
+    """Successive halving: after a few untimed texts, each trial drops the slower half."""
     batch, supply = len(warm_up[0]), cycle(warm_up)
 
     def draw(texts: int, most: int) -> list[Batch]:
@@ -76,13 +67,13 @@ def tuned(
 
     fitting = sorted({min(size, batch) for size in sizes})
     seconds = {Encoder(*form, size): 0.0 for form in forms.items() for size in fitting}
-    cold = draw(cold_texts, cold_texts)
+    cold = draw(16, 16)
     for encoder in seconds:
         encoder.stage(tokenize).turn(cold)
     while len(seconds) > 1:
         trial = draw(TRIAL_TEXTS, 4 * TRIAL_TEXTS)
         for encoder in seconds:
-            seconds[encoder] += np.ptp(encoder.stage(tokenize).turn(trial))
+            seconds[encoder] += encoder.stage(tokenize).turn(trial).sum()
         ranked = sorted(seconds, key=seconds.__getitem__)
         seconds = {encoder: seconds[encoder] for encoder in ranked[: (len(ranked) + 1) // 2]}
     return next(iter(seconds))

@@ -1,11 +1,12 @@
 // Memory for the kernel, aligned to cache lines.
 #pragma once
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <memory>
 #include <new>
+
+#if __has_include(<sys/mman.h>)
+#include <sys/mman.h>
+#endif
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>  // its macros do nothing in an ordinary build
@@ -36,17 +37,17 @@ class Buffer {
     constexpr size_t kHugePage = 2 << 20;
     const size_t alignment = count * sizeof(T) >= kHugePage / 8 ? kHugePage : 64;
     const size_t bytes = (count * sizeof(T) + alignment - 1) / alignment * alignment;
-    void* memory = std::aligned_alloc(alignment, bytes);
-    if (!memory) throw std::bad_alloc();
+    void* memory = ::operator new(bytes, std::align_val_t(alignment));
 #ifdef MADV_HUGEPAGE
     if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
 #endif
-    data_.reset(static_cast<T*>(memory));
+    data_ = {static_cast<T*>(memory), Free{std::align_val_t(alignment)}};
     capacity_ = bytes / sizeof(T);
   }
 
   struct Free {
-    void operator()(T* memory) const { std::free(memory); }
+    std::align_val_t alignment;
+    void operator()(T* memory) const { ::operator delete(memory, alignment); }
   };
 
   std::unique_ptr<T, Free> data_;

@@ -1,7 +1,5 @@
 #include "dispatch.h"
 
-#include <chrono>
-
 #if defined(__x86_64__)
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
@@ -60,13 +58,6 @@ const Kernel& kernel_for(const std::string& instruction_set, const std::string& 
                                  : kernels->int16;
   }
   throw std::invalid_argument("this CPU does not run " + instruction_set);
-}
-
-double peak(const std::string& instruction_set, const std::string& precision) {
-  const Kernel& kernel = kernel_for(instruction_set, precision);
-  const auto start = std::chrono::steady_clock::now();
-  const size_t done = kernel.spin(4'000'000);
-  return done / std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 }  // namespace sba

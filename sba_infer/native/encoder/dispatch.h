@@ -1,4 +1,4 @@
-// Which kernels this CPU runs, and how fast it can multiply.
+// Which kernels this CPU runs.
 #pragma once
 
 #include <string>
@@ -12,8 +12,5 @@ namespace sba {
 std::vector<std::string> instruction_sets();
 
 const Kernel& kernel_for(const std::string& instruction_set, const std::string& precision);
-
-// Multiply-adds a second on this thread, with no memory in the way.
-double peak(const std::string& instruction_set, const std::string& precision);
 
 }  // namespace sba

@@ -251,21 +251,9 @@ void encode(const Network& network, const Tile& tile) {
   summarize<P>(network, tile);
 }
 
-template <class P>
-size_t spin(size_t rounds) {
-  constexpr int kChains = 12;  // more than any CPU has in flight
-  typename P::Sums zero = {}, chains[kChains] = {};
-  hide(zero);
-  for (auto& chain : chains) hide(chain);
-  for (size_t round = 0; round < rounds; ++round)
-#pragma GCC unroll 12
-    for (auto& chain : chains) hide(chain = P::dot(chain, zero, chain));
-  return rounds * kChains * kLanes * kAtOnce<P>;
-}
-
 template <class P, class R = P>
 constexpr Kernel kKernel{kLanes,     R::kRows,     sizeof(Value<P>), sizeof(Value<R>), project<P>,
-                         open<P, R>, encode<P, R>, scan<Scanning>,   spin<R>};
+                         open<P, R>, encode<P, R>, scan<Scanning>};
 
 }  // namespace
 

@@ -75,8 +75,6 @@ struct Kernel {
   void (*open)(const Network& network, const Projection& token, float* opening, float* work);
   void (*encode)(const Network& network, const Tile& tile);
   void (*scan)(const Scan& scan);
-  // Multiplies and adds in registers alone, to measure the CPU, and returns how many it did.
-  size_t (*spin)(size_t rounds);
 };
 
 struct Kernels {

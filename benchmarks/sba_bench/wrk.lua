@@ -14,6 +14,7 @@ end
 
 function done(summary, latency)
   local e = summary.errors
-  print(string.format("[%f, %f, %f, %d, %d]", summary.duration / 1e6, latency:percentile(50) / 1e3,
-    latency:percentile(99) / 1e3, e.status, e.connect + e.read + e.write + e.timeout))
+  print(string.format('{"requests_per_second": %f, "p50_ms": %f, "p99_ms": %f, "errors": %d}',
+    (summary.requests - e.status) / summary.duration * 1e6, latency:percentile(50) / 1e3,
+    latency:percentile(99) / 1e3, e.status + e.connect + e.read + e.write + e.timeout))
 end
