@@ -6,11 +6,12 @@ import json
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from sba_infer import Index, SbaError, load
+from sba_infer.cli.output import cell
 from sba_infer.data import read_pairs
+from sba_infer.storage import Output, new_folder
 
 MODEL = Path(__file__).parent / "promises/stored/1/pairs.sba"
 COMMANDS = {
@@ -34,6 +35,7 @@ def run(sba):
     return run
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("out", COMMANDS)
 def test_the_mode_is_kept_and_write_protection_respected(run, out):
     run(out)
@@ -48,6 +50,7 @@ def test_the_mode_is_kept_and_write_protection_respected(run, out):
     assert "is write-protected" in run(out, status=1).stderr
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("out", COMMANDS)
 def test_a_looping_link_gets_one_message(run, out):
     Path(out).symlink_to(out)
@@ -55,25 +58,79 @@ def test_a_looping_link_gets_one_message(run, out):
     assert "not a writable folder" in run(out, f"{out}/{out}", status=1).stderr
 
 
-def test_only_vectors_of_our_width_are_replaced(run):
-    np.save("out.npy", np.ones((2, 7), np.float32))
-    assert "will not be replaced" in run("out.npy", status=1).stderr
-    np.save("out.npy", np.ones((5, load(MODEL).dimension), np.float32))
-    run("out.npy")
-    assert len(np.load("out.npy")) == 2
+@pytest.mark.parametrize("has_attributes", [True, False])
+@pytest.mark.parametrize("out", ["out.npy", "out.csv", "out.txt"])
+def test_only_an_unedited_output_is_replaced(run, monkeypatch, out, has_attributes):
+    if not has_attributes:
+        monkeypatch.delattr(os, "setxattr", raising=False)
+    run(out)
+    run(out)
+    Path(copy := f"my {out}").write_bytes(content := Path(out).read_bytes())
+    Path(out).write_bytes(edited := content[:-2] + b"0\n")
+    for name, before in ((copy, content), (out, edited)):
+        assert "will not be replaced" in run(out, name, status=1).stderr
+        assert Path(name).read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    ("out", "end", "edited"), [("a.jsonl", "}\n", ', "label": 0}\n'), ("a.csv", "\n", ",wrong\n")]
-)
-def test_scores_that_a_person_has_labelled_are_not_replaced(run, out, end, edited):
-    run("out.csv", out)
-    run("out.csv", out)
-    Path(out).write_text(content := Path(out).read_text().removesuffix(end) + edited)
-    assert "will not be replaced" in run("out.csv", out, status=1).stderr
-    assert Path(out).read_text() == content
+def test_a_folder_is_replaced_only_if_it_has_its_mark_and_no_other_file(tmp_path):
+    kind = Output("ours", hashed_as="test", holds=("a/config", "a/data/*"))
+
+    def write():
+        with new_folder(tmp_path / "out", kind) as draft:
+            (draft / "a/data/deep").mkdir(parents=True)
+            for name in ("a/config", "a/data/deep/1"):
+                (draft / name).write_text("ours")
+
+    write()
+    write()
+    (notes := tmp_path / "out/a/notes").touch()
+    with pytest.raises(SbaError, match="is not ours"):
+        write()
+    notes.unlink()
+    (tmp_path / "out/a/config").write_text("tuned")
+    with pytest.raises(SbaError, match="is not ours"):
+        write()
 
 
+@pytest.mark.posix
+@pytest.mark.parametrize("out", COMMANDS)
+def test_an_output_is_no_looser_than_its_input(run, out):
+    def access():
+        return {path.stat().st_mode & 0o066 for path in (Path(out), *Path().glob(f"{out}/*"))}
+
+    before = os.umask(0o022)
+    try:
+        for mode in (0o644, 0o640, 0o600):  # each output replaces a looser one
+            Path(COMMANDS[out][2]).chmod(mode)
+            run(out)
+            assert access() == {mode & 0o066}
+    finally:
+        os.umask(before)
+
+
+@pytest.mark.parametrize("out", COMMANDS)
+def test_a_url_is_refused_by_name(run, out):
+    assert f"s3://bucket/{out} is a URL" in run(out, f"s3://bucket/{out}", status=1).stderr
+    assert sorted(os.listdir()) == ["pairs.csv", "texts.txt"]  # noqa: PTH208
+
+
+def test_an_output_that_another_program_holds_is_named(run, monkeypatch):
+    """Windows refuses to open it for writing, or to rename a file over it."""
+
+    def held(*paths):
+        (error := PermissionError(13, "Access is denied", str(paths[0]), None, "out")).winerror = 5
+        raise error
+
+    run("out.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", held)
+        assert "such as Excel, has it open" in run("out.csv", status=1).stderr
+    monkeypatch.setattr(os, "open", held)
+    assert "Close it there" in run("out.csv", status=1).stderr
+    assert not list(Path().glob("*.partial"))
+
+
+@pytest.mark.posix
 def test_an_open_stream_is_appended_to(run):
     Path("log").write_text("earlier\n")
     with Path("log").open("a") as log:
@@ -109,7 +166,13 @@ def test_printed_rows_read_back_whole_with_quotes_only_where_needed(sba):
     pairs = [('"Open', "plain"), ('5" wide', '"Shut" it'), ('ends"', 'a "b"'), ('3" or 4"', "c")]
     Path("in").write_text("\n".join(map(json.dumps, pairs)))
     printed = sba("score", MODEL, "--data", "in").stdout
-    assert [tuple(row[3:]) for row in csv.reader(io.StringIO(printed), "excel-tab")][1:] == pairs
+    assert [
+        (r["text1"], r["text2"]) for r in csv.DictReader(io.StringIO(printed), dialect="excel-tab")
+    ] == pairs
     assert '\t5" wide\t' in printed
     Path("back").write_text(printed)
     assert [pair[:2] for pair in read_pairs("back", labels="ignored")] == pairs
+
+
+def test_a_line_break_is_printed_as_a_space():
+    assert cell("Open Settings.\r\n\r\nThen\tsave.\x1b") == "Open Settings. Then save.\\u001b"

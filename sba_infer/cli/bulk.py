@@ -14,8 +14,8 @@ from sba_infer.cli.options import (
     Callback,
     json_option,
     model_options,
+    pop_load_options,
     reading_options,
-    required_unless,
 )
 from sba_infer.cli.output import print_figures, progress
 from sba_infer.data import ReadOptions
@@ -23,8 +23,6 @@ from sba_infer.jobs.bulk import Job, Runner, encoding
 from sba_infer.jobs.shards import list_shards, name_outputs, write_outputs
 from sba_infer.model import Model
 from sba_infer.storage import new_file
-
-_FOR_THE_MODEL = ("bundle", "backend", "precision", "threads", "device", "engine_dir")
 
 
 def runner_options(command: Callback) -> Callback:
@@ -56,7 +54,9 @@ def runner_options(command: Callback) -> Callback:
             return
         from sba_infer.jobs.ray import RayRunner  # one pair should not wait for its imports
 
-        runner = RayRunner(address, **{name: rest.pop(name) for name in _FOR_THE_MODEL})
+        runner = RayRunner(
+            address, rest.pop("bundle"), pop_load_options(rest), rest.pop("checks", None)
+        )
         command(runner=runner, **rest)
 
     return with_runner
@@ -89,7 +89,7 @@ def data_paths(data: tuple[Path, ...], more: tuple[str, ...]) -> list[Path]:
 def to_folder(
     runner: Runner, job: Job, data: list[Path], folder: Path, suffix: str
 ) -> dict[str, object]:
-    """Returns the figures to print."""
+    """Writes an output for each shard, and returns the figures to print."""
     outputs = name_outputs(data, folder, suffix)
     with closing(write_outputs(runner, job, outputs, folder)) as results:
         rows, written = map(sum, zip(*progress(results, "shards"), strict=True))
@@ -100,20 +100,14 @@ def to_folder(
 @runner_options
 @click.argument("more", metavar="", nargs=-1)
 @shards_options("texts", required=True)
-@click.option(
-    "--out",
-    cls=required_unless(click.Option, "out_dir"),
-    type=PATH,
-    required=True,
-    help="The .npy file to write, unless --out-dir is given.",
-)
+@click.option("--out", type=PATH, help="The .npy file to write, unless --out-dir is given.")
 @reading_options
 @json_option
 def encode(
     runner: Runner,
     more: tuple[str, ...],
     data: tuple[Path, ...],
-    out: Path,
+    out: Path | None,
     out_dir: Path | None,
     reading: ReadOptions,
     as_json: bool,
@@ -123,8 +117,10 @@ def encode(
     job = encoding(reading, dimension)
     if out_dir:
         print_figures(to_folder(runner, job, paths, out_dir, ".npy"), as_json)
-    else:
+    elif out:
         shards = list_shards(paths, out)
-        with new_file(out, job.kind) as file:
+        with new_file(out, job.kind, shards) as file:
             rows = job.write(runner, progress(job.rows(shards), "texts"), file)
         print_figures({"texts": rows, "dimension": dimension, "out": str(out)}, as_json)
+    else:
+        raise click.UsageError("Missing option '--out'. Give it or --out-dir.")

@@ -20,10 +20,11 @@ T = TypeVar("T")
 _UNSAFE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_LINE_BREAK = re.compile("[\r\n\u2028\u2029]+|\t")
 
 
 def printable(text: str) -> str:
-    """The text with what a terminal would act on escaped, in the way that JSON escapes it."""
+    """Escapes what a terminal would act on, in the way that JSON does."""
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -41,11 +42,15 @@ def stdout() -> TextIO:
 
 
 def cell(value: object) -> str:
+    """Returns a value as people read it, on one line."""
     if value is None:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:.4f}" if isinstance(value, float) else printable(str(value))
+    if isinstance(value, float):
+        return f"{value:.4f}"
+    text = str(value)
+    return text if text.isprintable() else printable(_LINE_BREAK.sub(" ", text))
 
 
 def print_json(value: object) -> None:
@@ -66,7 +71,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
 
 
 def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
-    """How a row becomes a line of this standard output. It can be sent to another process."""
+    """Returns what makes a row a line of this standard output. It can go to another process."""
     return partial(_json, _is_utf8()) if as_json else partial(_tabbed, stdout().isatty())
 
 
@@ -95,7 +100,7 @@ def print_figures(figures: Mapping[str, object], as_json: bool) -> None:
 
 
 def progress(rows: Iterable[T], unit: str, shown: bool = True) -> Iterable[T]:
-    """A bar on standard error, if that is a terminal and the work takes over a second."""
+    """Shows a bar on standard error, if that is a terminal and the work takes over a second."""
     from tqdm import tqdm  # too slow to import for one pair
 
     bar: Iterable[T] = tqdm(

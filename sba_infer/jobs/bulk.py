@@ -1,13 +1,11 @@
 """Encoding and scoring files of any size, in bounded memory: read, encode, write."""
 
-import csv
 import io
-import json
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -15,14 +13,15 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
+from sba_infer.conflicts import Conflict
 from sba_infer.coverage import check_coverage
 from sba_infer.data import ReadOptions, read_pairs, read_texts, write_table
 from sba_infer.data.table import NoRowsError
-from sba_infer.data.writing import suffix_of
+from sba_infer.data.writing import json_line, suffix_of
 from sba_infer.errors import InputError
 from sba_infer.model import Model
-from sba_infer.storage import Output, begins_with
-from sba_infer.texts import BLOCK, MAX_TEXT_BYTES
+from sba_infer.storage import Output, descriptor_of
+from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,9 @@ Block = tuple[str, ...]  # texts; those of a pair are next to each other
 
 _BLOCK_CHARS = 1_000_000  # BLOCK long texts would take gigabytes
 _STEP = 32  # texts that are read between two checks of a block's size. Even, for pairs
-_LAYOUTS = {".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".jsonl": "jsonl", ".json": "jsonl"}
+_LAYOUTS = {".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".jsonl": "jsonl", ".json": "json"}
+_VECTORS = Output("an unedited output of sba encode", hashed_as="encode")
+_SCORES = Output("an unedited output of sba score", hashed_as="score")
 
 
 class Runner:
@@ -48,31 +49,29 @@ class Runner:
         return (task(self._model, item) for item in items)
 
     def stream(self, task: Callable[[Model, T], R], items: Iterable[T]) -> Generator[R, None, None]:
-        """For items that take time to read: the next is read while the task runs."""
+        """Reads the next item while the task runs, for items that take time to read."""
         # Reading stays on the main thread, where Ctrl-C can end a wait for a pipe.
         # A second task keeps the core busy while the first waits for the GIL.
         at_once = min(2, self._model.pipeline.threads)
         with ThreadPoolExecutor(at_once, "sba-encoder") as pool:
-            yield from in_order((pool.submit(task, self._model, item) for item in items), at_once)
+            for _, future in in_order(partial(pool.submit, task, self._model), items, at_once):
+                yield future.result()
 
 
-def in_order(futures: Iterable[Future[R]], ahead: int) -> Iterator[R]:
-    """Their results, with at most `ahead` more futures taken than the one that is waited for."""
-
-    def up_to_an_error() -> Iterator[Future[R]]:
-        try:
-            yield from futures
-        except Exception as error:  # such as a bad row, which comes after the rows above it
-            (failed := Future[R]()).set_exception(error)
-            yield failed
-
-    pending: deque[Future[R]] = deque()
-    for future in up_to_an_error():
-        pending.append(future)
-        while pending and (len(pending) > ahead or pending[0].done()):
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+def in_order(
+    submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int
+) -> Iterator[tuple[T, Future[R]]]:
+    """Yields each item with its future, having submitted at most `ahead` more."""
+    pending: deque[tuple[T, Future[R]]] = deque()
+    try:
+        for item in items:
+            pending.append((item, submit(item)))
+            while pending and (len(pending) > ahead or pending[0][1].done()):
+                yield pending.popleft()
+    except Exception:  # such as a bad row, which is reported after the rows above it
+        yield from pending
+        raise
+    yield from pending
 
 
 class Job(NamedTuple):
@@ -83,6 +82,8 @@ class Job(NamedTuple):
     render: Callable[[Model, Block], bytes]
     header: Callable[[int], bytes] = lambda _: b""  # for so many rows; its length never changes
     kind: Output | None = None  # which files it may replace
+    separator: bytes = b""  # between two blocks
+    footer: bytes = b""
 
     def rows(self, shards: Sequence[Path]) -> Iterator[Any]:
         empty = 0
@@ -104,17 +105,18 @@ class Job(NamedTuple):
     def chunks(
         self, runner: Runner, rows: Iterable[Any]
     ) -> Generator[tuple[int, bytes], None, None]:
-        """Each block's number of rows, and its part of the output."""
+        """Yields each block's number of rows, and its part of the output."""
         texts = iter(rows) if self.texts_in_row == 1 else chain.from_iterable(rows)
         return runner.stream(self._chunk, enumerate(in_blocks(texts)))
 
     def write(self, runner: Runner, rows: Iterable[Any], file: BinaryIO) -> int:
-        """Returns the number of rows."""
+        """Writes the whole output, and returns the number of rows."""
         file.write(self.header(total := 0))
         with closing(self.chunks(runner, rows)) as chunks:
             for count, data in chunks:
-                file.write(data)
+                file.writelines((self.separator * bool(total), data))
                 total += count
+        file.write(self.footer)
         file.seek(0)
         file.write(self.header(total))
         return total
@@ -140,9 +142,7 @@ def in_blocks(texts: Iterator[str]) -> Iterator[Block]:
 
 
 def encoding(reading: ReadOptions, dimension: int) -> Job:
-    header = rb"\x93NUMPY.{4}\{'descr': '<f4', [^\n]*'shape': \(\d+, %d\)" % dimension
-    kind = Output(f"a file of vectors of {dimension} numbers", begins_with(header))
-    return Job(1, reading, _vectors, partial(_npy_header, dimension), kind)
+    return Job(1, reading, _vectors, partial(_npy_header, dimension), _VECTORS)
 
 
 def _vectors(model: Model, block: Block) -> bytes:
@@ -162,45 +162,38 @@ class ScoredPair(NamedTuple):
     score: float
     match: bool
     probability: float
+    conflict: Conflict | None
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"conflict": self.conflict and self.conflict._asdict()}
 
 
 def score_pairs(model: Model, block: Block) -> Iterator[ScoredPair]:
     a, b = block[::2], block[1::2]
     found = model.compare(a, b)
     columns = found.score, found.match, found.probability
-    return map(ScoredPair, a, b, *(column.tolist() for column in columns))
+    return map(ScoredPair, a, b, *(column.tolist() for column in columns), found.conflict)
 
 
 def scoring(reading: ReadOptions, out: Path | None, as_json: bool) -> Job:
-    """Writes CSV, or what the suffix of `out` asks for."""
-    kind = Output("a file of scores", _holds_scores)
+    """The suffix of `out` decides the format. Where it names none, `as_json` does."""
+    layout = "jsonl" if as_json else "csv"
     if out:
-        kind.check(out)  # first, since a folder's fault is not its suffix
-    layout = "jsonl" if as_json else _LAYOUTS[suffix_of(out, list(_LAYOUTS))] if out else "csv"
+        _SCORES.check(out)  # first, since a folder's fault is not its suffix
+        if descriptor_of(out) is None and (not as_json or out.suffix.lower() in _LAYOUTS):
+            layout = _LAYOUTS[suffix_of(out, list(_LAYOUTS))]
 
     def table(rows: Iterable[ScoredPair]) -> bytes:
         write_table(stream := io.BytesIO(), layout, ScoredPair._fields, rows)
         return stream.getvalue()
 
     def render(model: Model, block: Block) -> bytes:
-        return table(score_pairs(model, block)).removeprefix(header)
+        if layout in ("csv", "tsv"):
+            return table(score_pairs(model, block)).removeprefix(header)
+        lines = [json_line(row.as_json()) for row in score_pairs(model, block)]
+        return b"".join(lines) if layout == "jsonl" else b",\n".join(line[:-1] for line in lines)
 
-    header = table(())
-    return Job(2, reading, render, lambda _: header, kind)
-
-
-def _holds_scores(path: Path) -> bool:
-    """Whether every row has just our columns. A person's labels, added to any, are not lost."""
-    names = list(ScoredPair._fields)
-    with (
-        path.open(encoding="utf-8", newline="") as file,
-        suppress(ValueError, TypeError, csv.Error),
-    ):
-        first = file.readline(16 * MAX_TEXT_BYTES)
-        if first.startswith("{"):
-            return all(list(json.loads(line)) == names for line in chain([first], file))
-        for separator in ",\t":
-            if first.rstrip() == "\ufeff" + separator.join(names):
-                csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_TEXT_BYTES))
-                return all(len(row) == len(names) for row in csv.reader(file, delimiter=separator))
-    return False
+    if layout == "json":
+        return Job(2, reading, render, lambda _: b"[\n", _SCORES, b",\n", b"\n]\n")
+    header = b"" if layout == "jsonl" else table(())
+    return Job(2, reading, render, lambda _: header, _SCORES)

@@ -9,6 +9,7 @@ import hashlib
 import json
 import logging
 import os
+import platform
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
@@ -20,18 +21,21 @@ from sba_infer.data.table import NoRowsError
 from sba_infer.errors import InputError, counted
 from sba_infer.jobs.bulk import Job, Runner
 from sba_infer.model import Model
-from sba_infer.storage import Output, file_hash, is_same_file, new_file
+from sba_infer.storage import Output, as_path, file_hash, is_same_file, new_file
 
 log = logging.getLogger(__name__)
 
 _RECORD = ".sba-record"
+# A record has its output's hash, and lies where the mark of this kind is looked for.
+_OUTPUT = Output("an output as a run left it", option="--out-dir", hashed_as="record")
 _SHARED_DISK = "With --out-dir, every Ray node needs the shards and the folder at the same paths."
 
 
 def list_shards(data: Sequence[Path], out: Path | None, option: str = "--out") -> list[Path]:
-    """The files to read, in order. Refuses an `out` that is, or would become, one of them."""
+    """Returns the files to read, in order. Refuses an `out` that is or would be among them."""
     shards = []
     for path in data:
+        as_path(path)
         if str(path) == "-":
             if path in shards:
                 raise InputError("Standard input can be read only once. Give one - to --data.")
@@ -78,11 +82,11 @@ def _natural(path: Path) -> tuple[list[int | str], str]:
 
 
 def name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    """Each shard's output, under the shard's path from the deepest folder that holds all `data`.
+    """Names each output by its shard's path from the deepest folder that holds all `data`.
 
     The paths are absolute, since a worker has another current folder.
     """
-    for path in list_shards(data, folder, "--out-dir"):
+    for path in list_shards(data, as_path(folder), "--out-dir"):
         if str(path) == "-" or not path.is_file():
             raise InputError(
                 f"--out-dir needs files that can be read again, and {path} is not one."
@@ -99,15 +103,15 @@ def name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, 
             raise InputError(f"{out} is both a shard and an output. Choose another --out-dir.")
         if above := given.intersection(place.parents):
             raise _inside(out, min(above), "--out-dir")
-        if not _record_of(out).exists():
-            _kind(out).check(out)
+        if not _OUTPUT.beside(out).exists():
+            _OUTPUT.check(out)
     return outputs
 
 
 def write_outputs(
     runner: Runner, job: Job, outputs: dict[Path, Path], folder: Path
 ) -> Generator[tuple[int, bool], None, None]:
-    """Writes those that are missing or out of date. This process handles only their names.
+    """Writes the outputs that are missing or out of date. This process handles only their names.
 
     Yields each output's number of rows, and whether this run wrote it.
     """
@@ -126,7 +130,7 @@ def write_outputs(
 def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int, bool]:
     shard, out = paths
     if not shard.exists():
-        raise InputError(f"{shard} is not on {os.uname().nodename}. {_SHARED_DISK}")
+        raise InputError(f"{shard} is not on {platform.node()}. {_SHARED_DISK}")
     sources, record = _sources(job, model, shard), _read_record(out)
     for earlier in record.values():
         changed = [name for name in sources if earlier["sources"].get(name) != sources[name]]
@@ -142,7 +146,8 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
                 "Choose another --out-dir, or delete it if you no longer want it."
             )
         log.info("%s is out of date, by a change of %s", out, " and ".join(changed))
-    with new_file(out, _kind(out)) as file:
+    _OUTPUT.check(out)
+    with new_file(out, inputs=[shard]) as file:
         try:
             rows = job.write(Runner(model), job.rows([shard]), file)
         except NoRowsError as error:  # the header is all there is to write
@@ -151,39 +156,32 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         record[digest] = {"shard": str(shard), "rows": rows, "sources": sources}
+        _OUTPUT.check(out)  # again, since the work may have been long
         _write_record(out, record)
     return rows, True
 
 
 def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
-    """All that an output depends on."""
+    """Returns all that an output depends on."""
     bundle = model.pipeline.bundle
-    for_scores = [model.threshold, bundle.slope, bundle.intercept] if job.texts_in_row == 2 else []
+    deciding = [model.threshold, bundle.slope, bundle.intercept, list(model.checks)]
     return {
         "input": file_hash(shard),
-        "model": [model.fingerprint, *for_scores],
+        "model": [model.fingerprint, *(deciding if job.texts_in_row == 2 else [])],
         "back end": model.backend,
         "precision": model.precision,
         "reading options": {name: value for name, value in vars(job.reading).items() if value},
     }
 
 
-def _record_of(out: Path) -> Path:
-    return out.with_name(f".{out.name}{_RECORD}")
-
-
 def _write_record(out: Path, record: dict[str, Any]) -> None:
-    with new_file(_record_of(out)) as file:
+    with new_file(_OUTPUT.beside(out)) as file:
         file.write(json.dumps(record, indent=2).encode())
 
 
 def _read_record(out: Path) -> dict[str, Any]:
-    """The entry for the file that is there now, by its hash. Nothing, if that is not ours."""
+    """Returns the entry for the file that is there now, by its hash, if that file is ours."""
     with suppress(FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
-        record = json.loads(_record_of(out).read_bytes())
+        record = json.loads(_OUTPUT.beside(out).read_bytes())
         return {(digest := file_hash(out)): record[digest]}
     return {}
-
-
-def _kind(out: Path) -> Output:
-    return Output("an output as a run left it", lambda _: bool(_read_record(out)), "--out-dir")

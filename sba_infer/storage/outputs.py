@@ -138,6 +138,13 @@ class Mark(NamedTuple):
     command: str
 
 
+def cache_folder() -> Path:
+    """Returns the folder for what is slow to make or fetch, and can be had again."""
+    if chosen := os.environ.get("SBA_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sba-infer"
+
+
 def status_of(source: Path) -> os.stat_result | None:
     """Returns the status of an input, where "-" names standard input, or None if it has none."""
     with suppress(AttributeError, OSError, ValueError):

@@ -34,7 +34,9 @@ def write(name, content):
 
 
 def outputs():
-    return {str(path): path.read_bytes() for path in Path("out").rglob("[!.]*") if path.is_file()}
+    return {
+        path.as_posix(): path.read_bytes() for path in Path("out").rglob("[!.]*") if path.is_file()
+    }
 
 
 @pytest.mark.parametrize(
@@ -103,6 +105,7 @@ def test_a_changed_model_is_noticed_and_a_threshold_only_by_scores(run):
     config = shutil.copytree(MODEL, Path("copy")) / "config.json"
     config.write_bytes(with_checksum(json.loads(config.read_bytes()) | {"threshold": 0.123}))
     assert (run(model="copy")[0], run(model="copy", task="score")[0]) == (0, 2)
+    assert run("--checks", "none", model="copy", task="score")[0] == 2
     assert run(model="base-1")[1].count("by a change of model") == 2
 
 
@@ -127,7 +130,7 @@ def test_a_bad_row_keeps_the_outputs_before_it_and_its_own_earlier_one(run):
     before = outputs()
     Path("out/1.csv.npy").unlink()
     write("in/day=2/1.csv", "text1,text2\na,b\none,too,many\n")
-    assert "day=2/1.csv, line 3" in run(status=1)
+    assert "1.csv, line 3" in run(status=1)
     assert outputs() == before
 
 
@@ -145,7 +148,7 @@ def test_the_next_download_does_not_replace_the_outputs_of_a_deleted_one(run):
     before = outputs()
     shutil.rmtree("in")
     write("next/1.csv", "text1,text2\nbuy,later\n")
-    assert "in/1.csv, so that of" in run(data=["next"], status=1)
+    assert "1.csv, so that of" in run(data=["next"], status=1)
     assert outputs() == before
 
 
@@ -155,7 +158,7 @@ def test_an_output_whose_shard_has_gone_is_named_and_kept(run):
     Path("in/day=2/1.csv").unlink()
     _, warning = run()
     assert "has 1 output that no shard" in warning
-    assert "day=2/1.csv.npy" in warning
+    assert str(Path("day=2/1.csv.npy")) in warning
     Path("out/day=2/1.csv.npy").unlink()
     assert run() == (0, "")
 
@@ -178,7 +181,8 @@ def test_outputs_that_land_on_another_disk_are_an_error(run, monkeypatch):
         ("encode --data in --out a.npy --out-dir out", 2, "not both"),
         ("score a b --out-dir out", 2, "--out-dir is for files"),
         ("score --data - --out-dir out", 1, "can be read again"),
-        ("score --data /dev/null --out-dir out", 1, "can be read again"),
+        ("score --data in --out-dir s3://bucket/out", 1, "s3://bucket/out is a URL"),
+        ("score --data gs://bucket/in --out-dir out", 1, "gs://bucket/in is a URL"),
         ("score --data in --out-dir in/out", 1, "would be read as data. Choose another --out-dir"),
         ("score --data a in --out-dir .", 1, "would be read as data. Choose another --out-dir"),
         ("score --data in --out-dir a", 1, "is not a writable folder"),

@@ -1,8 +1,7 @@
-"""Commands on real Ray nodes, which these tests start on loopback. Starting one takes seconds."""
+"""Commands on a real Ray node, which these tests start on loopback. Starting one takes seconds."""
 
 import json
 import os
-import re
 import shutil
 import signal
 import socket
@@ -13,18 +12,17 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-import psutil
 import pytest
 
-import sba_infer
-from sba_bench.system.ray_nodes import kill, two_nodes
+from sba_infer.jobs.ray import private_settings
 from sba_infer.texts import BLOCK
+
+psutil = pytest.importorskip("psutil")
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed"),
-    pytest.mark.skipif(sys.platform != "linux", reason="the tests read /proc"),
+    pytest.mark.skipif(sys.platform != "linux", reason="the tests use Linux's process groups"),
 ]
 
 # A test run in the background hands down a SIGINT that is ignored.
@@ -33,23 +31,41 @@ import signal, sba_infer.cli
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sba_infer.cli.main()
 """
-
-
-@pytest.fixture(scope="module")
-def nodes():
-    with two_nodes() as nodes:
-        yield nodes
+NODE = """
+import os, sys, ray
+ray.init(
+    "local", num_cpus=2, num_gpus=2, object_store_memory=200 << 20, include_dashboard=False,
+    _node_ip_address="127.0.0.1", _temp_dir=os.environ["HOME"], log_to_driver=False,
+)
+print(ray.get_runtime_context().gcs_address, flush=True)
+sys.stdin.read()
+"""
 
 
 @contextmanager
-def started(*arguments, environment, stdout=subprocess.PIPE):
-    command = [sys.executable, "-c", SBA, *map(str, arguments)]
-    pipes = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": subprocess.PIPE}
+def started(*arguments, environment, code=SBA):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with psutil.Popen(command, env=environment, bufsize=0, process_group=0, **pipes) as process:
         try:
             yield process
         finally:
-            kill(process)
+            with suppress(psutil.NoSuchProcess):
+                for each in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+
+
+@pytest.fixture(scope="module")
+def node():
+    """Gives the environment of a command that joins a node with two CPUs and two pretend GPUs."""
+    with private_settings() as settings:
+        environment = os.environ | settings
+        environment.pop("CUDA_VISIBLE_DEVICES", None)
+        with started(environment=environment, code=NODE) as holder:
+            address = holder.stdout.readline().decode().strip()
+            assert address, holder.stderr.read()
+            yield environment | {"RAY_ADDRESS": address}  # as `ray job submit` sets it
 
 
 def wait_for(condition):
@@ -57,17 +73,6 @@ def wait_for(condition):
     while not (found := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
-    return found
-
-
-def with_a_model(parent):
-    """The processes below `parent` that have mapped a copy of the bundle, and deleted it."""
-    found = []
-    for process in parent.children(recursive=True):
-        with suppress(psutil.Error, OSError):
-            maps = Path(f"/proc/{process.pid}/maps").read_text()
-            if re.search(r"/sba-bundle-.*\(deleted\)", maps):
-                found.append(process)
     return found
 
 
@@ -84,97 +89,64 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
 
 
-def test_one_output_needs_no_shared_disk(sba, own_bundle, nodes):
-    first = "id,words\n" + lines_of(BLOCK) + "bad,row,here\n" + f"1,{'long ' * 200}\n"
-    Path("2.jsonl").write_text(json.dumps({"id": 1, "words": "lone \ud800"}))
-    encode = ("encode", own_bundle, "--data", "-", "2.jsonl", "--columns", "words", "--json")
-    encode += ("--skip-bad-rows", "--out", "out.npy")
-    local = sba(*encode, stdin=first)
-    expected = Path("out.npy").read_bytes()
-    Path("out.npy").unlink()
+def test_one_output_needs_no_shared_disk_and_gets_the_options(sba, own_bundle, node):
+    first = "a,b\n" + lines_of(BLOCK) + f"bad,row,here\n1,{'long ' * 200}\n"
+    first += "how do I pay my bill of 100 by card,how do I pay my bill of 200 by card\n"
+    Path("2.jsonl").write_text(json.dumps({"a": 1, "b": "lone \ud800"}))
+    score = ("score", own_bundle, "--data", "-", "2.jsonl", "--columns", "a,b", "--skip-bad-rows")
+    score += ("--out", "out.csv")
+    sba(*score, stdin=first)
+    checked = Path("out.csv").read_bytes()
+    local = sba(*score, "--checks", "none", stdin=first)
+    expected = Path("out.csv").read_bytes()
+    assert expected != checked
+    Path("out.csv").unlink()
 
-    environment = nodes.environment | {"RAY_ADDRESS": nodes.address}  # as `ray job submit` sets
-    with started(*encode, "--ray", "auto", environment=environment) as run:
-        wait_for(lambda: any(Path().glob(".out.npy*")))  # the command has read the bundle
+    with started(*score, "--checks", "none", "--ray", "auto", environment=node) as run:
+        wait_for(lambda: any(Path().glob(".out.csv*")) or run.poll())  # it has read the bundle
         shutil.rmtree(own_bundle)
-        out, err = run.communicate(first.encode(), timeout=180)
-    assert (run.returncode, out.decode()) == (0, local.stdout), err
-    assert Path("out.npy").read_bytes() == expected
-    assert sorted(said(err)) == sorted(local.stderr.splitlines())
-    for warning in (b"more than 128 tokens", b"skipped 1 bad row"):
-        assert warning in err
-
-
-def test_a_folder_is_finished_after_a_worker_and_the_command_are_killed(sba, bundle, nodes):
-    Path("in").mkdir()
-    Path("in/0.txt").write_text("Καλημέρα σε όλους\n")
-    for number in (1, 2, 3):
-        Path(f"in/{number}.csv").write_text("id,text\n" + lines_of(5 * BLOCK + number))
-    encode = ("encode", bundle, "--data", "in", "--out-dir")
-    local = sba(*encode, "local")
-    on_ray = (*encode, "out", "--ray", nodes.address)
-
-    def caught_writing():
-        """Stops a worker that has the draft of a large output open."""
-        for worker in with_a_model(nodes.holder):
-            with suppress(psutil.NoSuchProcess):
-                worker.suspend()
-                if any("/out/." in f.path and ".csv.npy" in f.path for f in worker.open_files()):
-                    return worker
-                worker.resume()
-
-    with started(*on_ray, environment=nodes.environment) as run:
-        worker = wait_for(caught_writing)
-        run.kill()
-        worker.kill()
-    wait_for(lambda: not with_a_model(nodes.holder))
-    with started(*on_ray, environment=nodes.environment) as run:
-        wait_for(caught_writing).kill()
-        _, err = run.communicate(timeout=180)
+        _, err = run.communicate(first.encode(), timeout=180)
     assert run.returncode == 0, err
-    assert contents("out") == contents("local")  # with the records, and with no draft
+    assert Path("out.csv").read_bytes() == expected
+    assert sorted(said(err)) == sorted(local.stderr.splitlines())
+    assert b"more than 128 tokens" in err
 
-    Path("out/0.txt.npy").unlink()
-    Path("in/3.csv").write_text("id,text\n1,a\none,too,many\n")
-    with started(*on_ray, environment=nodes.environment) as run:
+
+def test_a_folder_is_written_up_to_a_bad_row(sba, bundle, node):
+    Path("in").mkdir()
+    Path("in/1.csv").write_text("id,text\n" + lines_of(10), encoding="utf-8")
+    Path("in/2.csv").write_text("id,text\n1,a\none,too,many\n")
+    encode = ("encode", bundle, "--data", "in", "--out-dir")
+    local = sba(*encode, "local", status=1)
+    with started(*encode, "out", "--ray", node["RAY_ADDRESS"], environment=node) as run:
         _, err = run.communicate(timeout=180)
-    assert said(err)[:2] == local.stderr.splitlines()[:2]
-    assert "knows few of the words" in said(err)[1]
-    assert (run.returncode, "3.csv, line 3" in said(err)[-1]) == (1, True)
+    assert (run.returncode, said(err)[-1]) == (1, local.stderr.splitlines()[-1])
+    assert contents("out") == contents("local") != {}
 
 
-def test_printed_scores_survive_a_lost_node(sba, bundle, nodes):
-    """It ends the second node, so it comes after the tests that use the two."""
-    score, sent = ("score", bundle, "--data", "-", "--columns", "1,2"), []
+def test_a_process_keeps_its_gpu_and_a_lost_one_is_replaced(bundle, node, tmp_path):
+    code = """
+import json, os, pathlib, sys
+from sba_infer import backends
+from sba_infer.jobs.ray import RayRunner
 
-    def send(lines):
-        sent.append(lines.encode())
-        run.stdin.write(sent[-1])
+def task(model, item):
+    if item == 5 and not (flag := pathlib.Path(sys_argv[2], "died")).exists():
+        flag.touch()
+        os._exit(1)
+    return item, os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"]
 
-    with (
-        Path("out").open("wb") as out,
-        started(*score, "--ray", nodes.address, environment=nodes.environment, stdout=out) as run,
-    ):
-        while not with_a_model(nodes.second):
-            send(lines_of(2 * BLOCK + len(sent)))
-        kill(nodes.second)
-        send(lines_of(BLOCK) + "bad,row,here\n")
-        _, err = run.communicate(timeout=180)
-    local = sba(*score, stdin=b"".join(sent), status=1)
-    assert (run.returncode, said(err)) == (1, local.stderr.splitlines())
-    assert Path("out").read_bytes().splitlines() == local.stdout_bytes.splitlines()
-
-
-def test_a_worker_that_no_node_can_hold_is_waited_for(sba, bundle, nodes):
-    Path("in.txt").write_text("a\n")
-    encode = ("encode", bundle, "--data", "in.txt", "--out", "out.npy", "--ray", nodes.address)
-    with started(*encode, "--threads", 2, environment=nodes.environment) as run:
-        waiting = next(line for line in run.stderr if b"Waiting" in line)
-        assert b"No Ray node has the 2 CPUs" in waiting
-        nodes.add(cpus=2)
-        run.communicate(timeout=180)
-    assert run.returncode == 0
-    assert np.array_equal(np.load("out.npy"), sba_infer.load(bundle).encode(["a"]))
+sys_argv, backends.ON_GPU = sys.argv, ("native",)
+runner = RayRunner("auto", sys.argv[1], backends.LoadOptions(backend="native"), None)
+print(json.dumps(list(runner.map(task, range(40)))))
+"""
+    with started(bundle, tmp_path, environment=node, code=code) as run:
+        out, err = run.communicate(timeout=180)
+    assert run.returncode == 0, err
+    items, processes, gpus = zip(*json.loads(out), strict=True)
+    assert (items, (tmp_path / "died").exists()) == (tuple(range(40)), True)
+    assert len({*zip(processes, gpus, strict=True)}) == len({*processes}) <= 3
+    assert {*gpus} <= {"0", "1"}
 
 
 def test_a_private_cluster_stays_on_loopback_and_ends_with_ctrl_c(sba, bundle):

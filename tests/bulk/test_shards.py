@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import sba_infer
-from sba_infer.data import write_table
-from sba_infer.jobs.bulk import Runner, ScoredPair, in_blocks, score_pairs
+from sba_infer.jobs.bulk import Runner, in_blocks
 from sba_infer.texts import BLOCK
 
 
@@ -64,7 +63,7 @@ def test_a_bad_row_is_named_by_its_shard_and_line(sba, bundle):
     write("in/1.csv", "text1,text2\na,b\nc,d\n")
     write("in/2.csv", "text1,text2\ne,f\ng,h,too many\ni,j\n")
     score = ("score", bundle, "--data", "in", "--out", "out.csv")
-    assert "in/2.csv, line 3" in sba(*score, status=1).stderr
+    assert "2.csv, line 3" in sba(*score, status=1).stderr
     assert list(Path().iterdir()) == [Path("in")]
     assert "Wrote 4 scores" in sba(*score, "--skip-bad-rows").stderr
 
@@ -104,7 +103,7 @@ def test_a_text_over_the_limit_is_named_by_its_shard(sba, bundle):
     write("in/1.txt", "short\n")
     write("in/2.txt", "short\n" + "长" * 400_000)
     result = sba("encode", bundle, "--data", "in", "--out", "out.npy", status=1)
-    assert "in/2.txt, line 2" in result.stderr
+    assert "2.txt, line 2" in result.stderr
 
 
 def test_long_texts_make_short_blocks():
@@ -129,26 +128,32 @@ def test_the_blocks_above_a_bad_row_are_printed(sba, bundle):
     assert sba("score", bundle, "--data", "in.csv", "--json", status=1).stdout.count("\n") == BLOCK
 
 
-@pytest.mark.parametrize("out", ["out.csv", "out.jsonl"])
-def test_a_file_written_in_blocks_equals_one_written_whole(sba, bundle, out):
-    pairs = [(f"={number}", 'a "b",\nc') for number in range(BLOCK + 5)]
-    with Path("in.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([("text1", "text2"), *pairs])
-    sba("score", bundle, "--data", "in.csv", "--out", out)
-    rows = score_pairs(sba_infer.load(bundle), sum(pairs, ()))
-    write_table(whole := io.BytesIO(), out.removeprefix("out."), ScoredPair._fields, rows)
-    assert Path(out).read_bytes() == whole.getvalue()
+@pytest.mark.parametrize("as_json", [[], ["--json"]])
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "json"])
+def test_the_suffix_decides_and_blocks_join_up(sba, suffix, as_json, monkeypatch):
+    monkeypatch.setattr("sba_infer.jobs.bulk.BLOCK", 32)
+    pairs = [(f"I was charged {n} twice", 'I was "charged"\n7 twice') for n in range(40)]
+    write("in.jsonl", "\n".join(map(json.dumps, pairs)))
+    sba("score", "base-1", "--data", "in.jsonl", "--out", f"out.{suffix}", *as_json)
+    text = Path(f"out.{suffix}").read_text("utf-8-sig")
+    if suffix == "csv":
+        rows, conflicts = list(csv.DictReader(io.StringIO(text))), ["", "number: 8, 7"]
+    else:
+        rows = json.loads(text) if suffix == "json" else list(map(json.loads, text.splitlines()))
+        conflicts = [None, {"kind": "number", "a": "8", "b": "7"}]
+    assert [(row["text1"], row["text2"]) for row in rows] == pairs
+    assert [row["conflict"] for row in rows[7:9]] == conflicts
 
 
 def test_a_redirected_table_runs_no_formula(sba, bundle):
     write("in.csv", "text1,text2\n=1+1,-300\n")
-    assert sba("score", bundle, "--data", "in.csv").stdout.endswith("\t'=1+1\t-300\n")
+    assert "\t'=1+1\t-300" in sba("score", bundle, "--data", "in.csv").stdout
 
 
 def test_the_printed_table_has_one_header(sba, bundle):
     write("in.csv", "text1,text2\n" + "a,a\n" * (BLOCK + 1))
     header, *rows = sba("score", bundle, "--data", "in.csv").stdout.splitlines()
-    assert header == "score\tmatch\tprobability\ttext1\ttext2"
+    assert header.startswith("score\tmatch\tprobability\ttext1\ttext2")
     assert len(rows) == BLOCK + 1
     assert {row[:11] for row in rows} == {"1.0000\tyes\t"}
 

@@ -1,10 +1,8 @@
 """The parts of --ray that need no cluster."""
 
-import http.server
 import socket
 import sys
 import tempfile
-import threading
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,15 +10,11 @@ import numpy as np
 import pytest
 
 import sba_infer
+from sba_infer.backends import LoadOptions
 from sba_infer.bundle import GRAPH, WEIGHTS, Bundle
 from sba_infer.jobs.ray import PackedBundle
 
 needs_ray = pytest.mark.skipif(find_spec("ray") is None, reason="ray is not installed")
-
-
-class Silent(http.server.BaseHTTPRequestHandler):
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
@@ -38,8 +32,10 @@ def refused(sba, bundle):
 
 @pytest.mark.parametrize("backend", ["native", "onnx-cpu"])
 def test_a_packed_bundle_loads_and_leaves_no_copy(bundle, texts, backend, tmp_path, monkeypatch):
+    if backend != "native":
+        pytest.importorskip("onnxruntime")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    packed = PackedBundle(Bundle(bundle), backend, "fp32", 1, None)
+    packed = PackedBundle(Bundle(bundle), LoadOptions("fp32", backend=backend), None)
     assert (GRAPH in packed.files) == (backend != "native")
     model = packed.load()
     assert not list(tmp_path.glob("sba-*"))
@@ -49,7 +45,7 @@ def test_a_packed_bundle_loads_and_leaves_no_copy(bundle, texts, backend, tmp_pa
 
 def test_a_packed_bundle_for_tensorrt_takes_the_engines(bundle, tmp_path):
     (tmp_path / "fp16-tensorrt-10.engine").write_bytes(b"engine")
-    packed = PackedBundle(Bundle(bundle), "tensorrt", "fp16", 1, tmp_path)
+    packed = PackedBundle(Bundle(bundle), LoadOptions("fp16", 1, 0, tmp_path, "tensorrt"), None)
     assert packed.files["engines/fp16-tensorrt-10.engine"].tobytes() == b"engine"
 
 
@@ -75,10 +71,10 @@ def test_an_address_where_nothing_listens_is_one_line(refused):
 
 
 @needs_ray
-def test_a_web_servers_address_is_one_line(refused):
-    with http.server.HTTPServer(("127.0.0.1", 0), Silent) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        assert "No Ray cluster answers" in refused("--ray", f"127.0.0.1:{server.server_port}")
+def test_a_private_cluster_needs_a_ray_that_asks_for_a_token(refused, monkeypatch):
+    monkeypatch.setattr("sba_infer.jobs.ray.version", lambda _: "2.9.3")
+    monkeypatch.delattr("sba_infer.jobs.ray.connected")
+    assert "Before 2.52" in refused("--ray")
 
 
 @needs_ray
@@ -88,23 +84,6 @@ def test_mistakes_are_found_before_ray_starts(refused, own_bundle, monkeypatch):
     assert "nothing" in refused("--columns", "nothing", "--ray")
     (own_bundle / WEIGHTS).write_bytes(b"")
     assert "damaged" in refused("--ray", model=own_bundle)
-
-
-@pytest.mark.slow
-def test_ctrl_c_during_a_fork_is_not_lost(python):
-    code = """
-import os, signal
-from sba_infer.jobs.ray import interrupts_deferred
-
-signal.signal(signal.SIGINT, signal.default_int_handler)
-os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
-try:
-    with interrupts_deferred():
-        os.fork() or os._exit(0)
-except KeyboardInterrupt:
-    print("interrupted")
-"""
-    assert python(code) == "interrupted"
 
 
 def test_two_texts_do_not_go_to_ray(sba, bundle):
