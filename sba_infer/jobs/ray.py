@@ -183,13 +183,13 @@ def _checked_address(address: str) -> str:
         )
     if address in (LOCAL, "auto"):
         return address
-    if not (parts := re.fullmatch(r"\[?([^/\[\]]+)\]?:([0-9]+)", address)) or int(parts[2]) >> 16:
+    if not (parts := re.fullmatch(r"([\w.-]+|\[.+\]):([0-9]+)", address)) or int(parts[2]) >> 16:
         raise InputError(
             f'The Ray address "{address}" is not HOST:PORT, as `ray start` prints it, or auto. '
             "Run the command on one of the cluster's nodes, or through `ray job submit`."
         )
     try:
-        socket.create_connection((parts[1], int(parts[2])), timeout=10).close()
+        socket.create_connection((parts[1].strip("[]"), int(parts[2])), timeout=10).close()
     except (OSError, UnicodeError) as error:
         raise UnavailableError(
             f"No Ray cluster answers at {address} ({one_line(error)}). Give the head's address."

@@ -117,6 +117,17 @@ class StoredFolder:
             raise FormatError(f"{self.path} has no {name}. {self.format.remedy}")
         return self.files[name]
 
+    def read(self, name: str) -> bytes:
+        """Returns the very bytes that were checked, so later writes to the file change nothing."""
+        size, digest = self.entry(name)
+        with self.blaming(name):
+            if (found := (self.path / name).stat().st_size) != size:
+                raise ValueError(f"it has {found} bytes, and should have {size}")
+            data = (self.path / name).read_bytes()
+            if hashlib.sha256(data).hexdigest() != digest:
+                raise ValueError(f"its hash is not the one in {self.format.manifest}")
+            return data
+
     @contextmanager
     def open(self, name: str) -> Iterator[BufferedReader]:
         size, digest = self.entry(name)
