@@ -57,7 +57,7 @@ def test_the_demo_shows_each_decision_with_its_conflict(sba, quick, plain_instal
     assert not {text for a, b, _ in unseen_pairs() for text in (a, b)} & {p.text for p in faq()}
     pairs = [*unseen_pairs(), ("please send me 10 boxes", "please send me 20 boxes", 0)]
     lenient = cli.load(BASE)
-    lenient.threshold = 0  # only a pair that reaches it is checked
+    lenient.threshold = -1  # only a pair that reaches it is checked
     monkeypatch.setattr(cli, "load", lambda _: lenient)
     monkeypatch.setattr(cli, "unseen_pairs", lambda: pairs)
     shown = sba("demo").stdout
