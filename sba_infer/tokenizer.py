@@ -1,6 +1,6 @@
 """The one tokenizer, which training and serving share. The work is done in native/."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sba_infer import _native
@@ -39,7 +39,7 @@ class Vocabulary:
 
     def record(self) -> dict[str, Any]:
         """As it is stored. Rules 1 are left unsaid, which keeps those models' fingerprints."""
-        return {k: v for k, v in asdict(self).items() if (k, v) != ("rules", 1)}
+        return {k: v for k, v in vars(self).items() if (k, v) != ("rules", 1)}
 
     @property
     def first_id(self) -> int:

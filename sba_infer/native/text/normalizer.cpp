@@ -73,25 +73,34 @@ size_t Normalizer::next_chunk(Text text, size_t at, std::u32string& chunk) const
 }
 
 size_t Normalizer::fold(Text text, size_t at, size_t most, std::u32string& folded) const {
-  folded.clear();
+  constexpr size_t kRoom = kLongestFold + 1;  // for one character's fold, and a space before it
+  folded.resize(std::min(text.size - at, most) + kRoom);
+  char32_t* out = folded.data();
+  size_t size = 0;
   bool spaced = false;
-  const auto add = [&](char32_t c) {
-    if (kind(c) == Kind::space) {
-      spaced = !folded.empty();
+  const auto add = [&](char32_t c, Kind its) {
+    if (its == Kind::space) {
+      spaced = size > 0;
       return;
     }
-    if (spaced && !(kind(c) == Kind::han && kind(folded.back()) == Kind::han)) folded += U' ';
+    if (spaced && !(its == Kind::han && kind(out[size - 1]) == Kind::han)) out[size++] = U' ';
     spaced = false;
-    folded += c;
+    out[size++] = c;
   };
-  while (at < text.size && folded.size() < most) {
+  while (at < text.size && size < most) {
+    if (size + kRoom > folded.size()) {
+      folded.resize(2 * folded.size());
+      out = folded.data();
+    }
     const char32_t c = text[at++];
     const uint32_t entry = traits_[c].fold;
     if (!entry || kind(c) == Kind::space)
-      add(c);
+      add(c, kind(c));
     else
-      for (uint32_t i = fold_ends_[entry - 1]; i < fold_ends_[entry]; ++i) add(folded_[i]);
+      for (uint32_t i = fold_ends_[entry - 1]; i < fold_ends_[entry]; ++i)
+        add(folded_[i], kind(folded_[i]));
   }
+  folded.resize(size);
   return at;
 }
 

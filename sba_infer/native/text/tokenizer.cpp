@@ -94,14 +94,18 @@ Tokenizer::Tokenizer(const Normalizer& normalizer, const Segmenter* segmenter,
       continuations_.set(Chars(token).substr(kContinues.size()), ++id);
     else
       starts_.set(token, ++id);
-    if (rules >= 2 && !token.empty() && normalizer.kind(token[0]) == Kind::han)
-      longest_chinese_ = std::max(longest_chinese_, token.size());
+    const auto chinese = [&](char32_t c) { return normalizer.kind(c) == Kind::han; };
+    if (rules >= 2 && token.size() > 1 && std::all_of(token.begin(), token.end(), chinese)) {
+      const Chars start = Chars(token).substr(0, 2);
+      chinese_sizes_.set(start, std::max<int32_t>(chinese_sizes_.find(start), token.size()));
+    }
   }
 }
 
 // The size of the longest token that starts `chars` and is all Chinese, or else 1.
 size_t Tokenizer::longest_chinese_word(Chars chars) const {
-  const size_t room = std::min(chars.size(), longest_chinese_);
+  const size_t room = std::min<size_t>(chars.size(), chinese_sizes_.find(chars.substr(0, 2)));
+  if (room == 2 && chars.size() > 2) return 2;  // the pair itself is the longest
   size_t size = 1;
   while (size < room && normalizer_.kind(chars[size]) == Kind::han) ++size;
   while (size > 1 && !starts_.find(chars.substr(0, size))) --size;
@@ -155,19 +159,19 @@ size_t Tokenizer::clitic_at(Chars chars, size_t at) const {
 
 // Where the run at `begin` ends under rules 3, which a regular expression can state.
 size_t Tokenizer::portable_word_end(Chars chars, size_t begin) const {
-  if (const size_t size = clitic_at(chars, begin)) return begin + size;
   const Kind kind = normalizer_.kind(chars[begin]);
-  const auto same = [&](size_t i) { return i < chars.size() && normalizer_.kind(chars[i]) == kind; };
-  size_t end = begin + 1;
-  if (kind == Kind::sign || kind == Kind::space) return end;
-  const size_t limit = kind == Kind::han && segmenter_ ? SIZE_MAX : begin + kLongestRun;
-  if (kind != Kind::letter)
+  if (kind == Kind::space) return begin + 1;
+  if (kind == Kind::sign) return begin + std::max<size_t>(clitic_at(chars, begin), 1);
+  const auto same = [&](size_t i) { return normalizer_.kind(chars[i]) == kind; };
+  const size_t size = chars.size();
+  const size_t limit = kind == Kind::han && segmenter_ ? size : std::min(size, begin + kLongestRun);
+  for (size_t end = begin + 1;; ++end) {
     while (end < limit && same(end)) ++end;
-  else
-    while (end < limit && (same(end) || (same(end + 1) && chars[end] == U'\'')) &&
-           !clitic_at(chars, end))
-      ++end;
-  return end;
+    if (end == size || chars[end] != U'\'' || kind != Kind::letter) return end;
+    if (const size_t clitic = clitic_at(chars, end - 1))  // n't
+      return end - 1 == begin ? begin + clitic : end - 1;
+    if (end == limit || end + 1 == size || !same(end + 1) || clitic_at(chars, end)) return end;
+  }
 }
 
 // Reading stops soon after on_word returns false.

@@ -66,11 +66,11 @@ class Tokenizer {
   const Segmenter* segmenter_;
   UserDictionary user_words_;
   WordTable stop_words_, starts_, continuations_;
+  WordTable chinese_sizes_;  // for two Chinese characters, the longest token that they start
   int32_t buckets_;
   size_t max_tokens_;
   bool drop_unknown_;
   int rules_;
-  size_t longest_chinese_ = 1;  // of the tokens
 };
 
 }  // namespace sba
