@@ -1,1 +1,0 @@
-"""The layers above the encoder: the service, bulk jobs, search and reading files."""
