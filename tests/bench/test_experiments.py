@@ -1,13 +1,12 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
 
-from sba_bench.accuracy import experiments, plan, report, runs, scoring
+from sba_bench.accuracy import __main__ as experiments
+from sba_bench.accuracy import runs, scoring
 from sba_bench.accuracy.baselines import NETWORKS
-from sba_bench.accuracy.datasets import SETS, Splits
+from sba_bench.accuracy.datasets import SETS
 from sba_infer.data import Pair
 from sba_train.examples import faq, faq_pairs
 from sba_train.network import Sizes
@@ -61,28 +60,10 @@ def test_finished_runs_are_kept(tmp_path, monkeypatch):
     assert CliRunner().invoke(experiments.main, arguments, catch_exceptions=False).stdout == first
 
 
-@pytest.mark.slow
-def test_every_compared_model_is_timed_and_drawn(tmp_path, monkeypatch, bundle, pairs):
-    rows = [Pair(*pair) for pair in pairs if pair[0].isascii() and pair[1].isascii()]
-    splits = Splits(SimpleNamespace(), None, rows)
-    monkeypatch.setitem(SETS, "atec", lambda _: splits)
-    monkeypatch.setattr(runs, "export", lambda *_: bundle)
-    monkeypatch.setattr(runs, "_untrained", lambda *_: sorted)
-    monkeypatch.setattr(runs, "_transformer", lambda _: SimpleNamespace(run=sorted))
-    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
-    monkeypatch.setattr(runs, "BATCH", 2)
-    monkeypatch.setattr(runs, "TIMED_TEXTS", 8)
-    speeds = runs.speeds({"atec": plan.Run("comparison", "atec", "SBA")}, tmp_path, tmp_path)
-    assert speeds["atec"].keys() == {*NETWORKS, plan.TF_IDF, plan.TRANSFORMER, plan.NATIVE}
-    results = {("atec", "SBA"): [{"auc": 0.8, "history": [{"auc": 0.7}]}]}
-    report.plot(results, speeds, tmp_path / "comparison.png")
-    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_a_model_that_tells_no_texts_apart_ranks_no_probe_right():
-    found = scoring.ranking_figures(lambda texts: np.ones((len(texts), 1)), "zh")
-    assert {"contrasts zh opposite", "probes zh negation"} < found.keys()
-    assert set(found.values()) == {0}
+def test_a_check_that_helps_in_validation_counts_in_the_test_figures():
+    pairs = [Pair("send 2 boxes", f"please send {n} boxes", float(n == 2)) for n in (2, 3, 4)]
+    found = scoring.pair_figures(lambda texts: np.ones((len(texts), 1)) / 2, [], pairs, pairs, True)
+    assert (found["accuracy"], found["accuracy_unchecked"]) == (1, pytest.approx(2 / 3))
 
 
 def test_semeval_is_read_whole(public_data):

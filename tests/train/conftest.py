@@ -16,13 +16,7 @@ def english():
 
 
 @pytest.fixture
-def no_graphs(monkeypatch):
-    """Tracing to ONNX is slow, and the native back end needs no graph."""
-    monkeypatch.setattr("sba_export.writing.trace", lambda *_: b"")
-
-
-@pytest.fixture
-def trained(tmp_path, no_graphs):
+def trained(tmp_path):
     """Trains briefly, and gives the checkpoint and the loaded model."""
 
     def run(data, name="model", **options):

@@ -1,20 +1,14 @@
-"""From texts to batches: noise, little padding, and the sparse optimizer."""
+"""From texts to batches: noise, and the sparse optimizer."""
 
 from random import Random
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sba_infer.tokenizer import Tokenizer, Vocabulary
-from sba_train import loop
 from sba_train.dataset import noise
 from sba_train.loop import BETA2, RowwiseAdam
-from sba_train.normalization import normalization_tables
-
-CUT = Tokenizer(Vocabulary(), normalization_tables(), None).words
 
 
 @pytest.mark.parametrize(
@@ -37,20 +31,9 @@ def test_only_whole_numbers_are_written_out():
     assert noise.numbers_in_words(text, Random(0)) == "v2 costs 1.5 at 10:30 for three of us"
 
 
-@pytest.mark.slow
 @given(st.text(), st.integers())
 def test_noise_takes_any_text(text, seed):
-    assert noise.add_noise(f"{text} 退款 refund", CUT, Random(seed)).strip()
-
-
-@given(st.lists(st.integers(0, 128), min_size=1, max_size=300))
-def test_length_buckets_hold_every_text_once(lengths):
-    assert sorted(np.concatenate(loop.length_buckets(np.array(lengths)))) == [*range(len(lengths))]
-
-
-def test_a_few_long_texts_do_not_pad_the_rest():
-    lengths = np.array([90, *[6] * 120, *[80] * 7])
-    assert [lengths[rows].max() for rows in loop.length_buckets(lengths)] == [6, 90]
+    assert noise.add_noise(f"{text} 退款 refund", str.split, Random(seed)).strip()
 
 
 @pytest.mark.slow

@@ -3,26 +3,40 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sba_infer.conflicts import KINDS
 from sba_infer.evaluation.metrics import measure
-from sba_train.calibration import best_threshold, platt_scaling
+from sba_train.calibration import ScoredPairs, platt_scaling
 
 
 @given(
-    st.lists(st.tuples(st.integers(-9, 9), st.integers(0, 1)), max_size=30),
+    st.lists(st.tuples(st.integers(-9, 9), st.integers(0, 1), st.integers(2, 3)), max_size=30),
     st.sampled_from(["f1", "accuracy"]),
 )
 def test_no_other_threshold_is_better(rows, objective):
-    tenths, labels = np.array([*rows, (0, 1), (1, 0)], float).T
-    scores = tenths / 10
+    tenths, labels, counts = np.array([*rows, (0, 1, 2), (1, 0, 2)]).T
+    scores, others = tenths / 10, [f"send {count} boxes" for count in counts]
 
     def merit(threshold):
-        return measure(scores, scores >= threshold, labels)[objective]
+        return measure(scores, (scores >= threshold) & (counts == 2), labels)[objective]
 
-    assert merit(best_threshold(scores, labels, objective)) == max(map(merit, [*scores, 1]))
+    pairs = ScoredPairs(["send 2 boxes"] * len(others), others, scores, labels)
+    assert merit(pairs.best_threshold(objective, ("number",))) == max(map(merit, [*scores, 1]))
 
 
 def test_the_threshold_lies_midway_in_a_gap():
-    assert best_threshold(np.array([0.2, 0.8]), np.array([0, 1]), "f1") == pytest.approx(0.5)
+    pairs = ScoredPairs(["a", "b"], ["c", "d"], np.array([0.2, 0.8]), np.array([0, 1]))
+    assert pairs.best_threshold("f1", ()) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("numbers_matter", [True, False])
+def test_a_check_stays_on_unless_it_does_harm(numbers_matter):
+    a = ["a table for 2", "a table for 4", "a table for 4"]
+    b = ["a table for 6", "a table for 4 please", "is it raining"]
+    pairs = ScoredPairs(a, b, np.array([0.9, 0.8, 0.1]), np.array([not numbers_matter, 1, 0]))
+    checks = pairs.harmless_checks("f1")
+    assert ("number" in checks) == numbers_matter
+    assert "negation" in checks
+    assert (checks == KINDS) == numbers_matter
 
 
 def test_calibration_finds_the_curve_that_made_the_labels():

@@ -17,8 +17,8 @@ from sba_train import loop, recipe, train
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.corpus import prepare
 from sba_train.examples import everyday, faq, faq_pairs
+from sba_train.initialization.initial_model import initial_model
 from sba_train.settings import Settings
-from sba_train.starts.trained import initial_model
 from tests import made_up
 
 pytestmark = pytest.mark.slow
@@ -32,7 +32,7 @@ def base():
 
 
 @pytest.fixture
-def tuned(tmp_path, no_graphs, caplog):
+def tuned(tmp_path, caplog):
     """Gives the result of training and the loaded model."""
     caplog.set_level(logging.INFO, "sba_train")
 
@@ -77,7 +77,7 @@ def test_one_phrasing_an_answer_is_enough(tuned, base, tmp_path, caplog):
 
 
 def test_with_few_phrasings_the_figures_are_at_the_threshold_that_is_stored(
-    base, tmp_path, monkeypatch, no_graphs
+    base, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(recipe, "MOST_REPEATS", 1)
     valid = [("where is my order", "track my order", 1), ("where is my order", "weather", 0)]

@@ -5,15 +5,11 @@ import gzip
 import numpy as np
 import pytest
 import torch
-from gensim.models import FastText
-from gensim.models.fasttext import save_facebook_model
 
 from sba_infer import SbaError
-from sba_train.dataset.batches import Batch
 from sba_train.examples import faq_pairs
-from sba_train.losses import Contrastive
-from sba_train.starts import initialization
-from sba_train.starts.word_vectors import read_vectors
+from sba_train.initialization import weights
+from sba_train.initialization.word_vectors import read_vectors
 
 VECTORS = {"Order": [1, 2, 3], "order": [9, 9, 9], "退款": [-0.5, 0, 1e-3], "zebra": [3, 2, 1]}
 GLOVE = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in VECTORS.items()).encode()
@@ -51,14 +47,6 @@ def test_vector_files_are_read_by_their_content(tmp_path, content):
     np.testing.assert_allclose(list(found.values()), [[1, 2, 3], [-0.5, 0, 1e-3], [3, 2, 1]])
 
 
-@pytest.mark.slow
-def test_fasttext_binary_files_are_read(tmp_path):
-    model = FastText([["cancel", "order"]] * 5, vector_size=4, bucket=50, workers=1)
-    save_facebook_model(model, str(tmp_path / "vectors"))
-    found = read_vectors(tmp_path / "vectors", lowered)
-    np.testing.assert_allclose(found["order"], model.wv["order"], atol=1e-6)
-
-
 @pytest.mark.parametrize("content", [b"", b"just some words\n", GLOVE + b"short 1\n", BINARY[:-9]])
 def test_what_is_not_a_vector_file_is_refused(tmp_path, content):
     (path := tmp_path / "vectors.txt").write_bytes(content)
@@ -74,7 +62,10 @@ def test_pretrained_vectors_set_the_width_and_stay_only_if_frozen(
     (path := tmp_path / "vectors").write_bytes(GLOVE)
     checkpoint, model = trained(faq_pairs(english)[::9], vectors=path, freeze_vectors=frozen)
     assert checkpoint.sizes.embedding == 3
-    assert (row_of(checkpoint, "order").tolist() == [1, 2, 3]) == frozen
+    # These are the nearest values to 1, 2 and 3 in int8.
+    assert (
+        row_of(checkpoint, "order").tolist() == pytest.approx([126 / 127, 255 / 127, 3], abs=1e-6)
+    ) == frozen
     assert model.tokenize("zebra") == ["zebra"]  # which no training text has
 
 
@@ -84,18 +75,11 @@ def test_the_papers_recipe_removes_stop_words_and_rare_words(trained, english):
     assert model.tokenize("Why is the zxqv refund not here") == ["refund"]
 
 
-def test_the_papers_loss():
-    r = torch.tensor([0.6, 0.6, 0.2])
-    u, v = torch.tensor([[1.0, 0]] * 3), torch.stack([r, (1 - r**2).sqrt()], dim=1)
-    loss = Contrastive()(torch.cat([u, v]), Batch(None, None, np.float32([1, 0, 0]), None))
-    assert float(loss) == pytest.approx((0.4**2 / 4 + 0.1**2 + 0) / 3)
-
-
 @pytest.mark.slow
 def test_skip_gram_initialises_the_vectors_of_a_large_corpus(trained, english, monkeypatch):
     pairs = faq_pairs(english)[::9]
     at_random = trained(pairs)[0]
-    monkeypatch.setattr(initialization, "LEAST_FOR_SKIP_GRAM", 0)
+    monkeypatch.setattr(weights, "LEAST_FOR_SKIP_GRAM", 0)
     first, again = trained(pairs)[0], trained(pairs)[0]
     assert torch.equal(row_of(first, "order"), row_of(again, "order"))
     assert not torch.allclose(row_of(first, "order"), row_of(at_random, "order"), atol=0.1)

@@ -16,7 +16,7 @@ from sba_train.dataset.corpus import hold_out
 from sba_train.dataset.inputs import is_match, load_data, texts_of
 from sba_train.dataset.pairs import as_pairs
 from sba_train.examples import faq, faq_pairs
-from sba_train.starts.teacher import Teacher
+from sba_train.teacher import Teacher
 
 
 def write(path, rows):
@@ -62,7 +62,7 @@ def test_the_kind_is_told_from_the_content(tmp_path, english, kind):
     rows = rows_of(kind, english)
     path = write(tmp_path / "data", rows)
     for data in (rows, path):
-        found = load_data(data, "data", ReadOptions(), "similarity", teacher=True)
+        found = load_data(data, "data", ReadOptions(), "similarity", teacher=True)[0]
         assert (found.kind, len(found.rows)) == (kind, len(rows))
 
 
@@ -72,7 +72,7 @@ def test_the_kind_is_told_from_the_content(tmp_path, english, kind):
 def test_a_header_outranks_the_content(tmp_path, header, kind):
     rows = [("a b", "c d"), ("e f", "g h")] if kind == "groups" else [("a b", "c"), ("d", "c")] * 3
     path = write(tmp_path / "data", [header, *rows])
-    assert load_data(path, "data", ReadOptions(), "similarity", teacher=False).kind == kind
+    assert load_data(path, "data", ReadOptions(), "similarity", teacher=False)[0].kind == kind
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +35,31 @@ def few(pairs):
     return pairs[::11]
 
 
-def test_the_served_model_has_the_figures_that_training_reported(checkpoint, model, pairs):
-    reported = torch.load(checkpoint, weights_only=True)["validation"]
-    a, b, labels = zip(*split(pairs, 0, is_match)[1], strict=True)
+def test_the_served_model_has_the_figures_and_the_checks_that_training_reported(
+    trained, few, caplog
+):
+    tables = [(f"book a table for {n}", f"book a table for {n + 1}", 1) for n in range(2, 30)]
+    valid = few[::3] + tables
+    with caplog.at_level(logging.INFO, "sba_train"):
+        checkpoint, model = trained(few[1::3] + tables, valid=valid)
+    assert "switched off: number" in caplog.text
+    assert "number" not in model.checks
+    assert "code" in model.checks
+    a, b, labels = zip(*valid, strict=True)
     served = measure(model.score(a, b), model.match(a, b), np.array(labels))
-    assert {"pairs": len(labels), **served} == pytest.approx(reported, abs=1e-4)
-    assert served["auc"] > 0.8
+    assert {"pairs": len(labels), **served} == pytest.approx(checkpoint.validation, abs=1e-3)
 
 
-def test_curves_are_written_for_tensorboard(checkpoint):
-    (run,) = (path for path in Path(f"{checkpoint}.run").iterdir() if path.is_dir())
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no file modes")
+def test_a_checkpoint_is_as_private_as_its_data(tmp_path):
+    (data := tmp_path / "pairs.csv").write_text(FOUR, encoding="utf-8")
+    data.chmod(0o600)
+    assert train(data, tmp_path / "model.pt", **QUICK).path.stat().st_mode & 0o077 == 0
+
+
+def test_curves_are_written_for_tensorboard(few, tmp_path):
+    out = train(few, tmp_path / "model.pt", **QUICK | {"epochs": 2}).path
+    (run,) = (path for path in Path(f"{out}.run").iterdir() if path.is_dir())
     events = EventAccumulator(str(run)).Reload()
     assert [event.step for event in events.Scalars("validation/auc")] == [1, 2]
     losses = [event.value for event in events.Scalars("training/loss")]
@@ -53,7 +69,7 @@ def test_curves_are_written_for_tensorboard(checkpoint):
 @pytest.mark.slow
 def test_the_command_ends_with_metrics_and_the_next_command(sba):
     Path("pairs.csv").write_text(FOUR)
-    lines = sba("train", "pairs.csv", "--out", "new/my model.pt").stdout.splitlines()
+    lines = sba("train", "pairs.csv", "--hidden", 8, "--out", "new/my model.pt").stdout.splitlines()
     assert {"auc", "f1", "threshold"} < {line.split()[0] for line in lines if line}
     assert lines[-1].endswith("sba-export 'new/my model.pt'")
     assert Checkpoint.load(Path("new/my model.pt")).segmenter is None  # there is no Chinese
@@ -104,13 +120,13 @@ def test_a_resumed_run_gives_the_model_of_an_unbroken_one(few, tmp_path, ctrl_c_
 def test_training_stops_early_and_keeps_the_best_epoch(few, tmp_path, caplog):
     opposite = [Pair(a, b, 1 - label) for a, b, label in few]
     with caplog.at_level(logging.INFO, "sba_train"):
-        trained = train(few, tmp_path / "model.pt", valid=opposite, **QUICK | {"epochs": 30})
+        trained = train(few, tmp_path / "model.pt", valid=opposite, **QUICK | {"epochs": 9})
     aucs = [
         float(record.args[3].split()[-1])
         for record in caplog.records
         if record.msg.startswith("Epoch")
     ]
-    assert len(aucs) < 30
+    assert len(aucs) < 9
     assert trained.metrics["auc"] == pytest.approx(max(aucs), abs=1e-3)
 
 

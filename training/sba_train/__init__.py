@@ -1,7 +1,7 @@
-"""Train an SBA model. `train` is the public interface; the submodules are private.
+"""Trains an SBA model. `train` is the public interface, and the submodules are private.
 
-In the order of the work: settings, dataset, vocabulary, network, starts, losses, recipe, loop,
-calibration, checkpoint. `api` runs them all.
+`api` runs them in this order: settings, dataset, vocabulary, network, initialization, losses,
+recipe, loop, calibration and checkpoint.
 """
 
 from sba_train.api import train

@@ -77,8 +77,8 @@ def train(
         require(package, "train")
     reading = ReadOptions(columns, encoding, skip_bad_rows, format, sheet)
     distils = teacher is not None
-    training = load_data(data, "data", reading, task, distils)
-    validation = None if valid is None else load_data(valid, "valid", reading, task, distils)
+    training, files = load_data(data, "data", reading, task, distils)
+    validation = None if valid is None else load_data(valid, "valid", reading, task, distils)[0]
 
     from sba_train.checkpoint import FORMAT
     from sba_train.dataset.corpus import prepare
@@ -89,7 +89,9 @@ def train(
         raise InputError(f"{folder} must be a writable folder, for the curves and for --resume.")
     corpus = prepare(training, validation, settings, stopwords, user_dict)
     checkpoint = checkpoint_of(fit(corpus, settings, run_folder(path), resume), corpus, settings)
-    checkpoint.save(path)
+    # The checkpoint holds words of these files, and so is as private as they are.
+    sources = [*files, stopwords, user_dict, vectors, init]
+    checkpoint.save(path, [as_path(p) for p in sources if isinstance(p, str | os.PathLike)])
     return Trained(path, None if corpus.classes else checkpoint.threshold, checkpoint.validation)
 
 

@@ -6,6 +6,7 @@ import re
 import stat
 import warnings
 import zipfile
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -16,12 +17,13 @@ from torch import Tensor
 from torch.serialization import get_crc32_options, set_crc32_options
 
 from sba_infer.arrays import Tensors
-from sba_infer.bundle import NORMALIZATION, WEIGHTS, Bundle
+from sba_infer.bundle import NORMALIZATION, SCALE, WEIGHTS, Bundle
+from sba_infer.conflicts import KINDS
 from sba_infer.errors import FormatError, one_line
 from sba_infer.evaluation.metrics import Metrics
-from sba_infer.storage import Output, begins_with, check_version, new_file
+from sba_infer.storage import Output, check_version, new_file
 from sba_infer.tokenizer import Vocabulary
-from sba_train.network import SBA, AttBiLSTM, Network, Sizes
+from sba_train.network import SBA, AttBiLSTM, Network, Sizes, quantized
 
 _DIRECTIONS = ("forwards", "backwards")
 # The tensors that a bundle stores as PyTorch does, by the bundle's name.
@@ -40,7 +42,8 @@ class TorchFormat(NamedTuple):
     called: str  # in messages
     remedy: str  # for a damaged file
 
-    def write(self, path: Path, content: dict[str, Any]) -> None:
+    def write(self, path: Path, content: dict[str, Any], inputs: Sequence[Path] = ()) -> None:
+        """Whoever may not read one of the `inputs` may not read the file."""
         # Through memory, since torch.save turns a full disk or Ctrl-C into a RuntimeError.
         archive, chosen = io.BytesIO(), get_crc32_options()
         set_crc32_options(True)
@@ -48,7 +51,7 @@ class TorchFormat(NamedTuple):
             torch.save({"format": self.name, "format_version": self.version, **content}, archive)
         finally:
             set_crc32_options(chosen)
-        with new_file(path, self.output) as file:
+        with new_file(path, self.output, inputs) as file:
             file.write(archive.getbuffer())
 
     def read(self, path: Path) -> dict[str, Any]:
@@ -73,14 +76,14 @@ class TorchFormat(NamedTuple):
     @property
     def output(self) -> Output:
         """A file that starts as ours do may be replaced, be the rest whole or not."""
-        return Output(self.called, begins_with(rb"PK.{0,480}format.{0,16}" + self.name.encode()))
+        return Output(self.called, signature=rb"PK.{0,480}format.{0,16}" + self.name.encode())
 
     def damaged(self, path: Path, cause: str) -> FormatError:
         return FormatError(f"{path} is damaged: {cause}. {self.remedy}")
 
 
 def _check_parts(file: BinaryIO) -> None:
-    """The archive has a CRC-32 of each part, which torch.load does not look at."""
+    """Verifies the CRC-32 of each part of the archive, which torch.load does not look at."""
     with zipfile.ZipFile(file) as archive:
         # Nor would it read a part that is marked as a folder: the tensor would hold anything.
         marked = (p.external_attr & stat.FILE_ATTRIBUTE_DIRECTORY for p in archive.infolist())
@@ -88,7 +91,7 @@ def _check_parts(file: BinaryIO) -> None:
             raise zipfile.BadZipFile
 
 
-FORMAT = TorchFormat("sba-checkpoint", 2, "a checkpoint of sba-train", "Copy it or train again.")
+FORMAT = TorchFormat("sba-checkpoint", 3, "a checkpoint of sba-train", "Copy it or train again.")
 
 
 @dataclass
@@ -103,20 +106,22 @@ class Checkpoint:
     validation: Metrics
     settings: dict[str, Any]  # how it was trained, for the record
     classes: list[str] = field(default_factory=list)  # a classifier's labels
+    disabled_checks: list[str] = field(default_factory=list)  # the kinds that hurt in validation
+    int8_embedding: bool = False  # whether the word vectors are rounded, to be stored in int8
 
     def network(self) -> Network:
-        with torch.device("meta"):  # draws nothing from the caller's random numbers
+        with torch.random.fork_rng([]):  # draws nothing from the caller's random numbers
             network = (AttBiLSTM if self.classes else SBA)(self.sizes)
         network.load_state_dict(self.weights, assign=True)
         return network.eval()
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, inputs: Sequence[Path] = ()) -> None:
         plain = {
             "sizes": asdict(self.sizes),
             "vocabulary": self.vocabulary.record(),
             "normalization": {k: torch.tensor(v) for k, v in self.normalization.items()},
         }
-        FORMAT.write(path, vars(self) | plain)
+        FORMAT.write(path, vars(self) | plain, inputs)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -138,13 +143,17 @@ class Checkpoint:
         def both(name: str) -> Any:
             return np.stack([weights[f"bilstm.{each}.{name}_l0"] for each in _DIRECTIONS])
 
-        return {
+        tensors = {
             **{ours: weights[theirs] for ours, theirs in _RENAMED.items() if theirs in weights},
             "lstm.input": both("weight_ih"),
             "lstm.recurrent": both("weight_hh"),
             "lstm.bias": both("bias_ih") + both("bias_hh"),
             "attention.context": weights["context.weight"][0],
         }
+        if self.int8_embedding:
+            rows, scale = quantized(self.weights["embedding.weight"])
+            tensors |= {"embedding": rows.numpy(), SCALE: scale.numpy()}
+        return tensors
 
     @classmethod
     def of_bundle(cls, bundle: Bundle) -> Self:
@@ -169,10 +178,11 @@ class Checkpoint:
             validation={},
             settings={},
             classes=list(bundle.labels),
+            disabled_checks=[kind for kind in KINDS if kind not in bundle.checks],
         )
 
     def _check(self) -> None:
-        """Another program may have edited it, and saved it whole."""
+        """Raises if the parts do not fit together, as after an edit by another program."""
         self.network()
         self.vocabulary.check_rules()
         if any(value.dtype != torch.float32 for value in self.weights.values()):
@@ -181,6 +191,8 @@ class Checkpoint:
             raise ValueError("its vocabulary and its embedding differ in size")
         if self.classes and len(self.classes) != self.sizes.dimension:
             raise ValueError("its classes are not as many as the network's outputs")
+        if not isinstance(self.disabled_checks, list):
+            raise ValueError("its disabled checks are not a list")
         numbers = (self.threshold, self.calibration["slope"], self.calibration["intercept"])
         if not all(isinstance(n, int | float) and math.isfinite(n) for n in numbers):
             raise ValueError("its threshold and calibration must be finite numbers")

@@ -20,7 +20,7 @@ from sba_infer.errors import InputError, SbaError
 from sba_infer.storage import new_file
 from sba_train.calibration import Validation
 from sba_train.checkpoint import TorchFormat
-from sba_train.dataset.ragged import Integers, Ragged
+from sba_train.dataset.ragged import Ragged
 from sba_train.network import Network, autocast, training_device
 
 log = logging.getLogger(__name__)
@@ -30,8 +30,6 @@ WEIGHT_DECAY = 0.01
 BETA2 = 0.999
 CONSISTENCY = 0.25  # the weight on how far the adversarial step moves a text's vector
 PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
-CALL_COST = 256  # a call of the network takes as long as this many more tokens would
-BUCKET_STEP = 8  # buckets hold a multiple of this, since oneDNN compiles a kernel for each shape
 STATE = TorchFormat(
     "sba-training-state", 2, "the state of a run", "Leave out --resume to start afresh."
 )
@@ -99,19 +97,6 @@ def encode(network: Network, texts: Ragged) -> Floats:
     chunks = (texts.take(rows) for rows in np.split(order, range(256, len(order), 256)))
     vectors: Floats = torch.cat([network(*_inputs(c, device))[0] for c in chunks]).cpu().numpy()
     return vectors[np.argsort(order)]
-
-
-def length_buckets(lengths: Integers) -> list[Integers]:
-    """Splits a batch by length, wherever the padding that is saved outweighs one more call."""
-
-    def split(rows: Integers) -> list[Integers]:
-        cuts = np.arange(BUCKET_STEP, len(rows), BUCKET_STEP)
-        saved = cuts * (lengths[rows[-1]] - lengths[rows[cuts - 1]])
-        if saved.max(initial=0) <= CALL_COST:
-            return [rows]
-        return [bucket for part in np.split(rows, [cuts[saved.argmax()]]) for bucket in split(part)]
-
-    return split(np.argsort(lengths, kind="stable"))
 
 
 class Trainer:
@@ -233,34 +218,27 @@ class Trainer:
 
         That is adversarial training by the fast gradient method (FGM), after Miyato et al. 2017.
         """
-        buckets = length_buckets(batch.texts.lengths)
-        places = np.concatenate(buckets).argsort()
-        # The last bucket is filled up with its longest text.
-        buckets[-1] = np.pad(buckets[-1], (0, -len(buckets[-1]) % BUCKET_STEP), "edge")
-        inputs = [_inputs(batch.texts.take(rows), self.device) for rows in buckets]
-        words = self._network.embedding(torch.cat([ids.ravel() for ids, _ in inputs]))
-        parts = words.detach().split([ids.numel() for ids, _ in inputs])
-        xs = [
-            part.view(*ids.shape, -1).requires_grad_()
-            for part, (ids, _) in zip(parts, inputs, strict=True)
-        ]
+        ids, lengths = _inputs(batch.texts, self.device)
+        words = self._network.embedding(ids)
+        x = words.detach().requires_grad_()
 
-        def run(xs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        def run(x: Tensor) -> tuple[Tensor, Tensor]:
             with autocast(self.device):
-                found = [self._network.from_words(x, inputs[i][1])[0] for i, x in enumerate(xs)]
-            vectors = torch.cat(found)[places]
+                vectors = self._network.from_words(x, lengths)[0]
             return vectors, self._loss(vectors, batch)
 
-        vectors, loss = run(xs)
+        vectors, loss = run(x)
         if not loss.isfinite():
             raise SbaError("Training diverged: the loss is not finite. Try another --seed.")
         loss.backward()
+        assert x.grad is not None
         if epsilon := self._hyperparameters.epsilon:
-            moved, adversarial = run([x + epsilon * _perturbation(x) for x in xs])
+            size, slope = (each.norm(dim=(1, 2), keepdim=True) for each in (x.detach(), x.grad))
+            moved, adversarial = run(x + epsilon * size * x.grad / (slope + 1e-12))
             drift = (moved - vectors.detach()).square().sum(dim=1).mean()
             (adversarial + CONSISTENCY * drift).backward()
         if words.requires_grad:
-            words.backward(torch.cat([_gradient(x).flatten(0, 1) for x in xs]))
+            words.backward(x.grad)
         return float(loss.detach())
 
     def _save(self) -> None:
@@ -274,10 +252,9 @@ class Trainer:
         STATE.write(self._state_path, state)
 
     def _save_curves(self, first_step: int, losses: list[float]) -> None:
-        """For TensorBoard, in a file for each epoch.
+        """Writes the epoch's TensorBoard events as one file, which a resumed run can replace.
 
-        Its own writer works in a thread, which dies with a traceback on a full disk. Whole files
-        also let a resumed run replace an epoch that it repeats, which that writer would draw twice.
+        TensorBoard's own writer works in a thread, which dies with a traceback on a full disk.
         """
         epoch, now = self.progress.epoch, time.time()
         points = [("training/loss", loss, step) for step, loss in enumerate(losses, first_step)]
@@ -299,20 +276,8 @@ def _inputs(texts: Ragged, device: torch.device) -> tuple[Tensor, Tensor]:
     return ids, lengths
 
 
-def _gradient(x: Tensor) -> Tensor:
-    assert x.grad is not None
-    return x.grad
-
-
-def _perturbation(x: Tensor) -> Tensor:
-    """Each text's gradient, scaled to the length of its word vectors."""
-    size, slope = (t.norm(dim=(1, 2), keepdim=True) for t in (x.detach(), _gradient(x)))
-    direction: Tensor = size * _gradient(x) / (slope + 1e-12)
-    return direction
-
-
 def _one_cycle(done: float) -> float:
-    """Up in a straight line, then down along a cosine."""
+    """The share of the peak learning rate: it rises linearly, then falls along a cosine."""
     if done < WARM_UP:
         return done / WARM_UP
     return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2

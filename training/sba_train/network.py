@@ -141,7 +141,9 @@ class ComposedEmbedding(nn.Module):
 
     @torch.no_grad()
     def merged(self) -> nn.Module:
-        table: nn.Module = nn.Embedding.from_pretrained(self._rows(np.arange(len(self.own))))
+        """The plain embedding, rounded to the values that a bundle can store in int8."""
+        rows, scale = quantized(self._rows(np.arange(len(self.own))))
+        table: nn.Module = nn.Embedding.from_pretrained(rows * scale[:, None])
         return table
 
     @torch.no_grad()
@@ -163,6 +165,12 @@ class ComposedEmbedding(nn.Module):
         distinct, places = values.unique(return_inverse=True)
         shared = functional.embedding(distinct, self.shared, sparse=True)
         return own + functional.embedding_bag(places, shared, starts, mode="mean")
+
+
+def quantized(table: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows in int8, and the scale of each."""
+    scale = table.abs().amax(dim=1).clamp(min=1e-12) / 127
+    return (table / scale[:, None]).round().to(torch.int8), scale
 
 
 def _parts(token: str) -> list[str] | list[int]:

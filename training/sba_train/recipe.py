@@ -12,17 +12,19 @@ from random import Random
 import torch
 from torch import nn
 
+from sba_infer.conflicts import KINDS
 from sba_infer.data import Pair
 from sba_train import losses
-from sba_train.calibration import Validation, validate_classes, validate_pairs
+from sba_train.calibration import Checks, Validation, validate_classes, validate_pairs
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.batches import Batches, TokenizedRows, WordSplitter, tokenized
 from sba_train.dataset.corpus import Corpus
 from sba_train.examples import everyday
+from sba_train.initialization.weights import initialize
 from sba_train.loop import Hyperparameters, Trainer, encode
 from sba_train.network import SBA, AttBiLSTM, ComposedEmbedding, Network, Sizes
+from sba_train.projection import pca, procrustes
 from sba_train.settings import Settings
-from sba_train.starts.initialization import initialize, pca, procrustes
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ EMBEDDING_LEARNING_RATES = {
 }
 EPSILON = 0.05  # of adversarial training
 TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
+NEAR_CHANCE = 0.15  # a result in this share of the way from chance to 1 gets a warning
 
 # Fine-tuning
 PAIR_LEARNING_RATES = (5e-3, 9e-3)  # the network's and the embedding's, at the largest batch size
@@ -91,13 +94,18 @@ def fit(
         log.info("No group has a text to spare, so nothing was validated.")
     elif not fitted.best_epoch:
         log.warning("No epoch did better in validation than the initial model, so that is kept.")
-    if corpus.validation and result.near_chance:
+    if corpus.validation and result.merit < result.chance + NEAR_CHANCE * (1 - result.chance):
         log.warning(
             f"The validation {result.criterion} is {result.merit:.3f}, and chance is "
             f"{result.chance:.3f}. Check that the labels and the columns are the right ones."
         )
     if _keeps_threshold(corpus):
         log.info("With so few phrasings, the initial model's threshold and calibration are kept.")
+    if corpus.validation and (off := [kind for kind in KINDS if kind not in result.checks]):
+        log.info(
+            f"These checks for conflicts lowered the validation {settings.optimize}, and are "
+            f"switched off: {', '.join(off)}. When serving, --checks sets them."
+        )
     return fitted
 
 
@@ -113,6 +121,8 @@ def checkpoint_of(fitted: Fitted, corpus: Corpus, settings: Settings) -> Checkpo
         validation=fitted.validation.figures,
         settings=settings.record(),
         classes=corpus.classes,
+        disabled_checks=[kind for kind in KINDS if kind not in fitted.validation.checks],
+        int8_embedding=True,
     )
 
 
@@ -127,13 +137,14 @@ def _fit(
     initialize(network, embedding, corpus, settings)
     kept = corpus.initial if _keeps_threshold(corpus) else None
 
-    def validate() -> Validation:
+    def validate(checks: Checks | None = ()) -> Validation:
+        """The epochs are compared by the score alone. None has the checks chosen."""
         assert corpus.validation
         vectors = encode(network, corpus.validation.texts)
         if corpus.classes:
             return validate_classes(vectors, corpus.validation)
         threshold = kept.threshold if kept else None
-        return validate_pairs(vectors, corpus.validation, settings.optimize, threshold)
+        return validate_pairs(vectors, corpus.validation, settings.optimize, threshold, checks)
 
     batches, epochs, hyperparameters = _schedule(corpus, settings)
     loss = _loss(network, corpus, settings, batches.general)
@@ -152,7 +163,9 @@ def _fit(
     trainer.fit(batches, validate if corpus.validation else None, epochs, settings.seed, same_task)
 
     network.embedding = embedding.merged()
-    result = validate() if corpus.validation else Validation()
+    off = corpus.initial.disabled_checks if corpus.initial else []
+    inherited = Validation(checks=tuple(kind for kind in KINDS if kind not in off))
+    result = validate(checks=None) if corpus.validation else inherited
     if kept:
         result.threshold, result.calibration = kept.threshold, kept.calibration
     return Fitted(network.cpu(), result, trainer.progress.history, trainer.progress.best_epoch)

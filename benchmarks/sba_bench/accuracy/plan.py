@@ -1,4 +1,4 @@
-"""Which runs there are."""
+"""The list of runs: each is one model on one data set."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -6,13 +6,12 @@ from pathlib import Path
 
 from sba_bench.accuracy.baselines import NETWORKS
 from sba_bench.accuracy.datasets import FAQS
-from sba_infer.bundle import BASE
 from sba_train.settings import NO_INIT, Settings
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 TF_IDF, SVM, TRANSFORMER = "TF-IDF", "TF-IDF and SVM", "MiniLM"
-NATIVE = "SBA, native"
+READY_MADE = ("base-1", "base-2")
 
 # Every network of a comparison gets these few epochs, so that all of it runs in an hour.
 COMPARISON_EPOCHS = {"atec": 3, "quora-7:3": 2}
@@ -42,8 +41,8 @@ def every_run(english_vectors: Path | None) -> list[Run]:
     pair_sets = ("atec", "quora", "lcqmc", "bq", "stsb-en", "stsb-zh", "lcqmc-500", "quora-500")
     semeval = replace(classify, vectors=english_vectors), "word vectors" if english_vectors else ""
     runs = [
-        *(Run("untrained", "general", m) for m in (BASE, TRANSFORMER)),
-        *(Run("faq", d, m) for d in FAQS for m in (TF_IDF, TRANSFORMER, BASE, "SBA")),
+        *(Run("untrained", "general", m) for m in (*READY_MADE, TRANSFORMER)),
+        *(Run("faq", d, m) for d in FAQS for m in (TF_IDF, TRANSFORMER, *READY_MADE, "SBA")),
         *(Run("defaults", d, m) for d in pair_sets for m in ("SBA", TF_IDF)),
         Run("defaults", "atec", "SBA", scratch, "--init none"),
         Run("defaults", "quora", TRANSFORMER),

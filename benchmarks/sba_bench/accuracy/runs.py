@@ -1,11 +1,9 @@
-"""Carrying out one run: train, and score on test data."""
+"""Carries out one run: trains, and scores on test data."""
 
 import random
-import tempfile
 import time
 from pathlib import Path
 
-import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -13,11 +11,8 @@ from sklearn.svm import LinearSVC
 from sba_bench.accuracy import plan, scoring
 from sba_bench.accuracy.baselines import NETWORKS
 from sba_bench.accuracy.datasets import ENTITY_TAGS, SETS, Splits
-from sba_bench.texts import in_rounds, shuffled
-from sba_bench.timing import Figures, Stage, Timing, take_turns
-from sba_export import export
+from sba_bench.timing import Figures
 from sba_infer import load
-from sba_infer.bundle import BASE
 from sba_infer.data import Pair
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from sba_train import loop, pkuseg
@@ -25,13 +20,12 @@ from sba_train.dataset import pairs
 from sba_train.dataset.corpus import hold_out, prepare
 from sba_train.dataset.inputs import texts_of
 from sba_train.dataset.ragged import Ragged
-from sba_train.network import Network, Sizes
+from sba_train.network import Network
 from sba_train.normalization import normalization_tables
-from sba_train.recipe import checkpoint_of, fit
-from sba_train.starts.teacher import Teacher
+from sba_train.recipe import fit
+from sba_train.teacher import Teacher
 
 MOST_FOR_TRANSFORMER = 4000  # pairs, of the validation and of the test data: it is slow on a CPU
-BATCH, TIMED_TEXTS = 256, 1536  # few, since the transformer takes milliseconds for each
 
 
 def carry_out(run: plan.Run, data: Path, out: Path) -> Figures:
@@ -40,48 +34,22 @@ def carry_out(run: plan.Run, data: Path, out: Path) -> Figures:
     splits = SETS[run.data](data)
     if run.model == plan.SVM:
         return _svm(splits)
-    if run.model in (plan.TF_IDF, plan.TRANSFORMER, BASE):
+    if run.model in (plan.TF_IDF, plan.TRANSFORMER, *plan.READY_MADE):
         return _figures(run, splits, _untrained(run.model, splits))
     return _trained(run, splits, data, out)
-
-
-def speeds(runs: dict[str, plan.Run], data: Path, out: Path) -> Figures:
-    """By data set, each model's texts a second on one thread. Weights do not change speed."""
-    torch.set_num_threads(1)  # for good, since this is the command's last step
-    found = {}
-    for name, run in runs.items():
-        splits = SETS[name](data)
-        with tempfile.TemporaryDirectory() as folder:
-            model = load(export(out / f"{run.name}.pt", Path(folder) / "model.sba"), threads=1)
-        tokenizer = model.pipeline.tokenizer
-        encoders = {
-            plan.TF_IDF: _untrained(plan.TF_IDF, splits),
-            plan.TRANSFORMER: _transformer(splits).run,
-            plan.NATIVE: model.encode,
-            **{
-                n: _encoder(new(Sizes(tokenizer.size), 0.0), tokenizer)
-                for n, new in NETWORKS.items()
-            },
-        }
-        rounds = in_rounds(shuffled(texts_of(splits.test))[:TIMED_TEXTS], BATCH)
-        turns = take_turns({n: Stage(encode).turn for n, encode in encoders.items()}, rounds)
-        found[name] = {n: BATCH / Timing.of(each[1:]).per_call for n, each in turns.items()}
-    return found
 
 
 def _encoder(network: Network, tokenizer: Tokenizer) -> scoring.Encoder:
     return lambda texts: loop.encode(network, Ragged.tokenized(texts, tokenizer))
 
 
-def _transformer(splits: Splits) -> Teacher:
-    return Teacher(plan.MULTILINGUAL_MINILM if splits.language == "zh" else plan.MINILM)
-
-
 def _untrained(model: str, splits: Splits) -> scoring.Encoder:
-    """TF-IDF is on the words that SBA's tokenizer gives."""
-    if model != plan.TF_IDF:
-        return (load(BASE) if model == BASE else _transformer(splits)).encode
+    """TF-IDF counts the words that SBA's tokenizer gives."""
     chinese = splits.language == "zh"
+    if model in plan.READY_MADE:
+        return load(model).encode
+    if model == plan.TRANSFORMER:
+        return Teacher(plan.MULTILINGUAL_MINILM if chinese else plan.MINILM).encode
     tables = pkuseg.tables(pkuseg.compiled(pkuseg.find("default"))) if chinese else None
     words = Tokenizer(Vocabulary(), normalization_tables(), tables).words
     kind, rows = splits.training
@@ -91,20 +59,13 @@ def _untrained(model: str, splits: Splits) -> scoring.Encoder:
 
 
 def _trained(run: plan.Run, splits: Splits, data: Path, out: Path) -> Figures:
-    began, began_cpu = time.perf_counter(), time.process_time()
+    began = time.process_time()
     tags = ENTITY_TAGS if run.data == "semeval" else None
     corpus = prepare(splits.training, splits.validation, run.settings, user_dict=tags)
     folder = out / f"{run.name}.run"
     resume = (folder / "state.pt").exists()
     fitted = fit(corpus, run.settings, folder, resume, NETWORKS.get(run.model))
-    result: Figures = {
-        "minutes": (time.perf_counter() - began) / 60,
-        "cpu_minutes": (time.process_time() - began_cpu) / 60,
-        "tokens": float(corpus.training.texts.lengths.mean()),
-        "history": fitted.history,
-    }
-    if run.model in ("SBA", "Att-BiLSTM"):
-        checkpoint_of(fitted, corpus, run.settings).save(out / f"{run.name}.pt")
+    result: Figures = {"cpu_minutes": (time.process_time() - began) / 60}
 
     encode = _encoder(fitted.network, corpus.tokenizer)
     if run.table == "faq":
@@ -116,7 +77,7 @@ def _trained(run: plan.Run, splits: Splits, data: Path, out: Path) -> Figures:
 
 
 def _figures(run: plan.Run, splits: Splits, encode: scoring.Encoder) -> Figures:
-    """On the pairs as training sees them, with grades scaled from 0 to 1."""
+    """Scores the pairs as training sees them, with grades scaled from 0 to 1."""
     seed, data = run.settings.seed, splits.training
     if run.table == "faq":
         return {"top_1": scoring.top_1(encode, data.rows, splits.test)}
@@ -127,16 +88,15 @@ def _figures(run: plan.Run, splits: Splits, encode: scoring.Encoder) -> Figures:
     test = pairs.scaled(data._replace(rows=splits.test), like=data).rows
     if (run.model, run.table) == (plan.TRANSFORMER, "comparison"):
         validation, test = validation[:MOST_FOR_TRANSFORMER], test[:MOST_FOR_TRANSFORMER]
-    return scoring.pair_figures(encode, sample, validation, test, splits.language)
+    checked = (run.model, run.table) == ("SBA", "defaults")
+    return scoring.pair_figures(encode, sample, validation, test, checked)
 
 
 def _general(run: plan.Run, data: Path) -> Figures:
-    """What a model does with no training: graded pairs, small words and translations."""
+    """What a model does with no training: graded pairs and translations."""
     sets = {name: SETS[name](data) for name in ("stsb-en", "stsb-zh", "lcqmc")}
     encoders = {each: _untrained(run.model, sets[f"stsb-{each}"]) for each in ("en", "zh")}
     result: Figures = {n: scoring.spearman(encoders[s.language], s.test) for n, s in sets.items()}
-    for language, encode in encoders.items():
-        result |= scoring.ranking_figures(encode, language)
     # The Chinese STS-B is the English one, translated row by row.
     translated = {a.a: b.a for a, b in zip(sets["stsb-en"].test, sets["stsb-zh"].test, strict=True)}
     english = [Pair(en, zh, None) for en, zh in translated.items()]
@@ -145,7 +105,7 @@ def _general(run: plan.Run, data: Path) -> Figures:
 
 
 def _svm(splits: Splits) -> Figures:
-    """On single characters and pairs of them."""
+    """Trains a linear SVM on single characters and pairs of them."""
     model = make_pipeline(TfidfVectorizer(analyzer="char", ngram_range=(1, 2)), LinearSVC())
     model.fit([row.a for row in splits.training.rows], [row.b for row in splits.training.rows])
     return scoring.class_figures(

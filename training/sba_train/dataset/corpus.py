@@ -11,7 +11,6 @@ from itertools import compress
 import numpy as np
 
 from sba_infer.arrays import Floats, Tensors
-from sba_infer.bundle import BASE, READY_MADE, find_model
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
 from sba_infer.errors import InputError, require
@@ -21,11 +20,11 @@ from sba_train.checkpoint import Checkpoint
 from sba_train.dataset import pairs
 from sba_train.dataset.batches import TokenizedRows, distinct_texts, tokenized
 from sba_train.dataset.inputs import Words, is_match, word_list
+from sba_train.initialization.initial_model import initial_model
+from sba_train.initialization.word_vectors import read_vectors
 from sba_train.normalization import has_chinese, normalization_tables
 from sba_train.settings import Settings
-from sba_train.starts.teacher import Teacher
-from sba_train.starts.trained import initial_model
-from sba_train.starts.word_vectors import read_vectors
+from sba_train.teacher import Teacher
 from sba_train.vocabulary import extended_vocabulary, new_vocabulary, word_counts
 
 log = logging.getLogger(__name__)
@@ -213,9 +212,8 @@ def _segmenter(
         moved = None if choice in ("auto", record["name"]) else choice
         return record, pkuseg.tables(pkuseg.compiled_again(record, moved))
     if choice == "auto":
-        # The ready-made model was trained both with pkuseg and without. Others keep their way.
-        ready_made = find_model(settings.init or BASE).parent == READY_MADE
-        own = trained.vocabulary.tokens if trained and not ready_made else ()
+        # A model that has learned Chinese keeps its way of cutting it.
+        own = trained.vocabulary.tokens if trained else ()
         wanted = any(map(has_chinese, texts)) and not any(map(has_chinese, own))
         choice = "default" if wanted else "chars"
     if choice == "chars":

@@ -28,8 +28,10 @@ Words = StrPath | Iterable[str] | None
 MATCH = 0.7  # a label from here up is a match: 3.5 on a scale of 0 to 5
 
 
-def load_data(data: Data, name: str, reading: ReadOptions, task: str, teacher: bool) -> Supervision:
-    """The rows of all files, which must be of one kind. A classifier's classes are its groups."""
+def load_data(
+    data: Data, name: str, reading: ReadOptions, task: str, teacher: bool
+) -> tuple[Supervision, list[StrPath]]:
+    """The rows, which must be of one kind, and their files. A classifier's classes are groups."""
     if isinstance(data, str | os.PathLike):
         data = [data]
     elif hasattr(data, "itertuples"):  # iterating over a DataFrame would give its columns' names
@@ -57,7 +59,7 @@ def load_data(data: Data, name: str, reading: ReadOptions, task: str, teacher: b
         raise InputError(f"{where} {problem}")
     if task != "classify" and found.kind != "labelled pairs":
         log.info(f"{where}: taken as {found.kind}, {len(found.rows):,} rows.")
-    return found
+    return found, files
 
 
 def _problem(found: Supervision, task: str, teacher: bool) -> str | None:

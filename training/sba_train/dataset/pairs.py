@@ -13,7 +13,7 @@ from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
 from sba_train.dataset.inputs import MATCH, texts_of
 from sba_train.dataset.ragged import Integers
-from sba_train.starts.teacher import Teacher
+from sba_train.teacher import Teacher
 
 LEAST_MATCHES = 4000  # small groups of texts are paired in this many ways, where there are so many
 # Non-matches for each match, and the share of them with similar words. In use, most texts do not

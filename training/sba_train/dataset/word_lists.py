@@ -4,10 +4,10 @@ import json
 import logging
 import re
 
+from sba_infer.data.cells import trimmed
 from sba_infer.data.columns import choose_columns
 from sba_infer.data.decoding import Line, TextFile
-from sba_infer.data.header import name_key
-from sba_infer.data.rows import trimmed
+from sba_infer.data.names import name_key
 from sba_infer.data.source import Source, open_source
 from sba_infer.data.table import ReadOptions, Table
 from sba_infer.errors import InputError, counted, quoted

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
-from sba_infer.arrays import Tensors, map_tensors
+from sba_infer.arrays import Tensors
 from sba_infer.errors import FormatError, InputError, UnavailableError, require
 from sba_infer.storage import file_hash, new_file
 from sba_train.pkuseg.compiler import RawModel, compile_model
@@ -143,8 +143,7 @@ def compiled_again(record: dict[str, str], folder: str | None = None) -> Path:
 
 
 def tables(path: Path) -> Tensors:
-    with path.open("rb") as file:
-        return map_tensors(file)
+    return load_file(path)
 
 
 def _cached(source_hash: str) -> Path | None:

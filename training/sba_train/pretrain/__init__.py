@@ -1,1 +1,1 @@
-"""Makes a ready-made model, such as base-1, by distilling public teachers on a folder of texts."""
+"""Makes the ready-made model base-2, by distilling its teachers on a folder of texts."""

@@ -15,11 +15,10 @@ from sba_train.api import run_folder
 @click.command(cls=Command)
 @click.argument("corpus", type=PATH)
 @click.option("--out", type=PATH, default="base.pt", help="The checkpoint to write.")
-@click.option("--segmenter", default="default", help="The pkuseg model that finds Chinese words.")
-def main(corpus: Path, out: Path, segmenter: str) -> None:
-    """Make a ready-made model from the texts in CORPUS. Run it again to resume after a stop.
+def main(corpus: Path, out: Path) -> None:
+    """Make base-2 from the texts in CORPUS. Run it again to resume after a stop.
 
-    CORPUS has text/LANGUAGE-NAME.txt, a text a line, and may have translations from English in
+    CORPUS has text/NAME.txt, a text a line, and may have English texts with their Chinese in
     parallel/NAME.tsv. Either may be compressed as .xz.
     """
     require("torch", "train")
@@ -27,7 +26,7 @@ def main(corpus: Path, out: Path, segmenter: str) -> None:
     from sba_train.pretrain.recipe import pretrain
 
     FORMAT.output.check(out)
-    checkpoint = pretrain(corpus, segmenter, run_folder(out))
+    checkpoint = pretrain(corpus, run_folder(out))
     checkpoint.save(out)
     click.echo("On the held-out examples:")
     print_table(None, [*checkpoint.validation.items(), ("threshold", checkpoint.threshold)])

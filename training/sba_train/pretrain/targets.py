@@ -1,55 +1,55 @@
-"""The vector that each text is to get: the teachers' vectors, brought into one small space."""
+"""The vector that each text is to get: three teachers' vectors, brought into one small space."""
+
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from sba_infer import load
 from sba_infer.arrays import Floats
-from sba_train.dataset.ragged import Integers
-from sba_train.pretrain.corpus import ENGLISH, TextPool
-from sba_train.starts.initialization import principal_axes, procrustes, unit
-from sba_train.starts.teacher import Teacher
+from sba_infer.bundle import WEIGHTS, Bundle
+from sba_train.dataset.ragged import Integers, Ragged
+from sba_train.pretrain.corpus import TextPool
+from sba_train.pretrain.teacher import QuantizedTeacher
+from sba_train.projection import centred_basis, pca, principal_axes, unit
 
-WHITENING = 0.25  # the power of its variance that each principal component is divided by
-REGRESSED = 0.4  # in other languages, the share that is predicted English, and not their own PCA
+PREDECESSOR = "base-1"
+# base-1 keeps the meaning in this many directions of its output. It uses the rest to set near
+# copies apart, which does harm in a search.
+MEANING = 111
+TRANSFORMER_AXES = 192
 TRANSLATED = 0.5  # the share of a translation's target that is its English text's
 RIDGE = 1e-4
 
 
-def targets(corpus: TextPool, teachers: dict[str, str], size: int) -> Floats:
-    """Rows of unit length. The space is the PCA of the two English teachers, side by side.
+def targets(pool: TextPool, plan: dict[str, Any], size: int) -> Floats:
+    """The PCA of the teachers' vectors, side by side. The plan gives each teacher's weight."""
+    texts, taught = list(pool.numbers), np.array(sorted(pool.taught))
+    model, weights = load(PREDECESSOR), plan["weights"]
+    meaning = unit(model.encode(texts) @ centred_basis(model.dimension)[:MEANING].T)
+    words = _bags_of_words(Ragged.tokenized(texts, model.pipeline.tokenizer))
+    quick = np.hstack([weights["predecessor"] * meaning, weights["words"] * words])
 
-    "english" reads every English text, the slower "careful" some, and "multilingual" the others.
-    """
-    texts, is_english = list(corpus.numbers), np.array(corpus.languages) == ENGLISH
-    english, foreign = np.flatnonzero(is_english), np.flatnonzero(~is_english)
+    read = QuantizedTeacher(plan["transformer"]).encode([texts[number] for number in taught])
+    read -= read.mean(axis=0)
+    read = unit(read @ principal_axes(read, TRANSFORMER_AXES))
+    transformer = _ridge(quick, taught, read)
+    transformer[taught] = read
 
-    def encode(role: str, numbers: Integers) -> Floats:
-        return Teacher(teachers[role]).encode([texts[number] for number in numbers])
-
-    found = np.empty((len(texts), size), np.float32)
-    quick, twice = encode("english", english), np.flatnonzero(np.isin(english, [*corpus.careful]))
-    careful = _pca(np.hstack([quick[twice], encode("careful", english[twice])]), size)
-    found[english] = _ridge(quick, twice, careful)
-    found[english[twice]] = careful
-    found[english] = unit(found[english])
-
-    originals, translations = np.array(corpus.translations).T
-    vectors, places = (
-        encode("multilingual", foreign),
-        np.asarray(foreign.searchsorted(translations)),
-    )
-    own = unit(_pca(vectors, size))
-    own = own @ procrustes(own[places], found[originals])
-    predicted = unit(_ridge(vectors, places, found[originals]))
-    found[foreign] = unit(REGRESSED * predicted + (1 - REGRESSED) * own)
+    found = pca(np.hstack([quick, weights["transformer"] * transformer]), size)
+    originals, translations = np.array(pool.translations).T
     found[translations] += TRANSLATED * (found[originals] - found[translations])
     return unit(found)
 
 
-def _pca(vectors: Floats, size: int) -> Floats:
-    centred = vectors - vectors.mean(axis=0)
-    components: Floats = centred @ principal_axes(centred, size)
-    components /= components.var(axis=0) ** WHITENING
-    return components
+def _bags_of_words(texts: Ragged) -> Floats:
+    """Each text's sum of base-1's word vectors, weighted by inverse document frequency."""
+    table = Bundle(PREDECESSOR).tensors(WEIGHTS)["embedding"]
+    counts = np.bincount(texts.values, minlength=len(table))
+    weights = np.log(len(texts) / (counts + 1)).clip(0.5, 8).astype(np.float32)
+    rows = (weights[texts.values], texts.values, np.append(0, texts.lengths.cumsum()))
+    centred = table - np.average(table, axis=0, weights=counts > 0).astype(np.float32)
+    return unit(sparse.csr_matrix(rows, (len(texts), len(table))) @ unit(centred))
 
 
 def _ridge(inputs: Floats, known: Integers, outputs: Floats) -> Floats:

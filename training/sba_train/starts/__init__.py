@@ -1,1 +1,1 @@
-"""Initialisation: from a trained model, from word vectors, from a teacher, or at random."""
+"""The former name of `initialization`, until its importers have moved."""

@@ -1,4 +1,4 @@
-"""Chooses the model to fine-tune: base-1, another, or none."""
+"""Chooses the model to fine-tune: a ready-made one, the user's own, or none."""
 
 import logging
 from pathlib import Path
@@ -6,10 +6,11 @@ from pathlib import Path
 from sba_infer.bundle import BASE, Bundle, find_model
 from sba_infer.errors import InputError
 from sba_train.checkpoint import Checkpoint
-from sba_train.network import Sizes
 from sba_train.settings import NO_INIT, Settings
 
 log = logging.getLogger(__name__)
+
+READY_MADE_BY_WIDTH = {None: BASE, 128: "base-1"}
 
 
 def initial_model(settings: Settings) -> Checkpoint | None:
@@ -17,10 +18,10 @@ def initial_model(settings: Settings) -> Checkpoint | None:
     if settings.from_scratch:
         log.info("Training from scratch.")
         return None
-    if settings.init is None and (option := _excludes_base(settings)):
+    if settings.init is None and (option := _excludes_ready_made(settings)):
         log.info(f"Training from scratch, since {option} cannot go with {BASE}.")
         return None
-    name = settings.init or Path(BASE)
+    name = settings.init or Path(READY_MADE_BY_WIDTH[settings.hidden])
     is_bundle = find_model(name).is_dir()
     checkpoint = Checkpoint.of_bundle(Bundle(name)) if is_bundle else Checkpoint.load(name)
     if checkpoint.classes and settings.task != "classify":
@@ -32,9 +33,9 @@ def initial_model(settings: Settings) -> Checkpoint | None:
     return checkpoint
 
 
-def _excludes_base(settings: Settings) -> str | None:
+def _excludes_ready_made(settings: Settings) -> str | None:
     if settings.recipe == "paper":
         return "--recipe paper"
     if settings.vectors:
         return "--vectors"
-    return None if settings.hidden in (None, Sizes.hidden) else f"--hidden {settings.hidden}"
+    return None if settings.hidden in READY_MADE_BY_WIDTH else f"--hidden {settings.hidden}"

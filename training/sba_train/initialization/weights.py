@@ -1,4 +1,4 @@
-"""Initialisation of the weights."""
+"""Gives a network its weights before training."""
 
 import logging
 
@@ -12,6 +12,7 @@ from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.corpus import Corpus
 from sba_train.network import EMBEDDING_STD, ComposedEmbedding, Network
+from sba_train.projection import pca, unit
 from sba_train.settings import Settings
 from sba_train.vocabulary import bare
 
@@ -27,7 +28,7 @@ def initialize(
     vocabulary, texts = corpus.vocabulary, corpus.training.texts
     size, paper = embedding.own.shape[1], settings.recipe == "paper"
     if trained := corpus.initial:
-        embedding.initialize(range(vocabulary.size), _extended_table(trained, vocabulary))
+        embedding.initialize(range(vocabulary.size), extended_table(trained, vocabulary))
         new_head = corpus.classes and not trained.classes
         for name, value in trained.weights.items():
             if name.startswith("bilstm.") or not (new_head or name.startswith("embedding.")):
@@ -55,8 +56,8 @@ def initialize(
         embedding.initialize(learned.index_to_key, vectors, alone=False)
 
 
-def _extended_table(trained: Checkpoint, vocabulary: Vocabulary) -> Floats:
-    """A new word's vector is the mean of the pieces that spelled it in the trained model."""
+def extended_table(trained: Checkpoint, vocabulary: Vocabulary) -> Floats:
+    """The trained model's word vectors. A new word gets the mean of the pieces that spelled it."""
     table, old = trained.weights["embedding.weight"].numpy(), trained.vocabulary
     pieces = Tokenizer(old, trained.normalization, None).pieces
     ids = {token: i for i, token in enumerate(old.tokens, old.first_id)}
@@ -64,7 +65,7 @@ def _extended_table(trained: Checkpoint, vocabulary: Vocabulary) -> Floats:
         table[ids[token]] if token in ids else table[pieces(bare(token))].mean(axis=0)
         for token in vocabulary.tokens
     ]
-    return np.vstack([table[: old.first_id], *rows])
+    return np.vstack([table[: vocabulary.first_id], *rows])
 
 
 def damp_top_components(vectors: Floats) -> Floats:
@@ -78,32 +79,6 @@ def damp_top_components(vectors: Floats) -> Floats:
 
 def scaled(vectors: Floats) -> Floats:
     return vectors * np.float32(EMBEDDING_STD / max(vectors.std(), 1e-12))
-
-
-def pca(vectors: Floats, size: int) -> Floats:
-    """The principal components, as centred vectors of unit length, like the network's own."""
-    centred = vectors - vectors.mean(axis=0)
-    axes = principal_axes(centred, size - 1)
-    return unit(centred @ (axes @ centred_basis(size)[: axes.shape[1]]))
-
-
-def principal_axes(centred: Floats, count: int) -> Floats:
-    axes: Floats = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count]
-    return axes
-
-
-def centred_basis(size: int) -> Floats:
-    """Orthonormal rows, one fewer than `size`, that span the vectors whose mean is zero."""
-    seeds = np.random.default_rng(0).normal(size=(size, size))
-    seeds[:, 0] = 1
-    return np.linalg.qr(seeds)[0][:, 1:].T.astype(np.float32)
-
-
-def procrustes(source: Floats, target: Floats) -> Floats:
-    """The rotation that brings the rows of `source` nearest to those of `target`."""
-    left, _, right = np.linalg.svd(source.T @ target, full_matrices=False)
-    rotation: Floats = left @ right
-    return rotation
 
 
 @torch.no_grad()
@@ -123,8 +98,3 @@ def pass_words_through(network: Network) -> None:
     if isinstance(dense := getattr(network, "dense", None), nn.Linear):
         nn.init.orthogonal_(dense.weight)
         dense.bias.zero_()
-
-
-def unit(vectors: Floats) -> Floats:
-    units: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-    return units
