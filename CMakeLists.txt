@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(sba_infer LANGUAGES CXX)
 
 if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
-  message(FATAL_ERROR "sba-infer needs GCC or Clang: its kernel uses their vector extensions.")
+  message(FATAL_ERROR "sba-infer needs GCC or Clang: its kernel uses their vector extensions. "
+                      "Unset CXX, and pip brings Clang if it finds neither.")
 endif()
 
 set(CMAKE_CXX_STANDARD 20)
@@ -45,7 +46,11 @@ if(SBA_X86_64)
   add_kernel(avx512 -mavx512f -mavx512bw -mfma)
   add_kernel(avx512vnni -mavx512f -mavx512bw -mavx512vnni -mfma)
 elseif(SBA_AARCH64)
-  add_kernel(dotprod -march=armv8.2-a+dotprod)
+  if(SBA_ZIG) # which has its own names for CPUs
+    add_kernel(dotprod -mcpu=baseline+dotprod)
+  else()
+    add_kernel(dotprod -march=armv8.2-a+dotprod)
+  endif()
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION sba_infer)

@@ -1,6 +1,8 @@
 #include "pool.h"
 
+#ifndef _WIN32
 #include <pthread.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
@@ -98,7 +100,10 @@ class Pool {
 
 // Never destroyed, since its threads outlive main(). A forked child has none of those threads and
 // may inherit a held lock, so it starts a pool of its own.
-Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+Pool* pool = new Pool;
+#ifndef _WIN32
+[[maybe_unused]] const int kAtFork = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+#endif
 
 }  // namespace
 

@@ -1,0 +1,12 @@
+# Compiles with the Clang of the ziglang wheel. build_backend.py names its program in SBA_ZIG.
+set(CMAKE_CXX_COMPILER "$ENV{SBA_ZIG}" c++)
+# Zig would otherwise compile for this very CPU, and the wheel might be copied to another.
+set(CMAKE_CXX_FLAGS_INIT "-mcpu=baseline -g0")
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+
+# A machine with no compiler has no binutils either.
+set(CMAKE_AR "$ENV{SBA_ZIG}" CACHE FILEPATH "" FORCE)
+set(CMAKE_CXX_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
+set(CMAKE_CXX_ARCHIVE_FINISH "")
+set(SBA_ZIG ON)
