@@ -1,6 +1,7 @@
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,50 @@ settings.load_profile("seeded")
 
 USERS_CACHE = pkuseg.cache_folder()
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests that import onnxruntime themselves
+
+# The packages that take long to install or to import.
+HEAVY = "gensim onnx opencc ray sentence_transformers spacy_pkuseg tensorrt_rtx torch".split()
+_MISSING = re.compile(
+    r"(?:No module named '|import of |\b(?=\w+ is not installed\. It comes))(\w+)"
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--light",
+        action="store_true",
+        help="Hide PyTorch and the other heavy packages, and skip what needs a missing package.",
+    )
+
+
+def pytest_configure(config):
+    if config.option.light:
+        sys.modules.update(dict.fromkeys(HEAVY))
+
+
+def pytest_runtest_setup(item):
+    if sys.platform == "win32" and item.get_closest_marker("posix"):
+        pytest.skip("Windows has no such thing")
+
+
+def _skipped_if_a_package_is_missing(report, node):
+    if node.config.option.light and report.failed:
+        errors = [line for line in report.longreprtext.splitlines() if line.startswith("E ")]
+        for package in _MISSING.findall("\n".join(errors)):
+            if not package.startswith(("sba_", "tests")) and package not in sys.stdlib_module_names:
+                report.outcome = "skipped"
+                report.longrepr = (str(node.path), 0, f"Skipped: --light has no {package}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _skipped_if_a_package_is_missing((yield), collector)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _skipped_if_a_package_is_missing((yield), item)
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -125,9 +170,10 @@ def need_gpu():
         if backend == "onnx-cuda":
             if not any(importlib.metadata.distributions(name="onnxruntime-gpu")):
                 pytest.skip("onnxruntime-gpu is not installed")
-        elif backend == "cuda" and not shutil.which("nvcc"):
-            pytest.skip("nvcc is not on PATH")
-        elif backend == "tensorrt" and not any(map(find_spec, ("tensorrt", "tensorrt_rtx"))):
+        elif backend == "cuda":
+            if not any(importlib.metadata.distributions(name="cuda-bindings")):
+                pytest.skip("cuda-bindings is not installed")
+        elif not any(map(find_spec, ("tensorrt", "tensorrt_rtx"))):
             pytest.skip("tensorrt is not installed")
         elif not find_spec("pycuda"):
             pytest.skip("pycuda is not installed")
@@ -196,9 +242,9 @@ def python(tmp_path):
         done = subprocess.run(
             [sys.executable, "-c", code, *map(str, arguments)],
             capture_output=True,
-            text=True,
+            encoding="utf-8",
             cwd=tmp_path,
-            env=os.environ | environment,
+            env=os.environ | {"PYTHONIOENCODING": "utf-8"} | environment,
             timeout=300,
         )
         assert done.returncode == 0, done.stderr

@@ -15,7 +15,7 @@ _STARTERS = {
     "native": "native:NativeBackend",
     "onnx-cpu": "onnx:OnnxCpuBackend",
     "cuda": "cuda.fused:start",
-    "onnx-cuda": "cuda.onnx:start",
+    "onnx-cuda": "cuda.onnx:OnnxCudaBackend",
     "tensorrt": "cuda.tensorrt:start",
 }
 PRECISIONS = {

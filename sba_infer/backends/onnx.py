@@ -11,25 +11,20 @@ from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_infer.bundle import GRAPH, Bundle
 from sba_infer.errors import FormatError, UnavailableError, how_to_install, one_line
 
-BATCH = 16  # larger batches gain less in the products than they lose to padding
 OUTPUTS = ("vectors", "attention")
 
 
 def import_onnxruntime(extra: str = "cpu") -> Any:
-    """Either of its two packages. They clash, so the advice depends on what is installed."""
+    """Imports either of its two packages. They share files, so uninstalling one breaks both."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report by default
     with suppress(ModuleNotFoundError):
         onnxruntime = importlib.import_module("onnxruntime")
         if hasattr(onnxruntime, "InferenceSession"):  # else it is what an uninstall left behind
             return onnxruntime
-    from importlib.metadata import distributions
-
-    if any(distributions(name="onnxruntime-gpu")):
-        raise UnavailableError(
-            "onnxruntime-gpu has lost files, as it does when onnxruntime is uninstalled. "
-            "Run: pip install --force-reinstall --no-deps onnxruntime-gpu"
-        )
-    raise UnavailableError(f"onnxruntime is not installed. {how_to_install(extra)}")
+    raise UnavailableError(
+        f"onnxruntime is not installed. {how_to_install(extra)}. If pip lists onnxruntime-gpu, "
+        "it has lost files: run pip install --force-reinstall --no-deps onnxruntime-gpu"
+    )
 
 
 def cpu_session(graph: bytes, threads: int) -> Any:
@@ -42,6 +37,8 @@ def cpu_session(graph: bytes, threads: int) -> Any:
 
 
 class OnnxCpuBackend(Backend):
+    _batch = 16  # larger batches gain less in the products than they lose to padding
+
     def __init__(self, bundle: Bundle, options: LoadOptions, graph: str = GRAPH) -> None:
         self.detail = f"onnxruntime {import_onnxruntime().__version__}"
         stored = bundle.read(graph)
@@ -54,7 +51,7 @@ class OnnxCpuBackend(Backend):
         self._dimension = bundle.dimension
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        return encode_padded(self._run, ids, lengths, attention, BATCH, self._dimension)
+        return encode_padded(self._run, ids, lengths, attention, self._batch, self._dimension)
 
     def _run(self, batch: PaddedBatch) -> Any:
         return self._session.run(OUTPUTS, {"ids": batch.ids, "lengths": batch.lengths})

@@ -22,8 +22,8 @@ _PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision
 @click.option("--precision", type=click.Choice(["auto", *_PRECISIONS]), default="auto")
 @click.option("--threads", type=click.IntRange(1, 4096), help="By default, all of the server's.")
 @gpu_options
-def triton(bundle: Path, out: Path, backend: str, threads: int | None, **options: Any) -> None:
+def triton(bundle: Path, out: Path, threads: int | None, **options: Any) -> None:
     """Write a model repository for NVIDIA's Triton server: text in, vectors and scores out."""
-    write_repository(Bundle(bundle), out, backend, LoadOptions(threads=threads or 0, **options))
+    write_repository(Bundle(bundle), out, LoadOptions(threads=threads or 0, **options))
     click.echo(printable(f"Wrote {out}, with the model '{NAME}'."))
     click.echo("Give it to tritonserver as --model-repository. Its Python needs sba-infer.")

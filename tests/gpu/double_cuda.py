@@ -24,8 +24,9 @@ class Machine:
 
     def __init__(self):
         self.count, self.capability, self.init_status = 2, (8, 6), 0
+        self.size = 3  # in multiprocessors
         self.version, self.memory = 13000, 1 << 40  # the driver's CUDA, and the most bytes at once
-        self.kernel = None  # what a launch runs: see kernels.py. Without one there is no nvcc
+        self.kernel = None  # what a launch runs: see kernels.py. Without one none compiles
         self.held = weakref.WeakValueDictionary()  # by address or handle
         self.addresses = itertools.count(256, 256)
         self.stacks = {}  # of contexts, by thread
@@ -51,7 +52,7 @@ class Machine:
         name.value = b"Double %d" % device
 
     def cuDeviceGetAttribute(self, answer, attribute, device):
-        answer[0] = self.capability[attribute - 75]
+        answer[0] = {75: self.capability[0], 76: self.capability[1], 16: self.size}[attribute]
 
     def stack(self):
         return self.stacks.setdefault(threading.get_ident(), [])
@@ -127,41 +128,6 @@ class Pinned(Memory):
     @property
     def __array_interface__(self):
         return self.bytes.__array_interface__
-
-
-class Module(Held):
-    def get_function(self, name):
-        assert name == "encode"
-        return Function(self)
-
-
-class Function:
-    def __init__(self, module):
-        self._module = module
-
-    def prepare(self, arg_types):
-        self._types = arg_types
-
-    def prepared_async_call(self, grid, block, stream, *args):
-        self._module.use()
-        assert all(type(number) is int for number in (*grid, *block, *args))
-        assert (grid[1:], block[1:]) == ((1,), (1, 1))
-        values = [
-            {"P": lambda address: machine.held[address].bytes, "i": np.int32}[kind](value)
-            for kind, value in zip(self._types, args, strict=True)
-        ]
-        enqueue(stream.handle, "kernel", lambda: machine.kernel(grid[0], block[0], values))
-
-
-def module_from_buffer(buffer):
-    assert buffer == b"sm_%d%d" % machine.capability  # what the double of nvcc writes
-    return Module()
-
-
-def memcpy_htod(dest, src):
-    dest.use()
-    assert src.flags.c_contiguous  # pycuda would also copy a transposed array, as it lies
-    view(int(dest), src.shape, src.dtype)[...] = src
 
 
 def init():

@@ -2,11 +2,10 @@
 
 import functools
 import sys
-from pathlib import Path
+import uuid
 
-from sba_infer.backends.cuda import driver, fused, tensorrt_library
-from sba_infer.errors import UnavailableError
-from tests.gpu import double_cuda, double_tensorrt
+from sba_infer.backends.cuda import driver, kernel, tensorrt_library
+from tests.gpu import double_bindings, double_cuda, double_tensorrt
 
 
 def install_double(patch):
@@ -22,18 +21,13 @@ def install_double(patch):
     patch.setattr(tensorrt_library, "load", lambda name: (real if name == rtx else double)(name))
     for name in ("pycuda", "_primary_context"):
         patch.setattr(driver, name, functools.cache(getattr(driver, name).__wrapped__))
-    patch.setattr(fused, "nvcc", _nvcc)
-    patch.setattr(fused, "compile_kernel", fused.compile_kernel.__wrapped__)
+    patch.setitem(sys.modules, "cuda.bindings.driver", double_bindings.Bindings())
+    patch.setitem(sys.modules, "cuda.bindings.nvrtc", double_bindings.NVRTC)
+    patch.setattr(kernel, "compile_kernel", double_bindings.compile_kernel)
+    # Each double has its own cache, so that its kernel is never taken for a real one.
+    cache = kernel.cache_folder() / uuid.uuid4().hex
+    patch.setattr(kernel, "cache_folder", lambda: cache)
     return machine
-
-
-def _nvcc(*arguments):
-    if not double_cuda.machine.kernel:
-        raise UnavailableError("The double has no kernel.")
-    if "-o" in arguments:
-        *_, target, _, cubin, _ = arguments
-        Path(cubin).write_text(target.partition("=")[2])
-    return "Cuda compilation tools, release 13.0, V13.0.88"
 
 
 def remove_driver(patch):

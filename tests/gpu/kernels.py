@@ -1,4 +1,4 @@
-"""What the double of pycuda runs when the fused kernel is launched."""
+"""What the double of the device runs when the fused kernel is launched."""
 
 import os
 import struct
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sba_infer.backends import LoadOptions
-from sba_infer.backends.cuda import fused
+from sba_infer.backends.cuda import kernel as source
 from sba_infer.backends.native import NativeBackend
 from sba_infer.bundle import Bundle
 from tests.gpu import double_cuda
@@ -17,10 +17,11 @@ STAND_IN = Path(__file__).with_name("stand_in")
 WRITTEN = slice(8, 12)  # of the kernel's parameters
 
 
-def compile_stand_in(program, sanitizers):
+def compile_stand_in(program, sanitizers, units, attention):
     options = ["-std=c++20", "-O1", "-g1", "-march=native", "-fno-strict-aliasing", "-pthread"]
     options += [f"-fsanitize={sanitizers}", "-fno-sanitize-recover=all"]
-    sources = ["-I", STAND_IN, "-I", fused.SOURCE.parent, STAND_IN / "launch.cpp"]
+    options += [f"-DUNITS={units}", f"-DATTENTION={attention}"]
+    sources = ["-I", STAND_IN, "-I", source.SOURCE.parent, STAND_IN / "launch.cpp"]
     subprocess.run(["g++", *options, *sources, "-o", program], check=True)
     return program
 

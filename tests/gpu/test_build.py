@@ -54,7 +54,7 @@ def test_without_a_gpu_the_next_step_runs_here(rtx, no_gpu, sba, bundle, monkeyp
 def test_in_fp16_the_lstms_input_fits_tensor_cores(bundle):
     graph = onnx.load(bundle / GRAPHS["fp16"]).graph
     weights = next(node for node in graph.node if node.op_type == "LSTM").input[1]
-    assert next(each.dims for each in graph.initializer if each.name == weights) == [2, 512, 136]
+    assert next(each.dims for each in graph.initializer if each.name == weights) == [2, 4 * 24, 32]
 
 
 def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle, tmp_path):
@@ -94,7 +94,7 @@ def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, mode
     score = json.loads(sba("score", *pair).stdout)["score"]
     assert score == pytest.approx(model.score("refund", "my order"), abs=5e-3)
     error = sba("score", *pair, "--precision", "fp32", status=1).stderr
-    assert "no fp32 engine. Ask for the fp16 one" in error
+    assert "no fp32 engine of this model. Run: sba-build" in error
 
 
 def test_an_engine_is_kept_only_within_a_gpus_bounds(double, own_bundle, monkeypatch):
@@ -151,10 +151,9 @@ def test_ctrl_c_stops_the_build_through_its_monitor(on_double, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"architectures": ["sm75"]}, "for sm75, not the Double 0"),
-        ({"library": "tensorrt 10.3"}, "by tensorrt 10.3, not tensorrt 11.0.0"),
+        ({"architectures": ["sm75"]}, "for sm75, and this is .* with the Double 0"),
+        ({"library": "tensorrt 10.3"}, "by tensorrt 10.3 .*, and this is tensorrt 11.0.0"),
         ({"system": "windows amd64"}, "on windows amd64"),
-        ({"graph": "0" * 64}, "from another model"),
         ({"sha256": "0" * 64}, "is damaged"),
     ],
 )
@@ -181,7 +180,7 @@ def test_a_mismatch_is_refused_with_the_command_that_rebuilds(
 def test_a_damaged_record_is_no_engine(on_double, bundle, tmp_path, damage):
     on_double()
     next((tmp_path / "engines").glob("*.json")).write_text(damage)
-    with pytest.raises(SbaError, match=r"no fp32 engine\. Run: sba-build"):
+    with pytest.raises(SbaError, match=r"no fp32 engine of this model\. Run: sba-build"):
         sba_infer.load(bundle, "tensorrt", "fp32", engine_dir=tmp_path / "engines")
 
 

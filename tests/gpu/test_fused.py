@@ -8,9 +8,10 @@ import pytest
 
 import sba_infer
 from sba_infer import SbaError
-from sba_infer.backends.cuda import fused
+from sba_infer.backends.cuda import fused, kernel
+from sba_infer.bundle import READY_MADE
 from tests import made_up
-from tests.gpu import kernels
+from tests.gpu import double_bindings, double_cuda, kernels
 
 
 @pytest.fixture
@@ -20,12 +21,12 @@ def quick(double, bundle):
 
 
 def test_batches_are_cut_by_texts_and_by_tokens(quick, bundle, model, texts, monkeypatch):
-    monkeypatch.setattr(fused, "TEXTS", 40)
-    monkeypatch.setattr(fused, "TOKENS", 256)
+    monkeypatch.setattr(fused, "TOKENS_PER_TEXT", 1)
+    monkeypatch.setattr(fused, "LARGEST_MAX_TOKENS", 256)
     texts = ["", "order " * 128, "order " * 128, "", "hi", *[""] * 50, *texts[:100]]
     with sba_infer.load(bundle, "cuda") as gpu:
         assert (gpu.backend, gpu.precision) == ("cuda", "fp16")
-        for size in (0, 1, 3, 5, 40, 41, len(texts)):
+        for size in (0, 1, 3, 5, 48, 49, 97, len(texts)):
             expected = model.encode(texts[:size])
             np.testing.assert_array_equal(gpu.encode(texts[:size]), expected, strict=True)
         ids, lengths, _ = model.pipeline.ids(tuple(texts))
@@ -44,7 +45,64 @@ def test_threads_take_one_launch_and_two_copies_a_batch(quick, bundle, model, te
         assert quick.done == ["copy", "kernel", "copy"] * len(batches)
         assert next(quick.addresses) == max(held) + 256
         with pickle.loads(pickle.dumps(gpu)) as copy:
-            assert copy.pipeline.backend.detail == "nvcc 13.0 on Double 1"
+            assert copy.pipeline.backend.detail == "NVRTC 13.0 on Double 1"
+
+
+@pytest.mark.parametrize(("size", "fit", "blocks"), [(3, 1, 3), (7, 1, 7), (3, 4, 6)])
+def test_launches_fill_the_device_and_the_next_is_queued_while_one_runs(
+    quick, bundle, model, texts, monkeypatch, size, fit, blocks
+):
+    monkeypatch.setattr(double_bindings, "BLOCKS_THAT_FIT", fit)
+    quick.size, run, launches = size, quick.kernel, []
+
+    def watched(blocks, *rest):
+        streams = [each for each in quick.held.values() if isinstance(each, double_cuda.Stream)]
+        launches.append((blocks, sum(kind == "kernel" for s in streams for kind, _ in s.queue)))
+        run(blocks, *rest)
+
+    with sba_infer.load(bundle, "cuda") as gpu:
+        quick.kernel = watched
+        tokens = model.pipeline.ids(tuple(texts[: 3 * 16 * blocks]))
+        found, expected = (m.pipeline.backend.encode(*tokens[:2], True) for m in (gpu, model))
+    assert launches == [(blocks, 1), (blocks, 1), (blocks, 0)]
+    np.testing.assert_equal(found, expected)
+
+
+def test_an_interrupted_call_leaves_nothing_queued(quick, bundle, model, texts, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with sba_infer.load(bundle, "cuda") as gpu:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+            patch.setattr(fused.KernelRunner, "wait", interrupt)
+            gpu.encode(texts[:90])
+        assert not any(getattr(each, "queue", None) for each in quick.held.values())
+        np.testing.assert_array_equal(gpu.encode("hi"), model.encode("hi"))
+    with pytest.raises(SbaError, match="closed"):
+        gpu.encode("hi")
+
+
+def test_the_kernel_is_compiled_once_for_each_width_and_gpu(quick, bundle, tmp_path, monkeypatch):
+    compiled = []
+
+    def compile_kernel(nvrtc, *target):
+        compiled.append(target)
+        return double_bindings.compile_kernel(nvrtc, *target)
+
+    def load(path, capability=(8, 6)):
+        quick.kernel, quick.capability = kernels.by_native(path), capability
+        sba_infer.load(path, "cuda").close()
+        return compiled.pop() if compiled else None
+
+    monkeypatch.setattr(kernel, "compile_kernel", compile_kernel)
+    assert [load(bundle), load(bundle)] == [("sm86", 32, 32), None]
+    (cached,) = (kernel.cache_folder() / "kernels").iterdir()
+    cached.write_bytes(cached.read_bytes()[:-1])
+    assert [load(bundle), load(bundle)] == [("sm86", 32, 32), None]
+    assert load(bundle, (9, 0)) == ("sm90", 32, 32)
+    assert load(made_up.random_bundle(tmp_path, hidden=64, attention=100)) == ("sm86", 64, 128)
+    monkeypatch.setattr(kernel, "cache_folder", lambda: cached)  # in which nothing can be written
+    assert load(bundle) == ("sm86", 32, 32)
 
 
 @pytest.mark.parametrize("error", [1e-2, np.nan])
@@ -58,30 +116,33 @@ def test_auto_never_takes_it(quick, bundle):
     assert sba_infer.load(bundle).backend == "native"
 
 
-@pytest.mark.parametrize("size", ["hidden", "attention"])
-def test_a_size_that_it_lacks_is_named(tmp_path, size):
-    path = made_up.unchecked_bundle(tmp_path, made_up.untrained(**{"hidden": 8, size: 129}))
-    with pytest.raises(SbaError, match=rf"at most 128 .* has {size} size 129\. Use the tensorrt"):
+def test_a_size_that_it_lacks_is_named(tmp_path):
+    path = made_up.random_bundle(tmp_path, hidden=129)
+    with pytest.raises(
+        SbaError, match=r"hidden size of at most 128, .* has 129\. Use the tensorrt"
+    ):
         sba_infer.load(path, "cuda")
 
 
 @pytest.mark.gpu
-def test_on_a_gpu_it_scores_as_native_does_in_any_batch(need_gpu, texts):
+@pytest.mark.parametrize(
+    "name", sorted(path.parent.name for path in READY_MADE.glob("*/config.json"))
+)
+def test_on_a_gpu_it_scores_as_native_does_in_any_batch(need_gpu, texts, name):
     need_gpu("cuda")
-    texts = ["", "order " * 128, *texts * 4]
-    expected = sba_infer.load("base-1", precision="fp32").encode(texts)
-    with sba_infer.load("base-1", "cuda") as gpu:
+    texts = ["", "order " * 128, *texts * 8]
+    expected = sba_infer.load(name, precision="fp32").encode(texts)
+    with sba_infer.load(name, "cuda") as gpu:
         found = gpu.encode(texts)
         np.testing.assert_allclose(found @ found.T, expected @ expected.T, rtol=0, atol=5e-3)
-        for size in (1, 2, 15, 16, 17, 256, 1025):
+        for size in (1, 2, 15, 16, 17, 256, 2113):
             assert gpu.encode(texts[:size]).tobytes() == found[:size].tobytes()
 
 
 @pytest.mark.gpu
 def test_on_a_gpu_it_classifies_as_native_does(need_gpu, tmp_path, texts):
     need_gpu("cuda")
-    checkpoint = made_up.untrained(scale=4, classes="abc", hidden=24, dimension=3)
-    path = made_up.unchecked_bundle(tmp_path, checkpoint)
+    path = made_up.random_bundle(tmp_path, classes="abc", hidden=24)
     short = [text[:20] for text in texts]
     with sba_infer.load(path, "cuda") as gpu:
         expected = sba_infer.load(path, precision="fp32").encode(short)

@@ -1,18 +1,21 @@
-"""The fused kernel's source: compiled by nvcc, and run on the CPU under the sanitizers."""
+"""The fused kernel's source: compiled by NVRTC, and run on the CPU under the sanitizers."""
 
+import functools
+import os
 import re
-import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import sba_infer
 from sba_export.parity import BOUNDS
-from sba_infer import SbaError
-from sba_infer.backends.cuda import fused
+from sba_infer.backends.cuda import kernel
+from sba_infer.bundle import READY_MADE
 from tests import made_up
-from tests.gpu import kernels
+from tests.gpu import double_cuda, kernels
 
 pytestmark = [
     pytest.mark.slow,
@@ -21,7 +24,7 @@ pytestmark = [
 
 BARRIERS = [
     number
-    for number, line in enumerate(fused.SOURCE.read_text().splitlines(), 1)
+    for number, line in enumerate(kernel.SOURCE.read_text().splitlines(), 1)
     if "__syncthreads()" in line
 ]
 TEXTS = [
@@ -33,44 +36,66 @@ TEXTS = [
 ]
 
 
+@pytest.fixture
+def nvrtc():
+    return pytest.importorskip("cuda.bindings.nvrtc", reason="it comes with the 'cuda' extra")
+
+
+@pytest.mark.parametrize("units", [64, 128])
 @pytest.mark.parametrize("architecture", ["sm75", "sm80", "sm90", "sm120"])
-def test_nvcc_compiles_it_with_no_spills(architecture):
-    if not shutil.which("nvcc"):
-        pytest.skip("nvcc is not on PATH: .ci/run shows how pip installs it")
-    cubin, usage = fused.compile_kernel(architecture)
-    assert cubin.startswith(b"\x7fELF")
+def test_nvrtc_compiles_it_with_no_spills_and_no_host_compiler(
+    nvrtc, architecture, units, monkeypatch
+):
+    monkeypatch.setenv("PATH", "")
+    cubin, usage = kernel.compile_kernel(nvrtc, architecture, units, units)
+    assert cubin.startswith(b"\x7fELF"), usage
     assert f"entry function 'encode' for '{architecture.replace('sm', 'sm_')}'" in usage
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in usage
     assert "warning" not in usage
     registers, shared = map(int, re.search(r"(\d+) registers.* (\d+) bytes smem", usage).groups())
-    assert registers * fused.THREADS <= 65536
+    assert registers * 2 * units <= 65536
     assert shared <= 48 * 1024  # more would have to be asked for at the launch
 
 
-@pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    program = tmp_path_factory.mktemp("address") / "launch"
-    return kernels.compile_stand_in(program, "address,undefined,float-cast-overflow")
+def test_nvidias_bindings_take_our_calls(nvrtc, bundle, tmp_path):
+    library, source = tmp_path / "libcuda.so.1", kernels.STAND_IN / "libcuda.c"
+    link = ["-shared", "-fPIC", f"-Wl,-soname,{library.name}", "-o", library]
+    subprocess.run(["cc", source, *link], check=True)
+    command = [sys.executable, "-m", "tests.gpu.real_bindings", library, bundle]
+    environment = os.environ | {"SBA_CACHE_DIR": str(tmp_path), "LD_LIBRARY_PATH": str(tmp_path)}
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[2], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.fullmatch(r"NVRTC 1\d\.\d+ on Double 0\n", done.stdout)
 
 
 @pytest.fixture(scope="module")
-def thread(tmp_path_factory):
-    return kernels.compile_stand_in(tmp_path_factory.mktemp("thread") / "launch", "thread")
+def stand_in(tmp_path_factory):
+    @functools.cache
+    def program(*options):
+        return kernels.compile_stand_in(tmp_path_factory.mktemp("stand_in") / "launch", *options)
+
+    return program
 
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    """Of sizes that are all padded."""
-    sizes = {"embedding": 21, "hidden": 19, "attention": 10, "dimension": 7}
-    return made_up.unchecked_bundle(tmp_path_factory.mktemp("small"), made_up.untrained(**sizes))
+    """A model whose sizes are all padded, and whose attention takes two passes."""
+    sizes = {"embedding": 21, "hidden": 19, "attention": 40, "dimension": 7}
+    return made_up.random_bundle(tmp_path_factory.mktemp("small"), **sizes)
 
 
 @pytest.fixture
-def load(double, monkeypatch):
-    monkeypatch.setattr(fused, "TOKENS", 512)  # less for the sanitizers to follow
+def load(double, stand_in, monkeypatch):
+    """Loads a model whose kernel is the real source, compiled for the CPU at the model's sizes."""
 
-    def load(path, program, without_line=0):
-        double.kernel = kernels.on_threads(program, without_line)
+    def load(path, sanitizers="address,undefined,float-cast-overflow", without_line=0):
+        def compile_kernel(nvrtc, architecture, *sizes):
+            double.kernel = kernels.on_threads(stand_in(sanitizers, *sizes), without_line)
+            return b"sm_86", ""
+
+        monkeypatch.setattr(kernel, "compile_kernel", compile_kernel)
         return sba_infer.load(path, "cuda")
 
     return load
@@ -89,32 +114,34 @@ def assert_agrees_with_native(gpu, path, texts):
     return vectors, lengths
 
 
-def test_the_ready_made_model_scores_as_native_does(load, address):
+@pytest.mark.parametrize(
+    "path", sorted(path.parent.name for path in READY_MADE.glob("*/config.json"))
+)
+def test_a_ready_made_model_scores_as_native_does(load, path):
     longest = " ".join((" ".join(TEXTS[:2]).replace(",", "").replace("?", "").split() * 9)[:128])
-    with load("base-1", address) as gpu:
+    with load(path) as gpu:
         texts = [*TEXTS, longest, TEXTS[0]]
-        vectors, lengths = assert_agrees_with_native(gpu, "base-1", texts)
+        vectors, lengths = assert_agrees_with_native(gpu, path, texts)
     assert (lengths.min(), lengths.max()) == (0, 128)
     assert vectors[0].tobytes() == vectors[-1].tobytes()
 
 
-def test_a_classifier_with_more_classes_than_a_product_has_columns(load, address, tmp_path):
+def test_a_classifier_with_more_classes_than_a_product_has_columns(load, tmp_path):
     classes = [f"class {n}" for n in range(150)]
-    checkpoint = made_up.untrained(scale=8, classes=classes, hidden=24, dimension=150)
-    path = made_up.unchecked_bundle(tmp_path, checkpoint)
-    with load(path, address) as gpu:
+    path = made_up.random_bundle(tmp_path, scale=3, classes=classes, hidden=50)
+    with load(path) as gpu:
         chances, _ = assert_agrees_with_native(gpu, path, ["a b c", "", "hello there", "z"])
     assert chances.max() > 0.1  # so that the bound says something
 
 
-def test_no_thread_races_and_a_vector_does_not_depend_on_its_batch(load, thread, small):
-    with load(small, thread) as gpu:
+def test_no_thread_races_and_a_vector_does_not_depend_on_its_batch(load, small):
+    with load(small, "thread") as gpu:
         vectors, _ = assert_agrees_with_native(gpu, small, ["a b c", "", "hello you"])
         assert gpu.encode("a b c").tobytes() == vectors[0].tobytes()
         assert not gpu.encode("").any()
 
 
 @pytest.mark.parametrize("line", BARRIERS)
-def test_taking_out_any_barrier_fails(load, thread, small, line):
-    with pytest.raises(SbaError, match=r"ThreadSanitizer: (data race|SEGV)|DEADLYSIGNAL"):
-        load(small, thread, without_line=line)
+def test_taking_out_any_barrier_fails(load, small, line):
+    with pytest.raises(double_cuda.Error, match=r"ThreadSanitizer: (data race|SEGV)|DEADLYSIGNAL"):
+        load(small, "thread", without_line=line)

@@ -32,13 +32,12 @@ def falling_back(double, monkeypatch):
 @pytest.fixture
 def on_cpu(falling_back, monkeypatch):
     monkeypatch.setattr(onnx_cuda, "PROVIDER", CPU)
-    monkeypatch.setattr(onnx_cuda, "MEMORY", "cpu")
 
 
 @pytest.mark.parametrize(
     ("precision", "least", "most"), [("fp32", 0, 1e-5), ("fp16", 1e-5, 5e-3), ("auto", 1e-5, 5e-3)]
 )
-def test_io_binding_gives_the_cpus_answers(on_cpu, bundle, model, texts, precision, least, most):
+def test_it_gives_the_cpus_answers(on_cpu, bundle, model, texts, precision, least, most):
     texts = ["", *texts[:300]]
     with sba_infer.load(bundle, "onnx-cuda", precision) as gpu:
         assert least < np.abs(gpu.encode(texts) - model.encode(texts)).max() < most
@@ -47,7 +46,9 @@ def test_io_binding_gives_the_cpus_answers(on_cpu, bundle, model, texts, precisi
 
 
 def test_a_session_that_fell_back_on_the_cpu_is_refused(falling_back, bundle):
-    with pytest.raises(SbaError, match=r"cannot use the Double 1: its CUDA provider did not start"):
+    with pytest.raises(
+        SbaError, match=r"cannot use the Double 1: it would run the LSTM on the CPU"
+    ):
         sba_infer.load(bundle, "onnx-cuda", device=1)
     assert falling_back.asked == {CUDA: {"device_id": 1, "use_tf32": 0}}
 
@@ -60,16 +61,10 @@ def test_a_missing_cuda_library_is_named(falling_back, bundle, monkeypatch, caps
     assert not capsys.readouterr().out
 
 
-def test_an_lstm_on_the_cpu_is_refused(falling_back, bundle):
-    falling_back.session.get_providers = lambda self: [CUDA, CPU]
-    with pytest.raises(SbaError, match="would run the LSTM on the CPU"):
-        sba_infer.load(bundle, "onnx-cuda", "fp32")
-
-
 def test_a_failed_run_is_our_error(on_cpu, falling_back, bundle):
     def fail(*_):
         raise RuntimeError("CUDNN failure 5000:\nEXECUTION_FAILED")
 
-    falling_back.session.run_with_iobinding = fail
+    falling_back.session.run = fail
     with pytest.raises(SbaError, match=r"GPU 0 .* 5000: EXECUTION_FAILED"):
         sba_infer.load(bundle, "onnx-cuda", "fp32").encode("hi")

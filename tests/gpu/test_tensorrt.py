@@ -80,17 +80,6 @@ def test_a_text_that_is_too_long_for_the_engine_is_refused(on_double):
         gpu.encode("order " * 6)
 
 
-@pytest.mark.parametrize(
-    ("ids", "lengths"),
-    [([-1], [1]), ([10**6], [1]), ([1], [2]), ([1], [-1, 2]), ([1] * 4097, [4097])],
-)
-def test_bad_ids_and_lengths_never_reach_the_device(on_double, ids, lengths):
-    with pytest.raises(ValueError, match=r"length|id"):
-        on_double().pipeline.backend.encode(
-            np.array(ids, np.int32), np.array(lengths, np.int32), False
-        )
-
-
 def test_the_next_batch_is_tokenized_while_this_one_runs(on_double, texts, monkeypatch):
     gpu = on_double(max_batch=10)
     tokenized, computing = threading.Semaphore(0), threading.Semaphore(1)

@@ -92,7 +92,7 @@ def test_a_gpu_back_end_takes_its_device_and_engine(
 
 
 def test_a_classifier_has_no_scores(sba, tmp_path):
-    made_up.unchecked_bundle(tmp_path / "c", made_up.untrained(classes="ab", hidden=8, dimension=2))
+    made_up.random_bundle(tmp_path / "c", classes="ab")
     sba("triton", "c", "--out", "models")
     config = Path("models/sba/config.pbtxt").read_text()
     assert re.findall(r'name: "(\w+)".* dims: (\d+)', config) == [("text", "1"), ("vector", "2")]
@@ -107,10 +107,16 @@ def test_only_an_unchanged_repository_is_replaced(sba, bundle, added):
     assert "will not be replaced" in sba("triton", bundle, "--out", "models", status=1).stderr
 
 
-def test_a_back_end_that_the_bundle_cannot_have_is_refused(sba):
-    refused = sba("triton", "base-1", "--out", "models", "--backend", "tensorrt", status=1)
-    assert "sba-export base-1" in refused.stderr
-    assert not Path("models").exists()
+def test_a_repository_that_could_not_load_is_never_written(sba, bundle, on_double):
+    on_double("fp32").close()
+    for arguments, remedy in [
+        (["base-1"], "sba-export base-1"),
+        ([bundle], "no fp16 engine of this model. Run: sba-build"),
+        ([bundle, "--engine-dir", "engines"], "no fp16 engine of this model. Run: sba-build"),
+    ]:
+        refused = sba("triton", *arguments, "--out", "models", "--backend", "tensorrt", status=1)
+        assert remedy in refused.stderr
+        assert not Path("models").exists()
 
 
 CLIENT = """if True:

@@ -1,6 +1,6 @@
 """Without a GPU, a driver or a package, there is one line with the cause and the remedy."""
 
-import importlib.metadata
+import re
 import sys
 from types import ModuleType
 
@@ -8,10 +8,8 @@ import onnxruntime
 import pytest
 
 from sba_infer.backends import ON_GPU
-from sba_infer.backends.cuda import engines, fused
-from tests.gpu import double_tensorrt, kernels
-
-REAL_NVCC = fused.nvcc
+from sba_infer.backends.cuda import engines
+from tests.gpu import double_bindings, double_tensorrt, kernels
 
 
 @pytest.fixture
@@ -26,7 +24,7 @@ def refusal(sba, bundle):
 
 @pytest.mark.parametrize("backend", ON_GPU)
 def test_no_driver(no_gpu, refusal, backend):
-    assert "driver (libcuda.so.1) is not installed. Install it" in refusal(backend)
+    assert ") is not installed. Install it" in refusal(backend)
 
 
 @pytest.mark.parametrize("backend", ON_GPU)
@@ -48,19 +46,18 @@ def test_no_such_device(double, refusal, backend):
     ("backend", "missing", "remedy"),
     [
         ("tensorrt", ["tensorrt", "tensorrt_rtx"], 'pip install ".[tensorrt-cu13]"'),
-        ("tensorrt", ["pycuda"], "pip install pycuda"),
-        ("cuda", ["pycuda"], "pip install pycuda"),
+        ("tensorrt", ["pycuda.driver"], "pip install pycuda"),
+        ("cuda", ["cuda.bindings.nvrtc"], 'pip install ".[cuda-cu13]"'),
         ("onnx-cuda", ["onnxruntime"], 'pip install ".[onnx-cu13]"'),
         ("onnx-cpu", ["onnxruntime"], 'pip install ".[cpu]"'),
     ],
 )
 def test_a_missing_package(double, refusal, monkeypatch, backend, missing, remedy):
-    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [])
     for name in missing:
         monkeypatch.setitem(sys.modules, name, None)
     line = refusal(backend)
     assert f"{missing[0]} is not installed" in line
-    assert line.endswith(remedy)
+    assert remedy in line
 
 
 @pytest.mark.parametrize("backend", ON_GPU)
@@ -75,7 +72,7 @@ def test_a_driver_older_than_the_libraries(double, on_double, refusal, sba, bund
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
     monkeypatch.setattr(onnxruntime, "cuda_version", "13.0")
     old, engines = "NVIDIA's driver is for CUDA 12.4: update it, or", ("--engine-dir", "engines")
-    assert f"nvcc 13.0 needs CUDA 13.0. {old} put CUDA 12's nvcc on PATH" in refusal("cuda")
+    assert f"NVRTC 13.0 needs CUDA 13.0. {old} install the 'cuda-cu12' extra" in refusal("cuda")
     assert f"needs CUDA 13.0. {old} install the 'onnx-cu12' extra" in refusal("onnx-cuda")
     for line in (
         refusal("tensorrt", "--precision", "fp32", *engines),
@@ -90,17 +87,16 @@ def test_too_little_memory(double, on_double, refusal, bundle, backend):
     on_double("fp16").close()
     double.memory, double.kernel = 100_000, kernels.by_native(bundle)
     line = refusal(backend, "--engine-dir", "engines")
-    assert "GPU 0 (Double 0) has too little free memory" in line
-    assert "choose another device" in line
+    assert re.search(r"(?i)GPU 0 \(Double 0\) failed: .*out.of.memory.*another device", line)
 
 
-def test_no_nvcc_or_one_that_fails(double, refusal, tmp_path, monkeypatch):
-    monkeypatch.setattr(fused, "nvcc", REAL_NVCC)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert "nvcc is not on PATH" in refusal("cuda")
-    (tmp_path / "nvcc").write_text("#!/bin/sh\necho 'Unsupported gpu\narchitecture' >&2\nexit 1")
-    (tmp_path / "nvcc").chmod(0o755)
-    assert "the kernel: Unsupported gpu architecture. It needs CUDA 12" in refusal("cuda")
+def test_no_nvrtc_or_one_that_fails(double, refusal, monkeypatch):
+    def absent():
+        raise RuntimeError('Failure finding "libnvrtc.so"')
+
+    assert re.search(r"the kernel: The double has no kernel\. .*\[cuda-cu13\]", refusal("cuda"))
+    monkeypatch.setattr(double_bindings.NVRTC, "nvrtcVersion", absent)
+    assert re.search(r"NVRTC is not installed\. .*\[cuda-cu13\]", refusal("cuda"))
 
 
 def test_a_gpu_too_old_for_the_kernel(double, refusal):
@@ -127,7 +123,6 @@ def test_the_cpus_onnxruntime(double, refusal, monkeypatch):
 
 def test_an_onnxruntime_gpu_that_lost_its_files(refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", ModuleType("onnxruntime"))
-    monkeypatch.setattr(importlib.metadata, "distributions", lambda name: [name])
     assert refusal("onnx-cpu").endswith("--force-reinstall --no-deps onnxruntime-gpu")
 
 

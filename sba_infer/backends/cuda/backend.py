@@ -1,4 +1,4 @@
-"""What the GPU back ends share: batching, one thread at a time, and freeing the device."""
+"""What the cuda and tensorrt back ends share: one thread at a time, and freeing the device."""
 
 import ctypes
 import threading
@@ -13,7 +13,6 @@ from sba_infer.backends.cuda import driver
 from sba_infer.backends.padding import encode_padded, padded_batches
 from sba_infer.bundle import Bundle
 from sba_infer.errors import InputError
-from sba_infer.tokenizer import LARGEST_MAX_TOKENS
 
 BATCH = 256
 
@@ -22,7 +21,7 @@ class Runner(Protocol):
     """One batch at a time, in steps that the benchmark can time apart."""
 
     detail: str
-    batch: int  # the most texts that it takes at once
+    batch: int  # the most texts that it works on at once
 
     def current(self) -> AbstractContextManager[None]:
         """The steps are taken inside this, which turns the library's failures into ours."""
@@ -42,7 +41,7 @@ class Runner(Protocol):
 
 
 class GpuBackend:
-    """For a runner of padded batches."""
+    """A back end around a runner of padded batches."""
 
     def __init__(self, runner: Runner, bundle: Bundle) -> None:
         self.detail, self.batch = runner.detail, runner.batch
@@ -50,22 +49,11 @@ class GpuBackend:
         # Runs once: on close(), on collection or at exit, whichever comes first.
         self._free = weakref.finalize(self, _free, runner, self._lock)
         self._dimension = bundle.dimension
-        self._vocabulary = int(bundle.config["network"]["vocabulary"])
-
-    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        # The device would answer these with nonsense, not with an error.
-        if lengths.min(initial=0) < 0 or lengths.sum() != len(ids):
-            raise InputError("The lengths do not add up to the number of ids.")
-        if lengths.max(initial=0) > LARGEST_MAX_TOKENS:
-            raise InputError(f"A text's length is over {LARGEST_MAX_TOKENS}.")
-        if ids.min(initial=0) < 0 or ids.max(initial=0) >= self._vocabulary:
-            raise InputError("An id is outside the vocabulary.")
-        return self._encode(ids, lengths, attention)
 
     def batches(self, ids: Ints, lengths: Ints) -> Iterator[Any]:
         return padded_batches(ids, lengths, self.batch)
 
-    def _encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
         run = partial(self._run, attention=attention)
         return encode_padded(run, ids, lengths, attention, self.batch, self._dimension)
 

@@ -11,14 +11,13 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from sba_infer.errors import SbaError, UnavailableError, one_line
 
-_DRIVER = "libcuda.so.1"
+_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
-_MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+_ATTRIBUTES = 75, 76, 16  # of a device: its compute capability's two parts, and its multiprocessors
 _OLDEST_CUDA, _NEWEST_CUDA = 12, 13
 
 _started_by: int | None = None  # the process in which CUDA was started
@@ -29,9 +28,10 @@ class Gpu(NamedTuple):
     name: str
     architecture: str  # as in sm86
     cuda: tuple[int, int]  # the newest version that the driver runs
+    multiprocessors: int
 
     def extra(self, library: str) -> str:
-        """The extra that installs "onnx" or "tensorrt" for this driver."""
+        """The extra that installs "cuda", "onnx" or "tensorrt" for this driver."""
         return f"{library}-cu{min(self.cuda[0], _NEWEST_CUDA)}"
 
     def check_driver(self, library: str, needs: str, otherwise: str) -> None:
@@ -45,8 +45,8 @@ class Gpu(NamedTuple):
 
     def failure(self, cause: object) -> SbaError:
         return SbaError(
-            f"GPU {self.number} ({self.name}) failed: {one_line(cause)}. "
-            "Check its memory and state with nvidia-smi."
+            f"GPU {self.number} ({self.name}) failed: {one_line(cause)}. Check its free memory "
+            "and its state with nvidia-smi, or choose another device or the native back end."
         )
 
 
@@ -90,10 +90,10 @@ def find(number: int) -> Gpu:
     device = ask(driver.cuDeviceGet, number)
     name = ctypes.create_string_buffer(256)
     check(driver.cuDeviceGetName(name, len(name), device))
-    major, minor = (ask(driver.cuDeviceGetAttribute, part, device) for part in (_MAJOR, _MINOR))
+    major, minor, size = (ask(driver.cuDeviceGetAttribute, each, device) for each in _ATTRIBUTES)
     version = ask(driver.cuDriverGetVersion)  # 12040 for 12.4
     cuda = (version // 1000, version % 1000 // 10)
-    gpu = Gpu(number, name.value.decode(errors="replace"), f"sm{major}{minor}", cuda)
+    gpu = Gpu(number, name.value.decode(errors="replace"), f"sm{major}{minor}", cuda, size)
     gpu.check_driver("Every GPU back end", str(_OLDEST_CUDA), "use the native back end")
     return gpu
 
@@ -114,12 +114,14 @@ def _load_driver() -> Any:
     return ctypes.CDLL(_DRIVER)
 
 
-def import_library(name: str) -> Any:
-    """Imports an installed package that links CUDA's libraries."""
+def import_library(name: str, install: str = "") -> Any:
+    """Imports a package that links CUDA's libraries. `install` says how to get it."""
     try:
         with warnings.catch_warnings(action="ignore"):  # pycuda warns of what it then raises
             return importlib.import_module(name)
     except Exception as error:  # a missing or mismatched CUDA library raises all kinds
+        if install and isinstance(error, ModuleNotFoundError):
+            raise UnavailableError(f"{name} is not installed. {install}") from error
         raise UnavailableError(
             f"{name} is installed but does not load: {one_line(error)}. "
             "Reinstall it for the CUDA version that nvidia-smi shows."
@@ -128,17 +130,12 @@ def import_library(name: str) -> Any:
 
 @functools.cache
 def pycuda() -> Any:
-    if not find_spec("pycuda"):
-        raise UnavailableError(
-            "pycuda is not installed, and the cuda and tensorrt back ends need it. "
-            "With the CUDA toolkit's nvcc on PATH, run: pip install pycuda"
-        )
-    return import_library("pycuda.driver")
+    return import_library("pycuda.driver", "With CUDA's nvcc on PATH, run: pip install pycuda")
 
 
 @contextmanager
 def current(gpu: Gpu) -> Iterator[None]:
-    """Makes the GPU's context this thread's. One that is left so aborts the process at exit."""
+    """Makes the GPU's context this thread's, for pycuda. One left so aborts the process at exit."""
     cuda = pycuda()
     try:
         context = _primary_context(gpu.number)
@@ -147,11 +144,6 @@ def current(gpu: Gpu) -> Iterator[None]:
             yield
         finally:
             context.pop()
-    except cuda.MemoryError as error:
-        raise SbaError(
-            f"GPU {gpu.number} ({gpu.name}) has too little free memory: {one_line(error)}. "
-            "Stop a program that nvidia-smi lists, or choose another device or the native back end."
-        ) from error
     except cuda.Error as error:
         raise gpu.failure(error) from error
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import platform
-import re
 import shlex
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -18,9 +18,6 @@ from sba_infer.storage import check_version, is_unaltered, new_file, with_checks
 VERSION = 1
 SYSTEM = f"{platform.system()} {platform.machine()}".lower()
 _HEADER = {"format": "sba-engine", "format_version": VERSION}
-
-# Engines, their records, timing caches, and the drafts that a killed build leaves.
-_OURS = re.compile(r"(fp\d\d|timing)-tensorrt.*\.(engine|json|cache)|\..*\.partial|\.DS_Store")
 
 
 @dataclass(frozen=True)
@@ -46,19 +43,20 @@ def folder_of(bundle: Bundle, engine_dir: Path | None) -> Path:
 
 
 def only_ours(folder: Path) -> bool:
-    return folder.is_dir() and all(_OURS.fullmatch(entry.name) for entry in folder.iterdir())
+    ours = ("fp*-tensorrt*", "timing-tensorrt*", ".*.partial", ".DS_Store")
+    return folder.is_dir() and all(any(map(entry.match, ours)) for entry in folder.iterdir())
 
 
 def save(folder: Path, record: Record, engine: bytes) -> Path:
     """Two files cannot be replaced at once. So each build has its own, and the earlier go last."""
     path = folder / f"{record.name}-{record.sha256[:12]}.engine"
-    earlier = [each for each in folder.glob(f"{record.name}-*") if _OURS.fullmatch(each.name)]
+    earlier = [*folder.glob(f"{record.name}-*.json"), *folder.glob(f"{record.name}-*.engine")]
     with new_file(path.with_suffix(".json")) as record_file:
         record_file.write(with_checksum(_HEADER | asdict(record)))
         record_file.flush()  # a full disk must show before the engine is moved in
         with new_file(path) as engine_file:
             engine_file.write(engine)
-    for each in sorted(earlier, key=lambda each: each.suffix != ".json"):
+    for each in earlier:
         if each.stem != path.stem:
             each.unlink(missing_ok=True)
     return path
@@ -91,41 +89,35 @@ def _read(path: Path) -> Record:
     raise FormatError(f"{path} is damaged.")
 
 
+def built_for(bundle: Bundle, options: LoadOptions) -> dict[Path, Record]:
+    """Returns this model's engines in one precision, or raises with the command that builds one."""
+    folder, graph = folder_of(bundle, options.engine_dir), bundle.graph_hash(options.precision)
+    stored = records(folder, faults := list[str]())
+    if found := {path: r for path, r in stored.items() if r.graph == graph and path.exists()}:
+        return found
+    faults.append(f"{folder} has no {options.precision} engine of this model.")
+    raise UnavailableError(f"{' '.join(faults)} Run: {build_command(bundle, options)}")
+
+
 def find(bundle: Bundle, options: LoadOptions, library: str, gpu: Gpu) -> tuple[Record, bytes]:
-    """The engine for this model and machine, or an error with the command that builds it."""
-    folder, precision = folder_of(bundle, options.engine_dir), options.precision
+    """Returns the engine for this model and machine."""
+    for path, record in built_for(bundle, options).items():
+        rebuild = build_command(bundle, options, record.max_batch, record.max_tokens)
+        same_software = (record.library, record.system) == (library, SYSTEM)
+        if same_software and gpu.architecture in record.architectures:
+            return record, read(path, record, rebuild)
+    raise UnavailableError(
+        f"{path} was built by {record.library} on {record.system} for "
+        f"{', '.join(record.architectures)}, and this is {library} on {SYSTEM} with the "
+        f"{gpu.name} ({gpu.architecture}). Run: {rebuild}"
+    )
 
-    def mismatches(record: Record) -> list[str]:
-        built_for = ", ".join(record.architectures)
-        checks = {
-            "from another model": record.graph == bundle.graph_hash(precision),
-            f"by {record.library}, not {library}": record.library == library,
-            f"on {record.system}, not {SYSTEM}": record.system == SYSTEM,
-            f"for {built_for}, not the {gpu.name} ({gpu.architecture})": (
-                gpu.architecture in record.architectures
-            ),
-        }
-        return [fault for fault, fits in checks.items() if not fits]
 
-    stored = records(folder, unreadable := list[str]())
-    candidates = [path for path, each in stored.items() if each.precision == precision]
-    if not candidates:
-        other = next((each.precision for each in stored.values()), None)
-        hint = f"Ask for the {other} one that it has, or run" if other else "Run"
-        absent = f"{folder} has no {precision} engine. {hint}: {build_command(bundle, options)}"
-        raise UnavailableError(" ".join([*unreadable, absent]))
-    path = min(candidates, key=lambda path: (len(mismatches(stored[path])), not path.exists()))
-    record = stored[path]
-    rebuild = f"Run: {build_command(bundle, options, record.max_batch, record.max_tokens)}"
-    if faults := mismatches(record):
-        raise UnavailableError(f"{path} was built {'; and '.join(faults)}. {rebuild}")
-    try:
-        engine = path.read_bytes()
-    except OSError as error:
-        raise FormatError(f"{path} cannot be read: {error.strerror}. {rebuild}") from error
-    if hashlib.sha256(engine).hexdigest() != record.sha256:
-        raise FormatError(f"{path} is damaged: its hash is not the recorded one. {rebuild}")
-    return record, engine
+def read(path: Path, record: Record, rebuild: str = "sba-build") -> bytes:
+    with suppress(OSError):
+        if hashlib.sha256(engine := path.read_bytes()).hexdigest() == record.sha256:
+            return engine
+    raise FormatError(f"{path} is damaged or cannot be read. Run: {rebuild}")
 
 
 def build_command(

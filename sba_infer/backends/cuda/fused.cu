@@ -1,23 +1,28 @@
-// The whole network in one kernel: token ids in, vectors out. fused.py lays out its arguments.
+// The whole network in one kernel: token ids in, vectors out. kernel.py lays out its arguments,
+// and defines UNITS and ATTENTION: the model's hidden size and attention size, rounded up.
 //
 // A block takes a tile of 16 texts through the BiLSTM, attention and the dense layer. Each matrix
-// product has the tile's texts, or 16 of its tokens, for rows, and each of the 8 warps computes 16
-// of its 128 columns. The operands are FP16, and all else is FP32. Rows never mix, so a vector does
-// not depend on its batch.
+// product has the tile's texts, or 16 of its tokens, for rows, and each warp computes 16 of its
+// columns. The operands are FP16, and all else is FP32. Rows never mix, so a vector does not depend
+// on its batch.
 #include <cuda_fp16.h>
 #include <mma.h>
+
+#ifndef INFINITY  // NVRTC has no <cmath>
+#define INFINITY __int_as_float(0x7f800000)
+#endif
 
 namespace {
 
 namespace wmma = nvcuda::wmma;
 
-constexpr int kTile = 16;    // the side of a tensor core's matrices
-constexpr int kUnits = 128;  // of a direction, and of attention; smaller layers come padded
+constexpr int kTile = 16;      // the side of a tensor core's matrices
+constexpr int kUnits = UNITS;  // of a direction, and the columns of every product
 constexpr int kWarps = kUnits / kTile, kThreads = 32 * kWarps;
 constexpr int kSlices = kUnits / kTile;  // of a direction's state, as a product's inner dimension
 constexpr int kPiece = 8;                // halves in the widest load
 constexpr int kParts = kUnits / kPiece;  // threads that share a row, outside the products
-static_assert(kTile * kParts == kThreads);
+static_assert(kTile * kParts == kThreads && ATTENTION % kUnits == 0);
 
 enum Gate { kInputGate, kForgetGate, kCellGate, kOutputGate, kGates };
 
@@ -84,8 +89,8 @@ __device__ __forceinline__ void multiply(Sums& sums, const Shared& shared,
   }
 }
 
-// One direction of the LSTM, whose 128 KB of recurrent weights stay in registers. The backward one
-// starts each text at its own last token. A text that has ended runs on, and nothing of it is kept.
+// One direction of the LSTM, whose recurrent weights stay in registers. The backward one starts
+// each text at its own last token. A text that has ended runs on, and nothing of it is kept.
 __device__ __forceinline__ void recur(Shared& shared, const Thread& me, int direction,
                                       const int* ids, const Projection* table,
                                       const half* recurrent, half* states) {
@@ -152,12 +157,12 @@ __device__ __forceinline__ int nth_token(const Shared& shared, int n) {
   return -1;
 }
 
-// Each token's attention logit, 16 tokens at a time.
+// Adds to each token's attention logit the terms of kUnits units, 16 tokens at a time.
 __device__ __forceinline__ void attend(Shared& shared, const Thread& me, half* states,
                                        const half* matrix, const float* bias, const float* context,
-                                       float* logits) {
+                                       int first_unit, float* logits) {
   Weights weights[2 * kSlices];
-  load(weights, matrix, me.warp);
+  load(weights, matrix, first_unit / kTile + me.warp);
   int tokens = 0;
   for (int row = 0; row < kTile; ++row) tokens += shared.lengths[row];
 
@@ -173,14 +178,14 @@ __device__ __forceinline__ void attend(Shared& shared, const Thread& me, half* s
     multiply(sums, shared, weights);
 #pragma unroll
     for (int i = 0; i < kHeld; ++i) {
-      const int unit = me.column_of(i);
-      shared.terms[me.row_of(i)][unit] = context[unit] * fast_tanh(sums.x[i] + bias[unit]);
+      const int column = me.column_of(i), unit = first_unit + column;
+      shared.terms[me.row_of(i)][column] = context[unit] * fast_tanh(sums.x[i] + bias[unit]);
     }
     __syncthreads();
 
     if (me.part == 0 && token >= 0) {
       const float* terms = shared.terms[me.row];
-      float logit = 0;
+      float logit = first_unit ? logits[token] : 0;
 #pragma unroll 8
       for (int i = 0; i < kUnits; i += 4)  // in fours, for a shorter chain of additions
         logit += (terms[i] + terms[i + 1]) + (terms[i + 2] + terms[i + 3]);
@@ -282,7 +287,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
     shared.starts[me.row] = me.start;
     shared.lengths[me.row] = me.length;
   }
-  shared.places[threadIdx.x] = threadIdx.x;
+  for (int i = threadIdx.x; i < kTile * kTile; i += kThreads) shared.places[i] = i;
   __syncthreads();
 
   // CUDA does not say which thread holds which sum. Loading a matrix of positions tells.
@@ -295,7 +300,9 @@ extern "C" __global__ void __launch_bounds__(kThreads, 1)
   for (int direction = 0; direction < 2; ++direction)
     recur(shared, me, direction, ids, table, recurrent, states);
   __syncthreads();
-  attend(shared, me, states, attention_matrix, attention_bias, context, logits);
+#pragma unroll 1
+  for (int unit = 0; unit < ATTENTION; unit += kUnits)
+    attend(shared, me, states, attention_matrix, attention_bias, context, unit, logits);
   __syncthreads();
   pool(shared, me, classifier, states, logits, attention);
   __syncthreads();

@@ -1,224 +1,214 @@
-"""The `cuda` back end: the one kernel of fused.cu, compiled by nvcc and launched by pycuda."""
+"""The `cuda` back end: the one kernel of fused.cu, launched through NVIDIA's bindings."""
 
-import functools
-import re
-import shutil
-import subprocess
-import tempfile
+import ctypes
+from collections import deque
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sba_infer.arrays import Floats, Ints, Tensors
+from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import LoadOptions
-from sba_infer.backends.cuda import driver
+from sba_infer.backends.cuda import driver, kernel
 from sba_infer.backends.cuda.backend import GpuBackend
-from sba_infer.backends.cuda.stream import StreamRunner
+from sba_infer.backends.cuda.kernel import TILE, round_up
 from sba_infer.backends.native import NativeBackend
 from sba_infer.bundle import WEIGHTS, Bundle
-from sba_infer.errors import SbaError, UnavailableError, one_line
+from sba_infer.errors import SbaError, UnavailableError
+from sba_infer.tokenizer import LARGEST_MAX_TOKENS
 
-SOURCE = Path(__file__).with_suffix(".cu")
-TILE, UNITS, THREADS = 16, 128, 256  # as in the kernel
-# The most in one launch. A quarter of a model's block of texts, so that tokenizing runs ahead.
-TEXTS, TOKENS = 1024, 1 << 16
-OLDEST_GPU = 75
+MOST_UNITS, OLDEST_GPU = 128, 75
+LANES = 2  # launches under way at once, so that one's copies overlap the other's compute
+TOKENS_PER_TEXT = 32  # what a launch has room for, on average
 VECTOR_BOUND, ATTENTION_BOUND = 5e-3, 2e-2  # from native, as in the parity check
 
 
 def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
-    for name in ("hidden", "attention")[: 1 if bundle.labels else 2]:
-        if (size := bundle.config["network"][name]) > UNITS:
-            raise UnavailableError(
-                f"The cuda back end takes at most {UNITS} units a layer, and {bundle.name} has "
-                f"{name} size {size}. Use the tensorrt, onnx-cuda or native back end."
-            )
+    if (hidden := bundle.config["network"]["hidden"]) > MOST_UNITS:
+        raise UnavailableError(
+            f"The cuda back end takes a hidden size of at most {MOST_UNITS}, and {bundle.name} "
+            f"has {hidden}. Use the tensorrt, onnx-cuda or native back end."
+        )
     gpu = driver.find(options.device)
-    native = NativeBackend(bundle, replace(options, precision="fp32"))  # it checks the weights
-    backend = FusedBackend(KernelRunner(bundle, gpu), bundle)
-    try:
-        _check_against(native, backend, bundle.config["network"]["vocabulary"])
-    except BaseException:
-        backend.close()
-        raise
-    return backend
-
-
-def _check_against(native: NativeBackend, backend: GpuBackend, vocabulary: int) -> None:
-    """On texts of random tokens, which every model knows: a full tile, and part of another."""
-    lengths = np.arange(TILE + 5, dtype=np.int32) % 7
-    ids = np.random.default_rng(0).integers(vocabulary, size=lengths.sum(), dtype=np.int32)
-    vector, attention = (
-        np.abs(np.subtract(found, expected)).max()  # type: ignore[arg-type]
-        for found, expected in zip(
-            backend.encode(ids, lengths, True), native.encode(ids, lengths, True), strict=True
-        )
-    )
-    if not (vector <= VECTOR_BOUND and attention <= ATTENTION_BOUND):  # a NaN fails too
-        raise SbaError(
-            f"The cuda back end ({backend.detail}) is off from native by {vector:.1e} in a vector "
-            f"and {attention:.1e} in attention, so it will not be used. Choose another back end, "
-            "and report this with what `make check-gpu` writes."
-        )
-
-
-class PackedBatch(NamedTuple):
-    ids: Ints  # without padding
-    lengths: Ints
-
-
-class FusedBackend(GpuBackend):
-    pads = False  # so a batch need not be of texts of like length
-
-    def batches(self, ids: Ints, lengths: Ints) -> Iterator[PackedBatch]:
-        """Consecutive texts, as many as the buffers hold."""
-        ends = np.cumsum(lengths)
-        text = token = 0
-        while text < len(lengths):
-            last = min(text + self.batch, int(ends.searchsorted(token + TOKENS, "right")))
-            yield PackedBatch(ids[token : ends[last - 1]], lengths[text:last])
-            text, token = last, ends[last - 1]
-
-    def _encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        results = [self._run(batch, attention) for batch in self.batches(ids, lengths)]
-        if len(results) == 1:
-            return results[0]
-        none = np.empty((0, self._dimension), np.float32), np.empty(0, np.float32)
-        vectors, weights = zip(none, *results, strict=True)
-        return np.concatenate(vectors), np.concatenate(weights) if attention else None
-
-
-class KernelRunner(StreamRunner):
-    def __init__(self, bundle: Bundle, gpu: driver.Gpu) -> None:
-        super().__init__(gpu)
-        compiler, cubin = compile_for(gpu)
-        self.detail, self.batch = f"{compiler} on {gpu.name}", TEXTS
-        self._dimension, self._classifier = bundle.dimension, int(bool(bundle.labels))
-        self._texts = self._tokens = 0  # of the batch at hand
-        weights = laid_out(bundle.tensors(WEIGHTS))
-        self._start(lambda: self._allocate(cubin, weights))
-        self._addresses = [int(buffer) for buffer in self._buffers.values()]
-
-    def _allocate(self, cubin: bytes, weights: Tensors) -> None:
-        """The buffers are made in the order of the kernel's parameters."""
-        cuda, made = self._cuda, self._objects
-        for name, values in weights.items():
-            self._buffers[name] = cuda.mem_alloc(values.nbytes)
-            cuda.memcpy_htod(self._buffers[name], values)
-        self._allocate_pair("batch", 2 * TEXTS + 1 + TOKENS, np.int32)
-        self._buffers["states"] = cuda.mem_alloc(TOKENS * 2 * UNITS * 2)  # in FP16
-        self._buffers["logits"] = cuda.mem_alloc(TOKENS * 4)  # in FP32
-        self._allocate_pair("vectors", TEXTS * self._dimension, np.float32)
-        self._allocate_pair("attention", TOKENS, np.float32)
-        made["module"] = cuda.module_from_buffer(cubin)
-        made["kernel"] = made["module"].get_function("encode")
-        made["kernel"].prepare("P" * len(self._buffers) + "iii")
-
-    def upload(self, batch: PackedBatch) -> None:
-        self._texts, self._tokens = len(batch.lengths), len(batch.ids)
-        # Texts of like length share a tile, and the longest start first.
-        parts = (np.argsort(-batch.lengths), [0], np.cumsum(batch.lengths), batch.ids)
-        self._send("batch", np.concatenate(parts, dtype=np.int32))
-
-    def compute(self) -> None:
-        grid = (-(-self._texts // TILE), 1)
-        sizes = (self._texts, self._dimension, self._classifier)
-        self._objects["kernel"].prepared_async_call(
-            grid, (THREADS, 1, 1), self._stream, *self._addresses, *sizes
-        )
-
-    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        received = self._receive(
-            {"vectors": (self._texts, self._dimension), "attention": (self._tokens * attention,)}
-        )
-        return received["vectors"], received["attention"] if attention else None
-
-
-def laid_out(weights: Tensors) -> Tensors:
-    """The kernel's constant arguments. Layers are padded with zeros, and such a unit stays zero."""
-    hidden = weights["lstm.recurrent"].shape[-1]
-    dense = weights["dense.weight"]
-    if "attention.weight" in weights:
-        attention, bias = weights["attention.weight"], weights["attention.bias"]
-    else:  # a classifier adds up the two directions, as this layer does
-        attention, bias = np.tile(np.eye(hidden), 2), np.zeros(0, np.float32)
-
-    def on_states(matrix: NDArray[Any]) -> NDArray[np.float16]:
-        outputs = -(-len(matrix) // UNITS) * UNITS
-        by_direction = matrix.reshape(len(matrix), -1, hidden)
-        return _squares(_padded(by_direction, outputs, 2, UNITS).reshape(outputs, -1))
-
-    recurrent = _padded(weights["lstm.recurrent"].reshape(8, hidden, hidden), 8, UNITS, UNITS)
-    with np.errstate(over="ignore"):  # beyond FP16 a gate saturates, or the check on loading fails
-        return {
-            "table": _projections(weights, hidden),
-            "recurrent": _squares(recurrent.reshape(-1, UNITS)),
-            "attention_matrix": on_states(attention),
-            "attention_bias": _padded(bias, UNITS),
-            "context": _padded(weights["attention.context"], UNITS),
-            "dense_matrix": on_states(dense),
-            "dense_bias": weights["dense.bias"],
-        }
-
-
-def _projections(weights: Tensors, hidden: int) -> NDArray[np.float16]:
-    """Each token's word vector after the input layer, by direction, unit and gate."""
-    words = weights["embedding"]
-    matrix = weights["lstm.input"].reshape(2, 4, hidden, -1).swapaxes(1, 2).reshape(8 * hidden, -1)
-    bias = weights["lstm.bias"].reshape(2, 4, hidden).swapaxes(1, 2)
-    table = np.zeros((len(words), 2, UNITS, 4), np.float16)
-    for first in range(0, len(words), 4096):  # in parts, so that it is never whole in FP32
-        rows = slice(first, first + 4096)
-        table[rows, :, :hidden] = (words[rows] @ matrix.T).reshape(-1, *bias.shape) + bias
-    return table
-
-
-def _padded(values: NDArray[Any], *shape: int) -> NDArray[Any]:
-    return np.pad(values, [(0, new - old) for new, old in zip(shape, values.shape, strict=True)])
-
-
-def _squares(matrix: NDArray[Any]) -> NDArray[np.float16]:
-    """In squares of a tensor core's size, so that a warp reads each from one place."""
-    squares = matrix.reshape(len(matrix) // TILE, TILE, -1, TILE).swapaxes(1, 2)
-    return np.ascontiguousarray(squares, np.float16)
-
-
-def compile_for(gpu: driver.Gpu) -> tuple[str, bytes]:
-    """The compiler's name, and the kernel's machine code."""
     if int(gpu.architecture.removeprefix("sm")) < OLDEST_GPU:
         raise UnavailableError(
             f"The cuda back end needs compute capability 7.5 or later, and the {gpu.name} is "
             f"{gpu.architecture}. Use the onnx-cuda or native back end."
         )
-    version = "".join(re.findall(r"release (\d+\.\d+)", nvcc("--version")))
-    gpu.check_driver(f"nvcc {version}", version, f"put CUDA {gpu.cuda[0]}'s nvcc on PATH")
-    return f"nvcc {version}", compile_kernel(gpu.architecture)[0]
-
-
-@functools.cache
-def compile_kernel(architecture: str) -> tuple[bytes, str]:
-    """The machine code, and nvcc's account of its registers and memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        cubin, target = Path(folder, "fused.cubin"), architecture.replace("sm", "sm_")
-        options = ("--cubin", "--std=c++17", "--ftz=true", "--resource-usage")
-        printed = nvcc(*options, f"--gpu-architecture={target}", "-o", str(cubin), str(SOURCE))
-        return cubin.read_bytes(), printed
-
-
-def nvcc(*arguments: str) -> str:
-    if not (program := shutil.which("nvcc")):
-        raise UnavailableError(
-            "nvcc is not on PATH, and the cuda back end compiles its kernel with it. "
-            "Install the CUDA toolkit, and add its bin folder (often /usr/local/cuda/bin) to PATH."
+    native = NativeBackend(bundle, replace(options, precision="fp32"))  # it checks the weights
+    backend = FusedBackend(KernelRunner(bundle, gpu), bundle)
+    # Every model knows texts of random tokens. These fill a tile, and part of another.
+    lengths, vocabulary = (
+        np.arange(TILE + 5, dtype=np.int32) % 7,
+        bundle.config["network"]["vocabulary"],
+    )
+    ids = np.random.default_rng(0).integers(vocabulary, size=lengths.sum(), dtype=np.int32)
+    results: Any = zip(
+        *(each.encode(ids, lengths, True) for each in (backend, native)), strict=True
+    )
+    vector, attention = (np.abs(found - expected).max() for found, expected in results)
+    if not (vector <= VECTOR_BOUND and attention <= ATTENTION_BOUND):  # a NaN fails too
+        backend.close()
+        raise SbaError(
+            f"The cuda back end ({backend.detail}) is off from native by {vector:.1e} in a vector "
+            f"and {attention:.1e} in attention, so it will not be used. Choose another back end, "
+            "and report this with what `make check-gpu` writes."
         )
-    done = subprocess.run([program, *arguments], capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise UnavailableError(
-            f"{program} cannot compile the kernel: {one_line(done.stderr or done.stdout)[:500]}. "
-            "It needs CUDA 12 or later, in a version that knows this GPU, and g++."
+    return backend
+
+
+class FusedBackend(GpuBackend):
+    pads = False  # so a batch need not be of texts of like length
+    _runner: "KernelRunner"
+
+    def batches(self, ids: Ints, lengths: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """Yields the ids and lengths of consecutive texts, as many as one launch takes."""
+        ends, runner = np.cumsum(lengths), self._runner
+        text = token = 0
+        while text < len(lengths):
+            last = min(text + runner.texts, int(ends.searchsorted(token + runner.tokens, "right")))
+            yield ids[token : ends[last - 1]], lengths[text:last]
+            text, token = last, ends[last - 1]
+
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        vectors = np.empty((len(lengths), self._dimension), np.float32)
+        weights = np.empty(len(ids) * attention, np.float32)
+        runner, text, token = self._runner, 0, 0
+        with self.claimed():
+            for batch in self.batches(ids, lengths):
+                runner.upload(batch)
+                runner.compute()
+                first_text, first_token = text, token
+                text, token = text + len(batch[1]), token + len(batch[0])
+                runner.fetch(vectors[first_text:text], weights[first_token:token])
+            runner.wait()
+        return vectors, weights if attention else None
+
+
+class Lane:
+    """A stream with its own buffers, which serves one launch at a time."""
+
+    def __init__(self, runner: "KernelRunner", sizes: dict[str, int]) -> None:
+        self.stream = runner.held("cuStreamCreate", "cuStreamDestroy", 0)
+        self.device = {n: runner.held("cuMemAlloc", "cuMemFree", 4 * sizes[n]) for n in sizes}
+        self.pinned: dict[str, Any] = {}
+        for name in ("batch", "vectors", "attention"):
+            address = runner.held("cuMemHostAlloc", "cuMemFreeHost", 4 * sizes[name], 0)
+            memory = (ctypes.c_float * sizes[name]).from_address(address)
+            self.pinned[name] = np.frombuffer(memory, np.int32 if name == "batch" else np.float32)
+        self.outputs: dict[str, Floats] = {}  # where the results that are on their way belong
+
+
+class KernelRunner:
+    def __init__(self, bundle: Bundle, gpu: driver.Gpu) -> None:
+        units = round_up(bundle.config["network"]["hidden"], TILE)
+        weights = kernel.laid_out(bundle.tensors(WEIGHTS), units)
+        compiler, cubin = kernel.compiled(gpu, units, len(weights["context"]))
+        self.detail, self._gpu = f"{compiler} on {gpu.name}", gpu
+        self._cuda, self._held = driver.import_library("cuda.bindings.driver"), ExitStack()
+        self._threads, self._dimension = 2 * units, bundle.dimension
+        self._classifier, self._lanes = int(bool(bundle.labels)), deque[Lane]()
+        # The primary context is shared with other libraries, and lasts as the process does.
+        self._context = self._call(
+            "cuDevicePrimaryCtxRetain", self._call("cuDeviceGet", gpu.number)
         )
-    return done.stdout + done.stderr
+        try:
+            with self.current():
+                module = self.held("cuModuleLoadData", "cuModuleUnload", cubin)
+                self._kernel = self._call("cuModuleGetFunction", module, b"encode")
+                self._allocate(list(weights.values()), units)
+        except BaseException:
+            self.free()
+            raise
+
+    def _allocate(self, weights: list[Any], units: int) -> None:
+        self._weights = [self.held("cuMemAlloc", "cuMemFree", each.nbytes) for each in weights]
+        for address, each in zip(self._weights, weights, strict=True):
+            self._call("cuMemcpyHtoD", address, each.ctypes.data, each.nbytes)
+        # A launch has a block for every multiprocessor, or more if the lanes would not fill them.
+        fit = self._call(
+            "cuOccupancyMaxActiveBlocksPerMultiprocessor", self._kernel, self._threads, 0
+        )
+        self.texts = texts = TILE * self._gpu.multiprocessors * max(fit // LANES, 1)
+        self.tokens = tokens = max(texts * TOKENS_PER_TEXT, LARGEST_MAX_TOKENS)
+        self.batch = LANES * texts
+        # These are in the order of the kernel's parameters, and count units of four bytes.
+        sizes = {"batch": 2 * texts + 1 + tokens, "states": tokens * units, "logits": tokens}
+        sizes |= {"vectors": texts * self._dimension, "attention": tokens}
+        self._lanes.extend(Lane(self, sizes) for _ in range(LANES))
+
+    def _call(self, name: str, *arguments: object) -> Any:
+        status, *results = getattr(self._cuda, name)(*arguments)
+        if status:
+            raise self._gpu.failure(f"{name} gave {status.name}")
+        return results[0] if results else None
+
+    def held(self, make: str, release: str, *arguments: object) -> Any:
+        """Makes something on the device, which `free` releases."""
+        self._held.callback(self._call, release, made := self._call(make, *arguments))
+        return made
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        self._call("cuCtxPushCurrent", self._context)
+        try:
+            yield
+        except BaseException:
+            for lane in self._lanes:  # the next batch must not write to buffers that are in use
+                lane.outputs = {}
+                self._cuda.cuStreamSynchronize(lane.stream)
+            raise
+        finally:
+            self._cuda.cuCtxPopCurrent()
+
+    def upload(self, batch: tuple[Ints, Ints]) -> None:
+        self._lanes.rotate()
+        self._finish(lane := self._lanes[0])
+        ids, lengths = batch
+        self._count, self._token_count = len(lengths), len(ids)
+        # Texts of like length share a tile, and the longest start first.
+        parts = (np.argsort(-lengths), [0], np.cumsum(lengths), ids)
+        size, pinned = sum(map(len, parts)), lane.pinned["batch"]
+        np.concatenate(parts, out=pinned[:size])
+        self._call(
+            "cuMemcpyHtoDAsync", lane.device["batch"], pinned.ctypes.data, 4 * size, lane.stream
+        )
+
+    def compute(self) -> None:
+        lane = self._lanes[0]
+        addresses = [int(each) for each in (*self._weights, *lane.device.values())]
+        values = (*addresses, self._count, self._dimension, self._classifier)
+        types = (ctypes.c_void_p,) * len(addresses) + (ctypes.c_int,) * 3
+        shape = (-(-self._count // TILE), 1, 1, self._threads, 1, 1)
+        self._call("cuLaunchKernel", self._kernel, *shape, 0, lane.stream, (values, types), 0)
+
+    def fetch(self, vectors: Floats, attention: Floats) -> None:
+        """Queues the copy of the last launch's results. After `wait` they are in these arrays."""
+        lane = self._lanes[0]
+        lane.outputs = {n: a for n, a in (("vectors", vectors), ("attention", attention)) if a.size}
+        for name, array in lane.outputs.items():
+            pinned = lane.pinned[name].ctypes.data
+            self._call("cuMemcpyDtoHAsync", pinned, lane.device[name], array.nbytes, lane.stream)
+
+    def _finish(self, lane: Lane) -> None:
+        self._call("cuStreamSynchronize", lane.stream)
+        while lane.outputs:
+            name, array = lane.outputs.popitem()
+            array[:] = lane.pinned[name][: array.size].reshape(array.shape)
+
+    def wait(self) -> None:
+        for lane in reversed(self._lanes):  # the oldest launch first
+            self._finish(lane)
+
+    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
+        vectors = np.empty((self._count, self._dimension), np.float32)
+        self.fetch(vectors, weights := np.empty(self._token_count * attention, np.float32))
+        self.wait()
+        return vectors, weights if attention else None
+
+    def free(self) -> None:
+        self._lanes.clear()
+        with suppress(SbaError), self.current():  # a lost GPU has nothing to give back
+            self._held.close()

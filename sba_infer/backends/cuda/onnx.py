@@ -2,65 +2,40 @@
 
 import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from typing import Any
 
-from sba_infer.arrays import Floats
 from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver
-from sba_infer.backends.cuda.backend import BATCH, GpuBackend
-from sba_infer.backends.onnx import OUTPUTS, import_onnxruntime
+from sba_infer.backends.cuda.backend import BATCH
+from sba_infer.backends.onnx import OnnxCpuBackend, import_onnxruntime
 from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import GRAPHS, Bundle
-from sba_infer.errors import UnavailableError, how_to_install, one_line
+from sba_infer.errors import InputError, UnavailableError, how_to_install, one_line
 
-PROVIDER, MEMORY = "CUDAExecutionProvider", "cuda"
-
-
-def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
-    gpu = driver.find(options.device)
-    return GpuBackend(SessionRunner(bundle.read(GRAPHS[options.precision]), gpu), bundle)
+PROVIDER = "CUDAExecutionProvider"
 
 
-class SessionRunner:
-    def __init__(self, graph: bytes, gpu: driver.Gpu) -> None:
+class OnnxCudaBackend(OnnxCpuBackend):
+    def __init__(self, bundle: Bundle, options: LoadOptions) -> None:
+        self._gpu = gpu = driver.find(options.device)
         onnxruntime = import_onnxruntime(gpu.extra("onnx"))
-        self.detail, self.batch = f"onnxruntime {onnxruntime.__version__} on {gpu.name}", BATCH
-        self._gpu = gpu
-        self._session: Any = _cuda_session(onnxruntime, graph, gpu)
-        self._binding: Any = None
+        self.detail = f"onnxruntime {onnxruntime.__version__} on {gpu.name}"
+        self._session = _cuda_session(onnxruntime, bundle.read(GRAPHS[options.precision]), gpu)
+        self._dimension, self._batch, self.batch = bundle.dimension, BATCH, BATCH
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
+    def _run(self, batch: PaddedBatch) -> Any:
+        driver.refuse_after_fork()
+        if self._session is None:
+            raise InputError("This model is closed. Load it again.")
         try:
-            yield
+            return super()._run(batch)
         except Exception as error:  # onnxruntime's errors have no common base
             raise self._gpu.failure(error) from error
 
-    def upload(self, batch: PaddedBatch) -> None:
-        # A binding keeps its last outputs, and with them their shapes, so each batch has a new one.
-        self._binding = self._session.io_binding()
-        self._binding.bind_cpu_input("ids", batch.ids)  # this copies it to the device
-        self._binding.bind_cpu_input("lengths", batch.lengths)
-        for name in OUTPUTS:
-            self._binding.bind_output(name, MEMORY, self._gpu.number)
-
-    def compute(self) -> None:
-        self._binding.synchronize_inputs()  # a run does not wait for them by itself
-        self._session.run_with_iobinding(self._binding)
-
-    def wait(self) -> None:
-        self._binding.synchronize_inputs()
-        self._binding.synchronize_outputs()
-
-    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        self._binding.synchronize_outputs()
-        vectors, weights = self._binding.copy_outputs_to_cpu()
-        return vectors, weights if attention else None
-
-    def free(self) -> None:
-        self._binding = self._session = None
+    def close(self) -> None:
+        if not driver.forked():  # or it is the parent's
+            self._session = None
 
 
 def _cuda_session(onnxruntime: Any, graph: bytes, gpu: driver.Gpu) -> Any:
@@ -99,16 +74,11 @@ def _cuda_session(onnxruntime: Any, graph: bytes, gpu: driver.Gpu) -> Any:
     except Exception as error:
         raise unusable(error) from error
     session.disable_fallback()
-    if PROVIDER not in session.get_providers():
-        raise unusable("its CUDA provider did not start")
     placed = {
         part.ep_name
         for part in session.get_provider_graph_assignment_info()
         if any(node.op_type == "LSTM" for node in part.get_nodes())
     }
     if placed != {PROVIDER}:
-        raise UnavailableError(
-            f"onnxruntime {onnxruntime.__version__} would run the LSTM on the CPU. "
-            "Use another version of onnxruntime-gpu, or the tensorrt back end."
-        )
+        raise unusable("it would run the LSTM on the CPU")
     return session

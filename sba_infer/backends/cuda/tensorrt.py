@@ -1,15 +1,17 @@
 """The `tensorrt` back end: a TensorRT engine, run through pycuda."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from sba_infer.arrays import Floats
 from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver, engines, tensorrt_library
 from sba_infer.backends.cuda.backend import GpuBackend
-from sba_infer.backends.cuda.stream import StreamRunner
 from sba_infer.backends.padding import PaddedBatch
 from sba_infer.bundle import Bundle
-from sba_infer.errors import UnavailableError
+from sba_infer.errors import SbaError, UnavailableError
 
 LATENCY_BATCH = 8  # the most texts that the latency profile takes
 PROFILES = ("latency", "throughput")
@@ -19,17 +21,30 @@ def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
     return GpuBackend(EngineRunner(bundle, options, driver.find(options.device)), bundle)
 
 
-class EngineRunner(StreamRunner):
+class EngineRunner:
+    """Only its attributes refer to what the device holds, so that `free` decides when that goes."""
+
     def __init__(self, bundle: Bundle, options: LoadOptions, gpu: driver.Gpu) -> None:
         # The packages come first: if one is missing, building an engine would be the wrong advice.
         self._library = tensorrt_library.for_gpu(gpu)
-        super().__init__(gpu)
+        self._cuda, self._gpu = driver.pycuda(), gpu
         record, engine = engines.find(bundle, options, str(self._library), gpu)
         self.detail, self.batch = f"{self._library} on {gpu.name}", record.max_batch
         self._max_tokens, self._dimension = record.max_tokens, bundle.dimension
         self._rebuild = f"Run: {engines.build_command(bundle, options, self.batch)}"
         self._shapes = self._shapes_for(self.batch, self._max_tokens)
-        self._start(lambda: self._allocate(engine))
+        self._stream: Any = None
+        self._pinned: dict[str, Any] = {}
+        self._buffers: dict[str, Any] = {}  # on the device
+        self._objects: dict[str, Any] = {}  # TensorRT's, in the order made
+        try:
+            with self.current():
+                self._stream = self._cuda.Stream()
+                self._allocate(engine)
+                self.wait()
+        except BaseException:
+            self.free()
+            raise
 
     def _allocate(self, engine: bytes) -> None:
         library, check, made = self._library, self._library.check, self._objects
@@ -39,7 +54,8 @@ class EngineRunner(StreamRunner):
         )
         for name, shape in self._shapes.items():
             dtype = library.api.nptype(made["engine"].get_tensor_dtype(name))
-            self._allocate_pair(name, math.prod(shape), dtype)
+            self._pinned[name] = self._cuda.pagelocked_empty(math.prod(shape), dtype)
+            self._buffers[name] = self._cuda.mem_alloc(self._pinned[name].nbytes)
         # Switching profiles is slow, so each has a context. A new context starts on profile 0.
         for number, profile in reversed(list(enumerate(PROFILES))):
             made[profile] = check(
@@ -63,8 +79,9 @@ class EngineRunner(StreamRunner):
                 f"{self._max_tokens}. {self._rebuild}"
             )
         self._shapes = self._shapes_for(texts, tokens)
-        self._send("ids", batch.ids)
-        self._send("lengths", batch.lengths)
+        for name, values in (("ids", batch.ids), ("lengths", batch.lengths)):
+            self._host(name)[:] = values
+            self._cuda.memcpy_htod_async(self._buffers[name], self._host(name), self._stream)
 
     def compute(self) -> None:
         check = self._library.check
@@ -75,9 +92,33 @@ class EngineRunner(StreamRunner):
         check(self._objects[profile].execute_async_v3(self._stream.handle), "run the engine")
 
     def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        names = ("vectors", "attention")[: 1 + attention]
-        received = self._receive({name: self._shapes[name] for name in names})
-        return received["vectors"], received.get("attention")
+        for name in ("vectors", "attention")[: 1 + attention]:
+            self._cuda.memcpy_dtoh_async(self._host(name), self._buffers[name], self._stream)
+        self.wait()
+        return self._host("vectors").copy(), self._host("attention").copy() if attention else None
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        with driver.current(self._gpu):
+            try:
+                yield
+            except BaseException:
+                with suppress(AttributeError, self._cuda.Error):  # there may be no stream yet
+                    self.wait()  # the next batch must not write to buffers that are still in use
+                raise
+
+    def free(self) -> None:
+        with suppress(SbaError), driver.current(self._gpu):  # a lost GPU has nothing to give back
+            while self._objects:  # each before what it was made from
+                self._objects.popitem()
+            self._buffers, self._pinned, self._stream = {}, {}, None
+
+    def _host(self, name: str) -> Any:
+        """The part of a pinned buffer that the batch at hand uses."""
+        return self._pinned[name][: math.prod(self._shapes[name])].reshape(self._shapes[name])
 
     def _shapes_for(self, texts: int, tokens: int) -> dict[str, tuple[int, ...]]:
         return {
