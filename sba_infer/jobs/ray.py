@@ -222,7 +222,7 @@ def connected(address: str) -> Iterator[Any]:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL, **options)
         except Exception as error:  # Ray raises plain Exception, among others
             failed = "Ray did not start" if options else f"Cannot join the Ray cluster at {address}"
-            raise UnavailableError(f"{failed}: {one_line(error)}.") from error
+            raise UnavailableError(f"{failed}: {one_line(error) or repr(error)}.") from error
         signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own handler there
         yield ray
 

@@ -132,7 +132,7 @@ def test_the_blocks_above_a_bad_row_are_printed(sba, bundle):
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "json"])
 def test_the_suffix_decides_and_blocks_join_up(sba, suffix, as_json, monkeypatch):
     monkeypatch.setattr("sba_infer.jobs.bulk.BLOCK", 32)
-    form = 'why was my "card" charged twice for the hotel booking,\nroom {}'
+    form = 'why was my "card" charged again for the hotel booking,\nroom {}'
     pairs = [(form.format(n), form.format(7)) for n in range(40)]
     write("in.jsonl", "\n".join(map(json.dumps, pairs)))
     sba("score", "base-1", "--data", "in.jsonl", "--out", f"out.{suffix}", *as_json)
