@@ -11,7 +11,7 @@ import spacy_pkuseg
 
 from sba_infer import SbaError
 from sba_train import pkuseg
-from sba_train.starts.teacher import Teacher
+from sba_train.teacher import Teacher
 
 
 @pytest.fixture
