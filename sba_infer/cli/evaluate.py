@@ -6,29 +6,24 @@ from typing import Any
 import click
 
 from sba_infer.cli.command import Command
-from sba_infer.cli.options import PATH, json_option, model_options, reading_options
-from sba_infer.cli.output import print_figures, print_json, print_table, printable, progress
+from sba_infer.cli.options import PATH, checks_option, json_option, model_options, reading_options
+from sba_infer.cli.output import print_figures, print_json, print_table, printable
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions, read_classes
 from sba_infer.errors import InputError
-from sba_infer.evaluation import (
-    ClassEvaluation,
-    PairEvaluation,
-    evaluate_classes,
-    evaluate_pairs,
-    findings,
-)
-from sba_infer.evaluation.findings import shortened
-from sba_infer.evaluation.pairs import read_labelled_pairs
-from sba_infer.evaluation.report import REPORT, save_report
-from sba_infer.evaluation.search import (
-    SearchEvaluation,
-    evaluate_search,
-    read_off_topic,
-    read_queries,
-)
+from sba_infer.evaluation import findings
+from sba_infer.evaluation.classes import evaluate_classes
+from sba_infer.evaluation.pairs import PairEvaluation, evaluate_pairs, read_labelled_pairs
+from sba_infer.evaluation.queries import read_off_topic, read_queries
+from sba_infer.evaluation.report.markup import shortened
+from sba_infer.evaluation.report.page import REPORT, save_report
+from sba_infer.evaluation.report.sections import sections
+from sba_infer.evaluation.search import evaluate_search
 from sba_infer.model import Model
 from sba_infer.search.index import Index
+
+# The fields of an evaluation that only its charts and tables use.
+_NOT_IN_JSON = ("figures", "threshold", "graded", "scores", "labels", "curve", "confusion", "names")
 
 
 @click.command(cls=Command)
@@ -36,18 +31,12 @@ from sba_infer.search.index import Index
 @click.option("--data", type=PATH, required=True, help="Labelled rows, or - for standard input.")
 @click.option("--index", type=PATH, help="Measure a search: the rows are queries with answers.")
 @click.option("--off-topic", type=PATH, help="With --index, queries that should get no answer.")
+@click.option("--min-precision", type=float, help="Find the best threshold that is this precise.")
 @click.option(
-    "--min-precision",
-    type=float,
-    help="Find the threshold with the best recall at this precision, such as 0.95.",
-)
-@click.option(
-    "--mistakes",
-    type=click.IntRange(0),
-    default=5,
-    help="How many of the worst mistakes of each kind to show.",
+    "--mistakes", type=click.IntRange(0), default=5, help="How many of each kind to show."
 )
 @click.option("--report", type=PATH, help="Write an HTML report, with charts, to this file.")
+@checks_option
 @reading_options
 @json_option
 def evaluate(
@@ -74,89 +63,47 @@ def evaluate(
         raise click.UsageError("--min-precision is for pairs. A search gets a table of floors.")
     if report:
         REPORT.check(report, filter(None, (data, off_topic)))
-    found: PairEvaluation | ClassEvaluation | SearchEvaluation
+    found: findings.Evaluation
     if index:
         entries = Index.load(index, model)
-        queries, answers = read_queries(data, reading, entries)
+        queries, labels = read_queries(data, reading, entries)
         others = read_off_topic(off_topic) if off_topic else []
         checked = list(checking_coverage(model, queries))
-        found = evaluate_search(entries, checked, answers, others, mistakes)
-        _print_search(found, as_json)
+        found = evaluate_search(entries, checked, labels, others, mistakes)
     elif model.pipeline.labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
-        texts = progress(checking_coverage(model, read_classes(data, reading)), "texts")
-        found = evaluate_classes(model, texts, mistakes)
-        _print_classes(found, as_json)
+        found = evaluate_classes(
+            model, checking_coverage(model, read_classes(data, reading)), mistakes
+        )
     else:
-        pairs = progress(checking_coverage(model, read_labelled_pairs(data, reading), 2), "pairs")
+        pairs = checking_coverage(model, read_labelled_pairs(data, reading), 2)
         found = evaluate_pairs(model, pairs, mistakes, min_precision)
-        _print_pairs(found, as_json)
+    _print(model, found, as_json)
     if report:
-        save_report(model, found, data, report)
+        save_report(model, "evaluate", data, sections(model, found), report)
         click.echo(printable(f"Wrote {report}."), err=True)
 
 
-def _print_pairs(found: PairEvaluation, as_json: bool) -> None:
-    choice = found.choice
+def _print(model: Model, found: findings.Evaluation, as_json: bool) -> None:
+    choice = found.choice if isinstance(found, PairEvaluation) else None
     if as_json:
-        result: dict[str, object] = {**found.figures}
+        fields = found._asdict().items()
+        result = {k: _as_json(v) for k, v in fields if k not in _NOT_IN_JSON and v is not None}
         if choice:
-            result["choice"] = {**choice._asdict(), "command": findings.export_command(choice)}
-        result["false_matches"] = [row._asdict() for row in found.false_matches]
-        result["missed_matches"] = [row._asdict() for row in found.missed_matches]
-        print_json(result)
+            result["choice"]["command"] = findings.export_command(model, choice)
+        print_json(found.figures | result)
     else:
         print_figures(found.figures, as_json)
-        for title, rows in findings.titled_mistakes(found):
+        for title, header, rows, _ in findings.listings(found):
             click.echo(f"\n{title}")
-            print_table(
-                ("score", "label", "text1", "text2"),
-                [(r.score, f"{r.label:g}", shortened(r.text1), shortened(r.text2)) for r in rows],
-            )
+            print_table(header, [[shortened(value, 80) for value in row] for row in rows])
     if choice:
-        click.echo("\n" * (not as_json) + "\n".join(findings.advice(choice)), err=as_json)
+        click.echo("\n" * (not as_json) + "\n".join(findings.advice(model, choice)), err=as_json)
 
 
-def _print_search(found: SearchEvaluation, as_json: bool) -> None:
-    if as_json:
-        lists: dict[str, Any] = {"confused": found.confused, "misses": found.misses}
-        lists["off_topic_misses"] = found.off_topic_answered
-        listed = {name: [row._asdict() for row in rows] for name, rows in lists.items()}
-        print_json({**found.figures, "floors": found.floors, **listed})
-        return
-    print_figures(found.figures, as_json)
-    click.echo("\nFloors to choose from, for --min-score")
-    stored = found.figures["min_score"]
-    print_table(
-        [*found.floors[0], ""],
-        [[*row.values(), "the index's" * (row["min_score"] == stored)] for row in found.floors],
-    )
-    for title, rows in findings.titled_misses(found):
-        click.echo(f"\n{title}")
-        print_table(
-            ("score", "query", "right answer", "answer given"),
-            [(r.score, *(t and shortened(t, 60) for t in r[:3])) for r in rows],
-        )
-
-
-def _print_classes(found: ClassEvaluation, as_json: bool) -> None:
-    if as_json:
-        mistakes = [row._asdict() for row in found.mistakes]
-        print_json({**found.figures, "classes": found.classes, "mistakes": mistakes})
-        return
-    print_figures(found.figures, as_json)
-    click.echo()
-    print_table(
-        findings.CLASS_COLUMNS,
-        [(shortened(label), *figures.values()) for label, figures in found.classes.items()],
-    )
-    if found.mistakes:
-        click.echo(f"\n{findings.WRONG_CLASSES}")
-        print_table(
-            ("probability", "predicted", "label", "text"),
-            [
-                (row.probability, *map(shortened, (row.predicted, row.label, row.text)))
-                for row in found.mistakes
-            ],
-        )
+def _as_json(value: Any) -> Any:
+    """The value, with its named tuples as objects."""
+    if hasattr(value, "_asdict"):
+        return {name: _as_json(inner) for name, inner in value._asdict().items()}
+    return list(map(_as_json, value)) if isinstance(value, list) else value

@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-from click.core import ParameterSource
 
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import (
@@ -31,16 +30,12 @@ from sba_infer.model import Model
 from sba_infer.search.hits import Hit, truncated
 from sba_infer.search.index import Index
 
-_SCORE = click.FloatRange(-1, 1)
-_progress = partial(progress, unit="texts")
-_data_option = click.option(
-    "--data", type=PATH, required=True, help="A file with a text a row, or - for standard input."
-)
+_TOP_K = 5
 
 
 @click.command(cls=Command)
 @model_options
-@_data_option
+@click.option("--data", type=PATH, required=True, help="A file of texts, or - for standard input.")
 @click.option("--out", type=PATH, required=True, help="The folder to write.")
 @reading_options
 @json_option
@@ -53,7 +48,7 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
     """
     from sba_infer.jobs.index import index_file  # other commands start without it
 
-    made = index_file(model, data, out, reading, _progress)
+    made = index_file(model, data, out, reading, partial(progress, unit="texts"))
     print_figures({"texts": len(made), "out": str(out), "min_score": made.min_score}, as_json)
 
 
@@ -64,9 +59,11 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
 @click.option("--data", type=PATH, help="A file of queries, or - for standard input.")
 @click.option("--out", type=PATH, help="With --data, a .csv, .tsv, .xlsx or .jsonl file to write.")
 @click.option(
-    "--top-k", type=click.IntRange(1), default=5, help="The most hits. In a table of --data, 1."
+    "--top-k", type=click.IntRange(1), help="The most hits: 5, or in a table of --data, 1."
 )
-@click.option("--min-score", type=_SCORE, help="By default, the index's own. -1 shows any.")
+@click.option(
+    "--min-score", type=click.FloatRange(-1, 1), help="By default, the index's own. -1 shows any."
+)
 @click.option("--strict", is_flag=True, help="Drop hits that conflict with the query.")
 @checks_option
 @reading_options
@@ -77,7 +74,7 @@ def search(
     text: str | None,
     data: Path | None,
     out: Path | None,
-    top_k: int,
+    top_k: int | None,
     min_score: float | None,
     strict: bool,
     reading: ReadOptions,
@@ -90,9 +87,26 @@ def search(
     entries = Index.load(folder, model)
     least = entries.min_score if min_score is None else min_score
     if data:
-        _search_file(entries, data, out, top_k, least, strict, reading, as_json)
+        from sba_infer.jobs.search import OUTPUT, SUFFIXES, Matcher  # one query starts without it
+
+        suffix = ".jsonl" if as_json else suffix_of(out, SUFFIXES) if out else ""
+        if out:
+            OUTPUT.check(out, [data])
+        top_k = top_k or (_TOP_K if suffix.startswith(".json") else 1)  # row i is about query i
+        with open_table(data, reading, prose=True, whole_rows="streamed") as table:
+            matcher = Matcher(entries, table, top_k, least, strict)
+            matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
+            if out:
+                matcher.write(matched, out, suffix, [data, folder])
+            elif as_json:
+                print_json_lines(matcher.json_lines(matched))
+            else:
+                header, rows = matcher.table(matched)
+                print_rows((dict(zip(header, row, strict=True)) for row in rows), as_json)
+        found = f"{matcher.answered:,} of {matcher.queries:,} queries"
+        click.echo(f"Found a match for {found}, at a floor of {least:.4f}.", err=True)
         return
-    hits = entries.search(text or "", top_k, least, strict=strict)
+    hits = entries.search(text or "", top_k or _TOP_K, least, strict=strict)
     if as_json:
         print_json({"hits": [hit.as_json() for hit in hits]})
     elif hits:
@@ -100,43 +114,6 @@ def search(
     else:
         but = ", without a conflict" * (strict or bool(truncated(model, [text or ""])))
         click.echo(f"No match: nothing in the index scores {least:.4f} or more{but}.")
-
-
-def _search_file(
-    entries: Index,
-    data: Path,
-    out: Path | None,
-    top_k: int,
-    min_score: float,
-    strict: bool,
-    reading: ReadOptions,
-    as_json: bool,
-) -> None:
-    from sba_infer.jobs import search as matching
-
-    suffix = ".jsonl" if as_json else suffix_of(out, matching.SUFFIXES) if out else ""
-    if out:
-        matching.OUTPUT.check(out, [data])
-    is_default = (
-        click.get_current_context().get_parameter_source("top_k") == ParameterSource.DEFAULT
-    )
-    if is_default and not suffix.startswith(".json"):
-        top_k = 1  # so that row i is about query i
-    with open_table(data, reading, prose=True, whole_rows="streamed") as table:
-        matcher = matching.Matcher(entries, table, top_k, min_score, strict)
-        matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
-        if out:
-            matcher.write(matched, out, suffix)
-        elif as_json:
-            print_json_lines(matcher.json_lines(matched))
-        else:
-            header, rows = matcher.table(matched)
-            print_rows((dict(zip(header, row, strict=True)) for row in rows), as_json)
-    click.echo(
-        f"Found a match for {matcher.answered:,} of {matcher.queries:,} queries, "
-        f"at a floor of {min_score:.4f}.",
-        err=True,
-    )
 
 
 def _print_hits(hits: list[Hit]) -> None:

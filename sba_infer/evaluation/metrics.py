@@ -12,6 +12,16 @@ Numbers = NDArray[Any]
 Metrics = dict[str, float | None]
 
 
+class Share(float):
+    """The share of some cases that hold. It keeps its counts, so a report can say "1 of 16"."""
+
+    def __init__(self, holds: Numbers) -> None:
+        self.count, self.total = int(holds.sum()), len(holds)
+
+    def __new__(cls, holds: Numbers) -> "Share":
+        return super().__new__(cls, holds.mean())
+
+
 class ClassFigures(TypedDict):
     precision: float | None
     recall: float | None
@@ -51,7 +61,7 @@ def auc(scores: Numbers, truth: Numbers) -> float | None:
 def classification_figures(
     predicted: Sequence[str], actual: Sequence[str]
 ) -> ClassificationFigures:
-    """For one text or more. As in scikit-learn, a class is any label that occurs on either side."""
+    """The figures of one text or more. As in scikit-learn, any label on either side is a class."""
     hits = Counter(label for guess, label in zip(predicted, actual, strict=True) if guess == label)
     claimed, counts = Counter(predicted), Counter(actual)
     classes = {
@@ -75,7 +85,7 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _ranks(values: Numbers) -> Numbers:
-    """From 1, with tied values sharing the mean of their ranks."""
+    """Each value's rank, from 1. Tied values share the mean of their ranks."""
     _, group, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks: Numbers = (np.cumsum(counts) - (counts - 1) / 2)[group]
     return ranks

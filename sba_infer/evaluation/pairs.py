@@ -2,40 +2,40 @@
 
 import logging
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sba_infer.conflicts import KINDS, Conflict, decide
 from sba_infer.data import Pair, ReadOptions, parse_label
 from sba_infer.data.supervision import supervision_in
 from sba_infer.data.table import open_table
 from sba_infer.errors import InputError
-from sba_infer.evaluation.metrics import Metrics, Numbers, measure
+from sba_infer.evaluation.metrics import Metrics, Numbers, Share, measure
 from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
 from sba_infer.model import Model
-from sba_infer.pipeline import Scores
-from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
 
+_THRESHOLDS = [step / 20 for step in range(8, 20)]
+
 
 class Mistake(NamedTuple):
-    """`predicted` is on the labels' scale: 0 or 1, or the grade that the score's rank earns."""
+    """A pair. `predicted` is 0 or 1, or else the grade that its score's rank earns."""
 
     text1: str
     text2: str
     score: float
     label: float
     predicted: float
+    conflict: Conflict | None
 
 
-@dataclass(frozen=True)
-class PairEvaluation:
+class PairEvaluation(NamedTuple):
     figures: Metrics
     threshold: float
     graded: bool
@@ -43,18 +43,15 @@ class PairEvaluation:
     labels: Numbers
     curve: Curve | None
     choice: Choice | None
+    thresholds: list[dict[str, Any]]
+    conflicts: dict[str, dict[str, int]]  # by kind, how many pairs it refused rightly and wrongly
     false_matches: list[Mistake]
     missed_matches: list[Mistake]
-
-
-class _Suspect(NamedTuple):
-    score: float
-    text1: str
-    text2: str
+    refused_matches: list[Mistake]  # the missed matches that reach the threshold
 
 
 def read_labelled_pairs(path: Path, options: ReadOptions) -> Iterator[Pair]:
-    """From any kind of training data. Where that has only matches, others are drawn at random."""
+    """The pairs of any kind of training data. If it has only matches, others are drawn."""
     with open_table(path, options, prose=False, whole_rows="streamed") as table:
         kind, rows = supervision_in(table)
         if kind == "texts":
@@ -101,26 +98,37 @@ def evaluate_pairs(
     """The figures, and up to `mistakes` of each kind, are those of the model's own threshold."""
     if min_precision is not None and not 0 < min_precision <= 1:
         raise InputError(f"--min-precision is above 0 and at most 1, as 0.95, not {min_precision}.")
-    found, labels, suspects = _score(model, pairs, mistakes)
-    scores, scored = found
+    a, b, given = zip(*pairs, strict=True)
+    scores, valid = scored = model.pipeline.score(a, b)
+    labels, decided = np.array(given), model.compare_scored(a, b, scored)
     graded = not np.isin(labels, (0, 1)).all()
     if graded and min_precision is not None:
         raise InputError(
             "--min-precision needs labels of 0 and 1, and these are graded. "
             "Label the pairs that count as matches 1 and the others 0."
         )
-    curve = None if graded else precision_recall(scores, scored, labels == 1)
+    # A pair that conflicts matches at no threshold, so the curve needs every pair checked.
+    clean = valid & decide(a, b, scores, -1, model.checks, threads=model.pipeline.threads)[0]
+    curve = None if graded else precision_recall(scores, clean, labels == 1)
 
-    rows = [(suspect, label) for label, kept in suspects.items() for suspect in kept]
-    at = np.array([suspect.score for suspect, _ in rows])
-    predicted = _earned_grades(at, scores, labels) if graded else at >= model.threshold
-    judged = [
-        Mistake(suspect.text1, suspect.text2, suspect.score, label, float(guess))
-        for (suspect, label), guess in zip(rows, predicted, strict=True)
+    def at(threshold: float) -> dict[str, Any]:
+        matches = clean & (scores.astype(np.float64) >= threshold)
+        shares = {"precision": labels[matches] == 1, "recall": matches[labels == 1]}
+        shares["accuracy"] = matches == labels
+        return {"threshold": threshold} | {
+            k: Share(v) if len(v) else None for k, v in shares.items()
+        }
+
+    predicted = _earned_grades(scores, labels) if graded else decided.match.astype(float)
+    reasons = [None] * len(a) if graded else decided.conflict
+    # A pair without tokens is not listed, as the network never judged it.
+    wrong = [
+        Mistake(a[n], b[n], scores[n].item(), given[n], predicted[n].item(), reasons[n])
+        for n in np.flatnonzero(valid & (predicted != labels)).tolist()
     ]
-    judged.sort(key=lambda row: (row.predicted - row.label, row.score))
-
-    figures = measure(scores, scored & (scores >= model.threshold), labels)
+    wrong.sort(key=lambda row: (row.predicted - row.label, row.score))
+    refused = Counter((why.kind, label) for why, label in zip(reasons, given, strict=True) if why)
+    figures = measure(scores, decided.match, labels)
     return PairEvaluation(
         figures={"pairs": len(labels), "threshold": model.threshold, **figures},
         threshold=model.threshold,
@@ -129,44 +137,24 @@ def evaluate_pairs(
         labels=labels,
         curve=curve,
         choice=None if min_precision is None else choose_threshold(curve, min_precision),
-        false_matches=[row for row in reversed(judged) if row.predicted > row.label][:mistakes],
-        missed_matches=[row for row in judged if row.predicted < row.label][:mistakes],
+        thresholds=[] if graded else list(map(at, sorted({*_THRESHOLDS, model.threshold}))),
+        conflicts={
+            kind: {"rightly": refused[kind, 0], "wrongly": refused[kind, 1]}
+            for kind in KINDS
+            if refused[kind, 0] or refused[kind, 1]
+        },
+        false_matches=[row for row in reversed(wrong) if row.predicted > row.label][:mistakes],
+        missed_matches=[row for row in wrong if row.predicted < row.label][:mistakes],
+        refused_matches=[row for row in reversed(wrong) if row.conflict][:mistakes],
     )
 
 
-def _score(
-    model: Model, pairs: Iterable[Pair], keep: int
-) -> tuple[Scores, Numbers, dict[float, list[_Suspect]]]:
-    """Each pair's score and label, and the texts worth keeping.
-
-    The worst mistakes are among each label's highest and lowest scores, so other texts are let go.
-    A pair without tokens is no suspect, as the network never judged it.
-    """
-    parts: list[Scores] = []
-    all_labels: list[float] = []
-    suspects: dict[float, list[_Suspect]] = defaultdict(list)
-    remaining = iter(pairs)
-    while block := list(islice(remaining, BLOCK)):
-        a, b, labels = zip(*block, strict=True)
-        parts.append(model.pipeline.score(a, b))
-        scores, scored = parts[-1]
-        all_labels += labels
-        for row in np.flatnonzero(scored).tolist():
-            suspects[labels[row]].append(_Suspect(float(scores[row]), a[row], b[row]))
-        for kept in (suspects[label] for label in set(labels)):
-            kept.sort()
-            del kept[keep : max(keep, len(kept) - keep)]
-    if not parts:
-        raise InputError("There are no pairs to evaluate.")
-    return Scores.joined(parts), np.array(all_labels), suspects
-
-
-def _earned_grades(at: Numbers, scores: Numbers, labels: Numbers) -> Numbers:
-    """The label that stands as high among the labels as each score of `at` does among the scores.
+def _earned_grades(scores: Numbers, labels: Numbers) -> Numbers:
+    """For each score, the label that stands as high among the labels as it does among the scores.
 
     Grades have any scale, and a model that puts the pairs in their order makes no mistakes.
     """
     ordered = np.sort(scores)
-    middle_of_ties = (ordered.searchsorted(at, "left") + ordered.searchsorted(at, "right") - 1) // 2
-    grades: Numbers = np.sort(labels)[middle_of_ties]
+    first, end = ordered.searchsorted(scores, "left"), ordered.searchsorted(scores, "right")
+    grades: Numbers = np.sort(labels)[(first + end - 1) // 2]  # tied scores take the middle one
     return grades

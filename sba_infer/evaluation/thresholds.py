@@ -19,7 +19,7 @@ class Curve(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """If `min_precision` is not reached, the figures are those of the best precision there is."""
+    """A threshold. If none reaches `min_precision`, it is the one with the best precision."""
 
     min_precision: float
     reached: bool
@@ -29,12 +29,12 @@ class Choice(NamedTuple):
     matches: int
 
 
-def precision_recall(scores: Numbers, scored: Numbers, truth: Numbers) -> Curve | None:
-    """A pair that is not `scored` matches at no threshold. None if there is nothing to find."""
-    if not (truth.any() and scored.any()):
+def precision_recall(scores: Numbers, eligible: Numbers, truth: Numbers) -> Curve | None:
+    """The curve, if there is a match to find. A pair that is not `eligible` never matches."""
+    if not (truth.any() and eligible.any()):
         return None
-    negated, group = np.unique(-scores[scored].astype(np.float64), return_inverse=True)
-    matches, hits = np.bincount(group).cumsum(), np.bincount(group, truth[scored]).cumsum()
+    negated, group = np.unique(-scores[eligible].astype(np.float64), return_inverse=True)
+    matches, hits = np.bincount(group).cumsum(), np.bincount(group, truth[eligible]).cumsum()
     return Curve(-negated, matches, hits / matches, hits / truth.sum())
 
 
@@ -42,7 +42,7 @@ def choose_threshold(curve: Curve | None, min_precision: float) -> Choice:
     """The best recall at that precision or more, and of equal recalls the most precise."""
     if curve is None:
         raise InputError(
-            "--min-precision needs pairs that are labelled 1 and pairs whose texts have tokens. "
+            "--min-precision needs pairs labelled 1, and pairs with tokens and no conflict. "
             "Add some to the data."
         )
     best = float(curve.precision.max())
@@ -60,7 +60,7 @@ def choose_threshold(curve: Curve | None, min_precision: float) -> Choice:
 
 
 def _midway(low: float, high: float) -> float:
-    """With few digits, as it will be typed, but enough to stay well clear of both scores."""
+    """A number between two scores, with as few digits as keep it well clear of both."""
     middle = (low + high) / 2
     roundings = (round(middle, digits) for digits in count(4))
     return next(value for value in roundings if abs(value - middle) <= abs(high - low) / 10)

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
+from sba_infer.data.cells import as_text
 from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
-from sba_infer.data.rows import as_text
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value
 from sba_infer.errors import InputError, counted, quoted
@@ -33,7 +33,7 @@ def index_file(
     """A row's other columns become its metadata, and its id is the file's if it has one."""
     arguments.check_model(model)
     folder.OUTPUT.check(out)
-    with open_table(data, options, prose=True, whole_rows=True) as table:
+    with open_table(data, options, prose=True, whole_rows=True, visible_only=True) as table:
         faq = Faq(table)
         named = text_and_named_columns(table)[1:] if table.requested else []
         records = Records(table, faq.question, faq.rows())
@@ -58,7 +58,7 @@ def index_file(
     vectors = model.encode(checking_coverage(model, progress([entry.text for entry in entries])))
     next_id = max([next_id, *(id + 1 for id in ids if isinstance(id, int))])
     index = Index.of(model, State.of(vectors, entries, next_id), defaults)
-    index.save(out)
+    index.save(out, [data])
     return index
 
 

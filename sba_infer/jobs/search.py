@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
+from sba_infer.data.cells import Row
 from sba_infer.data.faq import text_and_named_columns
 from sba_infer.data.records import column_keys, fields_of, warn_of_errors
-from sba_infer.data.rows import Row
 from sba_infer.data.table import Table
-from sba_infer.data.writing import as_json_text, as_written, write_excel, write_table
+from sba_infer.data.writing import as_json_text, as_written, write_excel, write_json, write_table
 from sba_infer.jobs.bulk import Runner
 from sba_infer.model import Model
 from sba_infer.search.hits import Hit
 from sba_infer.search.index import Index
-from sba_infer.storage import Mark, Output, new_file
+from sba_infer.storage import Output, new_file
 from sba_infer.texts import BLOCK
 
 log = logging.getLogger(__name__)
 
-OUTPUT = Output("an unedited output of sba search", Mark("search"))
+OUTPUT = Output("an unedited output of sba search", hashed_as="search")
 SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".jsonl", ".json")
 
 Matched = tuple[Row, list[Hit], bool]  # the last is whether the query was cut at max_tokens
@@ -119,17 +119,10 @@ class Matcher:
 
         return list(names), rows()
 
-    def write(self, matched: Iterable[Matched], out: Path, suffix: str) -> None:
-        with new_file(out, OUTPUT) as file:
+    def write(self, matched: Iterable[Matched], out: Path, suffix: str, inputs: list[Path]) -> None:
+        with new_file(out, OUTPUT, inputs) as file:
             if suffix in (".json", ".jsonl"):
-                lines = (
-                    line.encode(errors="backslashreplace") for line in self.json_lines(matched)
-                )
-                if suffix == ".jsonl":
-                    file.writelines(line + b"\n" for line in lines)
-                else:
-                    file.write(b"[\n" + next(lines))
-                    file.writelines(chain((b",\n" + line for line in lines), [b"\n]\n"]))
+                write_json(file, suffix, self.json_lines(matched))
             elif suffix == ".xlsx":
                 header, rows = self.table(matched, lambda value: value)
                 write_excel(file, self._table.name, chain([header], rows))

@@ -45,7 +45,7 @@ class State(NamedTuple):
     @classmethod
     def of(cls, vectors: Floats, entries: list[Stored], next_id: int) -> Self:
         """Takes over `vectors` and `entries`."""
-        vectors = np.require(vectors, requirements=["C", "O"])
+        vectors = np.require(vectors, requirements="CAO" if vectors.flags.writeable else "CA")
         has_phrasings = len({entry.id for entry in entries}) < len(entries)
         return cls(
             vectors, entries, _blank(vectors).copy(), len(entries), next_id, has_phrasings, {}
@@ -83,13 +83,13 @@ def _blank(vectors: Floats) -> Rows:
 def extended(array: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
     """`array` and then `more`: in the room that an earlier call left after `array`, if it can.
 
-    `array` either owns its memory or is the latest result of this function.
+    `array` owns its memory, is read-only, or is the latest result of this function.
     """
     if not len(more):
         return array
     end = len(array) + len(more)
     room = array.base
-    if room is None or len(room) < end:
+    if room is None or not array.flags.writeable or len(room) < end:
         room = np.empty((end + len(array) // 2, *array.shape[1:]), array.dtype)
         room[: len(array)] = array
     room[len(array) : end] = more

@@ -1,36 +1,65 @@
 """The score below which a search has no match.
 
-A query that is about something else still scores something with its best entry, and the more so
-the larger and broader the index is. So the floor is measured: general texts of our own are searched
-for, and few of them may reach it. docs/search.md has the figures.
+A query that the index cannot answer still scores something with its best entry, and the more so the
+broader the index is and the more phrasings it has. So the floor is measured, with two kinds of such
+queries: general texts of our own, and the index's own phrasings with their answer left out.
 """
 
 from importlib.resources import files
 
 import numpy as np
 
+from sba_infer import conflicts
 from sba_infer.coverage import readable
 from sba_infer.model import Model
 from sba_infer.search.entries import State
-from sba_infer.search.nearest import nearest
+from sba_infer.search.nearest import Ranker, nearest
 
-_TURNED_AWAY = 0.92  # The floor holds back this share of the general texts.
+_OFF_TOPIC = 0.92  # The floor holds back this share of the general texts,
+_ON_TOPIC = 0.4  # and this share of the phrasings whose answer is left out.
+_SAMPLE = 1000  # It tries at most this many phrasings.
 _LOWEST = 0.6  # It is at least this share of the threshold, under which any entry is unrelated.
 _HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1.
 
 
-def choose_floor(model: Model, state: State) -> float:
+def choose_floor(model: Model, state: State, ranker: Ranker | None) -> float:
+    floors = _off_topic_floors(model, state) or [model.threshold]
+    if ranker and (scores := _scores_with_other_answers(model, state, ranker)):
+        # What would be a match as a pair is not held back for being like another answer.
+        floors.append(min(float(np.quantile(scores, _ON_TOPIC)), model.threshold))
+    floor = max(_LOWEST * model.threshold, *floors)
+    floor = min(floor, model.threshold + _HIGHEST * (1 - model.threshold))
+    return round(min(max(floor, -1), 1), 4)
+
+
+def _off_topic_floors(model: Model, state: State) -> list[float]:
+    """A floor for each language that the model reads. The index's own is the highest."""
     lines = files(__package__).joinpath("general_texts.txt").read_text("utf-8").splitlines()
-    floors = []
-    for in_english in (True, False):  # the index's own language scores higher, and so decides
+    pipeline, floors = model.pipeline, []
+    for in_english in (True, False):
         texts = tuple(text for text in lines if text.isascii() == in_english)
         if readable(model, texts).mean() < 0.5:
             continue
-        pipeline = model.pipeline
         queries, _ = pipeline.backend.encode(*pipeline.tokenizer.ids(texts)[:2], False)
         found = nearest(queries, state.vectors, 1, -1, pipeline.threads, state.deleted)
         if best := [hits[0][1] for hits in found if hits]:
-            floors.append(float(np.quantile(best, _TURNED_AWAY)))
-    floor = max(_LOWEST * model.threshold, *floors) if floors else model.threshold
-    floor = min(floor, model.threshold + _HIGHEST * (1 - model.threshold))
-    return round(min(max(floor, -1), 1), 4)
+            floors.append(float(np.quantile(best, _OFF_TOPIC)))
+    return floors
+
+
+def _scores_with_other_answers(model: Model, state: State, ranker: Ranker) -> list[float]:
+    """Some phrasings' best scores outside their own answer.
+
+    A pair that conflicts counts as -1: the check tells such entries apart, and no floor could.
+    """
+    answers, threads = ranker.answers, model.pipeline.threads
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(answers >= 0))[:_SAMPLE]
+    found = nearest(state.vectors[rows], state.vectors, 2, -1, threads, state.deleted, answers)
+    a, b, scores = [], [], []
+    for row, hits in zip(rows.tolist(), found, strict=True):
+        for other, score in [hit for hit in hits if answers[hit[0]] != answers[row]][:1]:
+            a.append(state.entries[row].text)
+            b.append(state.entries[other].text)
+            scores.append(score)
+    _, reasons = conflicts.decide(a, b, scores, model.threshold, model.checks, threads=threads)
+    return [-1 if reason else score for score, reason in zip(scores, reasons, strict=True)]

@@ -1,10 +1,12 @@
 """An index as a folder. docs/search.md describes the format."""
 
 import json
+import re
 import shlex
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from io import BufferedReader
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ from sba_infer.texts import BLOCK
 MANIFEST = "index.json"
 VECTORS = "vectors.npy"
 ENTRIES = "entries.jsonl"
+_CLAIM = ".saving"
 
 FORMAT = storage.FolderFormat(
     "sba-index",
@@ -33,16 +36,14 @@ FORMAT = storage.FolderFormat(
 )
 
 
-def _is_index(path: Path) -> bool:
-    """One whose manifest was cut short is ours too, so that it can be built again."""
-    if not ((path / MANIFEST).is_file() and storage.holds_only(path, MANIFEST, VECTORS, ENTRIES)):
-        return False
-    start = (path / MANIFEST).read_bytes()
-    opening = json.dumps({"format": FORMAT.name}, indent=2).encode()
-    return opening.startswith(start) or f'"{FORMAT.name}"'.encode() in start
-
-
-OUTPUT = storage.Output("an index with no other files in it", _is_index, folder=True)
+# An index whose manifest was cut short is ours too, so that it can be built again.
+_OPENING = b'{\n  "format": "sba-index"'
+_CUT_SHORT = (re.escape(_OPENING[:size]) + rb"\Z" for size in range(len(_OPENING)))
+OUTPUT = storage.Output(
+    "an index with no other files in it",
+    signature=b"|".join([b'.*"sba-index"', *_CUT_SHORT]),
+    holds=(MANIFEST, VECTORS, ENTRIES, _CLAIM),
+)
 
 
 def write(
@@ -51,10 +52,11 @@ def write(
     state: State,
     rows: Sequence[int],
     defaults: Defaults,
-    seen: str | None,
-) -> str:
-    """Returns the new folder's checksum. If `seen` is given, the one that it replaces has that."""
-    with storage.new_folder(path, OUTPUT._replace(option="path")) as draft:
+    known: set[str],
+    inputs: Sequence[Path],
+) -> None:
+    """If any checksums are `known`, only a folder with one is replaced. The new one joins them."""
+    with storage.new_folder(path, OUTPUT._replace(option="path"), inputs) as draft:
         with (draft / VECTORS).open("wb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), model.dimension)}
             np.lib.format.write_array_header_1_0(file, header)
@@ -78,13 +80,25 @@ def write(
             "files": {name: storage.described(draft / name) for name in (VECTORS, ENTRIES)},
         }
         (draft / MANIFEST).write_bytes(storage.with_checksum(manifest))
-        checksum: str = manifest_of(draft)["checksum"]
-        if seen and manifest_of(path).get("checksum", seen) != seen:
-            raise InputError(
-                f"{path} has changed since this index was loaded or saved, and saving would erase "
-                "that change. Load it again and repeat your own changes, or save to another path."
-            )
-    return checksum
+        if known:
+            _claim(path, known)
+        known.add(manifest_of(draft)["checksum"])
+
+
+def _claim(path: Path, known: set[str]) -> None:
+    """Takes the turn to replace a folder, by a file that goes with it, and checks its checksum."""
+    for _ in range(500):  # After five seconds, the one that has the turn must have been killed.
+        with suppress(FileExistsError):
+            with suppress(FileNotFoundError):
+                (path / _CLAIM).touch(exist_ok=False)
+            break
+        time.sleep(0.01)
+    if (found := manifest_of(path)) and found["checksum"] not in known:
+        (path / _CLAIM).unlink(missing_ok=True)
+        raise InputError(
+            f"{path} has changed since this index was loaded or saved, and saving would erase "
+            "that change. Load it again and repeat your own changes, or save to another path."
+        )
 
 
 def read(path: Path, model: Model) -> tuple[State, Defaults, str]:
@@ -113,13 +127,13 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defa
             f"{folder.path} was made with another model than {name}: the fingerprint in its "
             f"{MANIFEST} differs. Use that model, or rebuild it with this one: {rebuild}"
         )
-    with folder.open(ENTRIES) as file:
-        entries = list(map(_entry, file))
+    with folder.blaming(ENTRIES):
+        entries = list(map(_entry, BytesIO(folder.read(ENTRIES))))
         runs = [id for id, _ in groupby(entry.id for entry in entries)]
         if len(set(runs)) < len(runs):
             raise ValueError("it has an id twice")
-    with folder.open(VECTORS) as file:
-        vectors = _read_vectors(file, (len(entries), model.dimension))
+    with folder.blaming(VECTORS):
+        vectors = _vectors(folder.read(VECTORS), (len(entries), model.dimension))
     with folder.blaming(MANIFEST):
         highest = max((id for id, _, _ in entries if isinstance(id, int)), default=-1)
         if type(next_id) is not int or next_id <= highest:
@@ -140,11 +154,9 @@ def _entry(line: bytes) -> Stored:
     return Stored(id, text, "null" if metadata is None else to_json(metadata))
 
 
-def _read_vectors(file: BufferedReader, shape: tuple[int, int]) -> Floats:
-    np.lib.format.read_magic(file)
+def _vectors(data: bytes, shape: tuple[int, int]) -> Floats:
+    """A read-only view of an .npy file's bytes, since a copy would double the peak of memory."""
+    np.lib.format.read_magic(file := BytesIO(data))
     if np.lib.format.read_array_header_1_0(file) != (shape, False, np.dtype("<f4")):
         raise ValueError(f"it does not hold float32 of shape {shape}")
-    vectors = np.empty(shape, "<f4")
-    if file.readinto(vectors.ravel().data) != vectors.nbytes:
-        raise ValueError("it has too few rows")
-    return vectors
+    return np.frombuffer(data, "<f4", offset=file.tell()).reshape(shape)

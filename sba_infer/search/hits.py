@@ -1,19 +1,22 @@
 """From each query's nearest rows to its hits: a conflict moves a hit down, or drops it."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sba_infer import conflicts
+from sba_infer.arrays import Floats
 from sba_infer.conflicts import Conflict
 from sba_infer.model import Model
-from sba_infer.search.entries import Id, Stored
+from sba_infer.search.entries import Id, State
+from sba_infer.search.nearest import Ranker, Rows, nearest
 
 # A conflict takes back this share of what a hit's score has above the threshold. So it never puts
 # a hit behind those under the threshold, which are not checked.
 _PENALTY = 0.75
 _WIDER = 8  # A search that must look further down takes this many times as many rows.
 _DEEPEST = 1000  # It stops after this many, unless hits are being dropped.
+_REPEAT = 0.999  # A text scores at least this with its own vector of another precision.
 
 from_json = json.JSONDecoder().raw_decode
 
@@ -33,33 +36,76 @@ class Hit(NamedTuple):
         return self._asdict() | {"conflict": self.conflict and self.conflict._asdict()}
 
 
-# A row that may become a hit: its entry, its group, its score and its relevance.
-Candidate = tuple[Stored, int, float, float]
-# It takes some queries' positions and a count, and gives that many candidates each, best first.
-# The last argument says whether every phrasing of an answer is one, or only the nearest.
-Finder = Callable[[list[int], int, bool], list[list[Candidate]]]
+Candidates = list[tuple[int, float, float]]  # rows with their score and relevance, best first
 
 
-def best_hits(
-    model: Model, queries: Sequence[str], find: Finder, top_k: int, strict: bool
-) -> list[list[Hit]]:
-    """Each query's hits. Where conflicts leave too few, the search looks further down."""
-    results: list[list[Hit]] = [[]] * len(queries)
-    cut = truncated(model, queries)
-    # A query whose hits may be dropped sees every phrasing, since the next may not conflict.
-    for thorough in (False, True):
-        pending = [n for n, query in enumerate(queries) if (strict or query in cut) == thorough]
-        depth, last = top_k, top_k - 1 if thorough else 0
-        while pending:
-            found, unsettled = find(pending, depth, thorough), []
-            checked = _checked(model, [queries[n] for n in pending], found, cut, strict)
-            for number, candidates, hits in zip(pending, found, checked, strict=True):
-                results[number] = hits[:top_k]
-                has_more = len(candidates) >= depth and (thorough or depth < _DEEPEST)
-                if has_more and (len(hits) <= last or hits[last].relevance < candidates[-1][3]):
-                    unsettled.append(number)
-            pending, depth = unsettled, depth * _WIDER
-    return results
+class Search(NamedTuple):
+    """A search of one state of an index, for any queries."""
+
+    model: Model
+    state: State
+    ranker: Ranker | None  # None if the index has no answers
+    excluded: Rows
+    min_score: float
+    strict: bool
+
+    def hits(self, texts: Sequence[str], vectors: Floats, top_k: int) -> list[list[Hit]]:
+        """Each query's hits. Where conflicts leave too few, the search looks further down."""
+        results: list[list[Hit]] = [[]] * len(texts)
+        cut = truncated(self.model, texts)
+        # A query whose hits may be dropped sees every phrasing, since the next may not conflict.
+        for thorough in (False, True) if cut else (self.strict,):
+            pending = [n for n, q in enumerate(texts) if (self.strict or q in cut) == thorough]
+            depth, last = top_k, top_k - 1 if thorough else 0
+            while pending:
+                asked, unsettled = [texts[n] for n in pending], []
+                queries = vectors if len(pending) == len(vectors) else vectors[pending]
+                found = self._candidates(asked, queries, depth, thorough)
+                checked = self._checked(asked, found, cut)
+                for number, rows, hits in zip(pending, found, checked, strict=True):
+                    results[number] = hits[:top_k]
+                    has_more = len(rows) == depth and (thorough or depth < _DEEPEST)
+                    if has_more and (len(hits) <= last or hits[last].relevance < rows[-1][2]):
+                        unsettled.append(number)
+                pending, depth = unsettled, depth * _WIDER
+        return results
+
+    def _candidates(
+        self, texts: list[str], queries: Floats, count: int, every_phrasing: bool
+    ) -> list[Candidates]:
+        options = count, min(self.min_score, _REPEAT), self.model.pipeline.threads, self.excluded
+        if self.ranker:
+            return list(self.ranker.rank(texts, queries, *options, every_phrasing))
+        found = nearest(queries, self.state.vectors, *options)
+        return [[(row, score, score) for row, score in pairs] for pairs in found]
+
+    def _checked(
+        self, queries: list[str], found: list[Candidates], cut: set[str]
+    ) -> Iterator[list[Hit]]:
+        """Each query's candidates as hits, best first and one for each answer."""
+        model, state, ranker, _, min_score, strict = self
+        entries, threshold, threads = state.entries, model.threshold, model.pipeline.threads
+        a = [query for query, rows in zip(queries, found, strict=True) for _ in rows]
+        b = [entries[row].text for rows in found for row, _, _ in rows]
+        scores = [score for rows in found for _, score, _ in rows]
+        least = -1 if strict else threshold
+        reasons = iter(conflicts.decide(a, b, scores, least, model.checks, threads=threads)[1])
+        cut = cut | truncated(model, b)
+        for query, rows in zip(queries, found, strict=True):
+            hits: dict[int, Hit] = {}
+            for row, score, relevance in rows:
+                (id, text, metadata), conflict = entries[row], next(reasons)
+                is_cut = query in cut or text in cut
+                if text == query:
+                    score = relevance = 1.0
+                # The score of a cut text may have missed the difference, and then means nothing.
+                if score < min_score or (conflict and (strict or is_cut)):
+                    continue
+                if conflict:
+                    relevance -= _PENALTY * (score - threshold)
+                hit = Hit(id, text, score, from_json(metadata)[0], conflict, is_cut, relevance)
+                hits.setdefault(ranker.answers.item(row) if ranker else row, hit)
+            yield sorted(hits.values(), key=lambda hit: -hit.relevance)
 
 
 def truncated(model: Model, texts: Iterable[str]) -> set[str]:
@@ -68,27 +114,3 @@ def truncated(model: Model, texts: Iterable[str]) -> set[str]:
     # Normalizing may turn a character that is not ASCII into several.
     long = tuple({t for t in texts if len(t) * (1 if t.isascii() else 4) > tokenizer.max_tokens})
     return {long[position] for position in tokenizer.ids(long).truncated} if long else set()
-
-
-def _checked(
-    model: Model, queries: list[str], found: list[list[Candidate]], cut: set[str], strict: bool
-) -> Iterable[list[Hit]]:
-    """Each query's candidates as hits, best first and one for each group."""
-    asked = [query for query, candidates in zip(queries, found, strict=True) for _ in candidates]
-    texts = [entry.text for candidates in found for entry, _, _, _ in candidates]
-    scores = [score for candidates in found for _, _, score, _ in candidates]
-    threshold, threads = model.threshold, model.pipeline.threads
-    least = -1 if strict else threshold
-    reasons = iter(conflicts.decide(asked, texts, scores, least, model.checks, False, threads)[1])
-    cut = cut | truncated(model, texts)
-    for query, candidates in zip(queries, found, strict=True):
-        hits: dict[int, Hit] = {}
-        for (id, text, metadata), group, score, relevance in candidates:
-            conflict, is_cut = next(reasons), query in cut or text in cut
-            # The score of a cut text may have missed the difference, and then means nothing.
-            if group in hits or (conflict and (strict or is_cut)):
-                continue
-            if conflict:
-                relevance -= _PENALTY * (score - threshold)
-            hits[group] = Hit(id, text, score, from_json(metadata)[0], conflict, is_cut, relevance)
-        yield sorted(hits.values(), key=lambda hit: -hit.relevance)

@@ -3,7 +3,9 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
@@ -14,15 +16,12 @@ from sba_infer.model import Model, whole_number
 from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Defaults, Id, State, Stored
 from sba_infer.search.floor import choose_floor
-from sba_infer.search.hits import Candidate, Hit, best_hits, from_json
-from sba_infer.search.metadata import check_key, groups_of, keys_of, rows_outside
-from sba_infer.search.nearest import NO_GROUPS, nearest
+from sba_infer.search.hits import Hit, Search, from_json
+from sba_infer.search.metadata import check_key, keys_of, ranker_of, rows_outside
 from sba_infer.storage import StrPath, as_path
 from sba_infer.texts import check_text
 
 Where = Mapping[str, Any] | None
-
-_SLACK = 1e-3  # A vector of another precision takes far less than this off a score.
 
 # Writers hold this briefly, and never while they encode. A fork waits for it, so that no child
 # inherits half a change.
@@ -45,8 +44,8 @@ class Index:
     def __init__(self, model: Model) -> None:
         arguments.check_model(model)
         self.model = model
-        # For each folder that it came from or went to, the checksum that the folder had then.
-        self._seen: dict[str, str] = {}
+        # For each folder that it came from or went to, the checksums that the folder had then.
+        self._known: dict[str, set[str]] = {}
         self._start(State.of(model.encode([]), [], 0), Defaults())
 
     @classmethod
@@ -73,6 +72,7 @@ class Index:
             check_key(self.state, key, "answer_key")
         with _WRITING:
             self._defaults = self._defaults._replace(group_by=key)
+            self._forget_floor()
 
     @property
     def min_score(self) -> float:
@@ -189,42 +189,29 @@ class Index:
         strict: bool = False,
     ) -> list[list[Hit]]:
         """`search`, for callers that have checked and encoded the queries themselves."""
-        state, threads = self.state, self.model.pipeline.threads
-        groups = groups_of(state, self.answer_key if group_by is None else group_by)
+        state = self.state
         excluded = state.deleted
         if where is not None:
             excluded = np.append(excluded, rows_outside(state, where))
-
-        def candidate(query: str, row: int, score: float) -> Candidate:
-            entry = state.entries[row]
-            score = 1.0 if entry.text == query else score  # its vector may be of another precision
-            return entry, groups[row] if len(groups) else row, score, score
-
-        def find(numbers: list[int], count: int, every: bool) -> list[list[Candidate]]:
-            queries = vectors if len(numbers) == len(vectors) else vectors[numbers]
-            options = min_score - _SLACK, threads, excluded, NO_GROUPS if every else groups
-            found = zip(numbers, nearest(queries, state.vectors, count, *options), strict=True)
-            each = ([candidate(texts[n], *pair) for pair in pairs] for n, pairs in found)
-            return [[c for c in candidates if c[2] >= min_score] for candidates in each]
-
-        return best_hits(self.model, texts, find, top_k, strict)
+        ranker = ranker_of(state, self.answer_key if group_by is None else group_by)
+        search = Search(self.model, state, ranker, excluded, min_score, strict)
+        return search.hits(texts, vectors, top_k)
 
     def prepare(self) -> None:
         """Works out now what the first search after a change would have to."""
-        self.search("a", min_score=self.min_score)
+        self.search([], min_score=self.min_score)
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, inputs: Sequence[Path] = ()) -> None:
         """Writes a folder, whole or not at all. It replaces only an earlier index.
 
         It is refused if another has saved to the folder since this index was loaded or saved there.
+        Whoever may not read one of the files `inputs` may not read the folder.
         """
         state, rows, defaults = self._current()
         if not defaults.min_score_fixed:
             defaults = defaults._replace(min_score=self._floor(state, defaults))
-        place = os.path.realpath(path := as_path(path))
-        self._seen[place] = folder.write(
-            path, self.model, state, rows, defaults, self._seen.get(place)
-        )
+        known = self._known.setdefault(os.path.realpath(path := as_path(path)), set())
+        folder.write(path, self.model, state, rows, defaults, known, inputs)
 
     @classmethod
     def load(cls, path: StrPath, model: Model) -> Self:
@@ -232,7 +219,7 @@ class Index:
         index = cls(model)
         state, defaults, checksum = folder.read(path := as_path(path), model)
         index._start(state, defaults)
-        index._seen[os.path.realpath(path)] = checksum
+        index._known[os.path.realpath(path)] = {checksum}
         return index
 
     def __iter__(self) -> Iterator[Entry]:
@@ -249,10 +236,17 @@ class Index:
     def __getstate__(self) -> tuple[Any, ...]:
         state, rows, defaults = self._current()
         state = state.compacted(rows)
-        return self.model, state.vectors, state.entries, state.next_id, defaults, {**self._seen}
+        return (
+            self.model,
+            state.vectors,
+            state.entries,
+            state.next_id,
+            defaults,
+            deepcopy(self._known),
+        )
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        self.model, vectors, entries, next_id, defaults, self._seen = pickled
+        self.model, vectors, entries, next_id, defaults, self._known = pickled
         self._start(State.of(vectors, entries, next_id), defaults)
 
     def _start(self, state: State, defaults: Defaults) -> None:
@@ -280,6 +274,9 @@ class Index:
             self._rows.pop(id, None)
         self._rows.update(added)
         self.state = state
+        self._forget_floor()
+
+    def _forget_floor(self) -> None:
         if not self._defaults.min_score_fixed:
             self._defaults = self._defaults._replace(min_score=None)
 
@@ -293,7 +290,7 @@ class Index:
             return defaults.min_score
         if defaults.min_score_fixed:
             return self.model.threshold
-        floor = choose_floor(self.model, state)
+        floor = choose_floor(self.model, state, ranker_of(state, self.answer_key))
         with _WRITING:
             if self.state is state and self._defaults is defaults:
                 self._defaults = defaults._replace(min_score=floor)
@@ -302,9 +299,6 @@ class Index:
 
 def _entry(stored: Stored) -> Entry:
     return Entry(stored.id, stored.text, from_json(stored.metadata)[0])
-
-
-index_of = Index.of
 
 
 def hits_of(index: Index, *search: Any) -> list[list[Hit]]:

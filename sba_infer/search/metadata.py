@@ -9,7 +9,7 @@ import numpy as np
 from sba_infer.arrays import Ints
 from sba_infer.errors import InputError, InputTypeError, kind_of, quoted
 from sba_infer.search.entries import State
-from sba_infer.search.nearest import NO_GROUPS, Rows
+from sba_infer.search.nearest import NO_GROUPS, Ranker, Rows
 
 _ABSENT = -1
 
@@ -33,13 +33,19 @@ def keys_of(state: State) -> list[str]:
     return list(keys)
 
 
-def groups_of(state: State, key: str | None) -> Ints:
-    """Each row's group: its value of `key`, or else its entry, whose phrasings share an id."""
-    if key is None and not state.has_phrasings:
-        return NO_GROUPS
+def ranker_of(state: State, key: str | None) -> Ranker | None:
+    """What ranks the answers: the values of `key`, or else the entries if they have phrasings."""
     if key is not None:
         check_key(state, key, "group_by")
-    return _column(state, key).groups[: len(state.vectors)]
+    if not state.size or (key is None and not state.has_phrasings):
+        return None
+    ranker: Ranker | None
+    version, ranker = state.cache.get(("ranker", key), (None, None))
+    if version != (len(state.vectors), state.size):
+        texts = (entry.text for entry in state.entries[: len(state.vectors)])
+        ranker = Ranker(texts, state.vectors, state.deleted, _column(state, key).groups)
+        state.cache["ranker", key] = (len(state.vectors), state.size), ranker
+    return ranker
 
 
 def rows_outside(state: State, where: Mapping[str, Any]) -> Rows:

@@ -1,6 +1,7 @@
-"""Exact top-k search. The work is done in native/search/."""
+"""Exact top-k search, and the ranking of an FAQ's answers. The work is done in native/search/."""
 
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ Rows = NDArray[np.intp]
 
 NO_ROWS: Rows = np.empty(0, np.intp)
 NO_GROUPS: Ints = np.empty(0, np.int32)
-_SCORES_A_CALL = 1 << 30  # about a second's work, so that Ctrl-C gets through
+_SCORES_A_CALL = 1 << 30  # This is about a second's work, so that Ctrl-C gets through.
 
 
 def nearest(
@@ -29,8 +30,42 @@ def nearest(
 
     Of the rows in one of `groups`, only the best counts. A zero query finds nothing.
     """
-    size = len(vectors) or 1
-    options = deleted, groups, min(top_k, size), min_score, threads, instruction_set()
-    step = min(max(_SCORES_A_CALL // size, 256), 4096)
-    for first in range(0, len(queries), step):
-        yield from _native.nearest(queries[first : first + step], vectors, *options)
+    options = deleted, groups, min(top_k, len(vectors) or 1), min_score, threads, instruction_set()
+    for block in _blocks(queries, vectors):
+        yield from _native.nearest(queries[block], vectors, *options)
+
+
+class Ranker:
+    """Orders answers by all of their phrasings, and by the words that they share with a query."""
+
+    def __init__(self, texts: Iterable[str], vectors: Floats, deleted: Rows, groups: Ints) -> None:
+        live = np.delete(np.arange(len(vectors)), deleted)
+        self.vectors, self.answers = vectors, np.full(len(vectors), -1, np.int32)
+        self.answers[live] = np.unique(groups[live], return_inverse=True)[1]
+        self._core = _native.Ranker(_folded(texts), vectors, self.answers)
+
+    def rank(
+        self,
+        texts: Sequence[str],
+        queries: Floats,
+        top_k: int,
+        min_score: float,
+        threads: int,
+        deleted: Rows,
+        every_phrasing: bool,
+    ) -> Iterator[list[tuple[int, float, float]]]:
+        """Each query's most relevant rows, each with its score and its relevance."""
+        vectors = self.vectors
+        options = min(top_k, len(vectors)), min_score, every_phrasing, threads, instruction_set()
+        for block in _blocks(queries, vectors):
+            asked = _folded(texts[block]), queries[block]
+            yield from self._core.rank(*asked, vectors, deleted, *options)
+
+
+def _blocks(queries: Floats, vectors: Floats) -> list[slice]:
+    step = min(max(_SCORES_A_CALL // (len(vectors) or 1), 256), 4096)
+    return [slice(first, first + step) for first in range(0, len(queries), step)]
+
+
+def _folded(texts: Iterable[str]) -> tuple[str, ...]:
+    return tuple([unicodedata.normalize("NFKC", text).casefold() for text in texts])

@@ -33,5 +33,5 @@ def classifier(model, monkeypatch):
     """Makes the command load a stand-in, which answers "tea 0.9" with ("tea", 0.9)."""
     model.pipeline.labels = ("milk", "tea")
     model.classify = lambda texts: [(text.split()[0], float(text.split()[1])) for text in texts]
-    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_, **__: model)
+    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_, **__: model)
     return "classifier.sba"

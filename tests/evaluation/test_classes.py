@@ -27,8 +27,7 @@ def test_figures_agree_with_scikit_learn():
     np.testing.assert_allclose(table.T, expected)
 
 
-def test_a_classifier_is_measured_by_class(sba, classifier, write, monkeypatch):
-    monkeypatch.setattr("sba_infer.evaluation.classes.BLOCK", 2)
+def test_a_classifier_is_measured_by_class(sba, classifier, write):
     result = sba("evaluate", classifier, "--data", write(ROWS, HEADER), "--mistakes", 2, "--json")
     assert json.loads(result.stdout) == {
         "texts": 5,

@@ -3,25 +3,58 @@ import json
 import numpy as np
 import pytest
 
+import sba_infer
 from sba_infer.data import Pair
-from sba_infer.evaluation import evaluate_pairs
+from sba_infer.evaluation.pairs import evaluate_pairs
 
 
-@pytest.mark.slow
-def test_the_printed_command_reproduces_the_figures(sba, bundle, checkpoint, write, noisy):
-    arguments = ("--data", write(noisy), "--json")
-    result = sba("evaluate", bundle, *arguments, "--min-precision", 0.8)
+def test_the_chosen_threshold_reproduces_its_figures(sba, bundle, model, write, noisy):
+    result = sba("evaluate", bundle, "--data", write(noisy), "--json", "--min-precision", 0.8)
     choice = json.loads(result.stdout)["choice"]
     assert choice["precision"] >= 0.8
-    assert "validation data" in result.stderr
-    assert (
-        choice["command"] in sba("evaluate", bundle, *arguments[:2], "--min-precision", 0.8).stdout
-    )
-
-    sba("export", checkpoint, "--out", "new.sba", *choice["command"].split()[1:])
-    figures = json.loads(sba("evaluate", "new.sba", *arguments).stdout)
+    assert choice["command"].startswith("sba-export --threshold")
+    assert choice["command"] in result.stderr
+    model.threshold = float(choice["command"].split()[-1])
+    figures = evaluate_pairs(model, noisy, 0).figures
     for name in ("threshold", "precision", "recall"):
         assert figures[name] == choice[name]
+
+
+AMOUNTS = [
+    ("transfer 100 euros to my savings", "transfer 1000 euros to my savings", 0),
+    ("book a table for 2 people", "book a table for 4 people", 1),
+    ("where is my parcel", "where is my package", 1),
+    ("I forgot my password", "I have lost my password", 1),
+    ("I forgot my password", "is it raining", 0),
+]
+
+
+def test_conflicts_decide_and_are_shown(sba, write):
+    command = "evaluate", "base-1", "--data", write(AMOUNTS)
+    found = json.loads(sba(*command, "--json").stdout)
+    assert (found["precision"], found["recall"]) == (1, 2 / 3)
+    assert found["conflicts"] == {"number": {"rightly": 1, "wrongly": 1}}
+    assert [row["conflict"]["kind"] for row in found["refused_matches"]] == ["number"]
+    assert "number: 2" in sba(*command).stdout
+    found = json.loads(sba(*command, "--json", "--checks", "none").stdout)
+    assert (found["precision"], found["recall"], found["conflicts"]) == (3 / 4, 1, {})
+
+
+def test_a_pair_that_conflicts_matches_at_no_threshold():
+    model = sba_infer.load("base-1")
+    model.threshold = 1  # so that `compare` checks none of them
+    found = evaluate_pairs(model, AMOUNTS, 0, 1)
+    assert (found.choice.reached, found.choice.recall) == (True, 2 / 3)
+    for row in found.thresholds:
+        model.threshold = row["threshold"]
+        figures = evaluate_pairs(model, AMOUNTS, 0).figures
+        assert row == {name: figures[name] for name in row}
+
+
+def test_a_ready_made_model_is_not_told_to_export_a_checkpoint(sba, write):
+    shown = sba("evaluate", "base-1", "--data", write(AMOUNTS), "--min-precision", 0.9).stdout
+    assert "model.threshold = 0." in shown
+    assert "sba-export" not in shown
 
 
 def test_an_unreached_precision_offers_no_command(sba, bundle, write):
@@ -48,8 +81,7 @@ def test_a_precision_that_makes_no_sense_is_refused(sba, bundle, write, label, w
 
 
 @pytest.mark.parametrize("count", [0, 3, 1000])
-def test_the_worst_mistakes_come_first(sba, bundle, model, write, noisy, monkeypatch, count):
-    monkeypatch.setattr("sba_infer.evaluation.pairs.BLOCK", 7)
+def test_the_worst_mistakes_come_first(sba, bundle, model, write, noisy, count):
     result = sba("evaluate", bundle, "--data", write(noisy), "--mistakes", count, "--json")
     found = json.loads(result.stdout)
     wrong = sorted(

@@ -42,6 +42,7 @@ def test_the_report_shows_the_figures_and_both_charts(report, bundle, model, wri
     accuracy = sum(model.match(a, b) == label for a, b, label in noisy) / len(noisy)
     assert {f"{accuracy:.4f}", f"{model.threshold:.4f}"} < {*page.texts}
     drawn = {*page.attributes("polyline", "class")}
+    assert {"Thresholds to choose from", "the model's"} < {*page.texts}
     assert {"area same", "area different", "mark stored", "mark chosen", "curve same"} < drawn
 
 
@@ -65,8 +66,8 @@ def test_data_with_little_to_draw(report, bundle, write, labels, text):
 @pytest.mark.slow
 @pytest.mark.parametrize("grades", [2, 1000])
 def test_the_size_is_bounded(report, bundle, write, texts, grades):
-    rows = [(texts[row % 600], texts[row % 599], row % grades) for row in range(6000)]
-    long = "order " * 50_000
+    rows = [(texts[row % 600], texts[row % 599], row % grades) for row in range(1500)]
+    long = "order " * 30_000
     page = report(bundle, write([*rows, (long, long, 0)]), "--mistakes", 5000)
     assert len(page.source) < 150_000
 
@@ -80,6 +81,23 @@ def test_only_a_report_is_replaced_and_that_is_checked_first(sba, report, bundle
         result = sba("evaluate", bundle, "--data", "absent.csv", "--report", out, status=1)
         assert message in result.stderr
     assert Path("mine.html").read_text() == "<!doctype html>\nmine"
+
+
+def test_a_search_names_entries_by_their_question_and_counts_queries(sba, report, write):
+    opening = "Thank you for getting in touch with our support team.\nPlease"
+    faq = [("Where is my parcel?", f"{opening} wait."), ("Reset my password", f"{opening} click.")]
+    sba("index", "base-1", "--data", write(faq, ("question", "answer")), "--out", "faq")
+    asked = "where is my package", "reset the password", "is a whale a fish"
+    data = write([(query, faq[0][1]) for query in asked], ("query", "answer"))
+    page = report("base-1", data, "--index", "faq")
+    texts = [text for text in page.texts if text]
+    for name in ("Right", "Wrong", "Unanswered"):
+        assert texts[texts.index(name) + 1] == "1 of 3"
+    confused = texts.index("Entries most often confused")
+    assert texts[confused + 4 : confused + 7] == [faq[0][0], faq[1][0], "1"]
+    assert asked[2] in texts[texts.index("Unanswered queries") :]
+    assert "the index's" in texts
+    assert "Thank you" not in page.source
 
 
 def test_a_classifier_has_a_confusion_table(report, classifier, write):

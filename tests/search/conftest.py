@@ -13,7 +13,7 @@ def base():
 @pytest.fixture
 def loaded_once(base, monkeypatch):
     """Commands get `base`, whichever model they name."""
-    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: base)
+    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: base)
     monkeypatch.setattr(base, "close", lambda: None)
 
 

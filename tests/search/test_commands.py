@@ -1,18 +1,10 @@
-import datetime
 import json
-import os
 from pathlib import Path
 
 import openpyxl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from sba_infer import Index
-from sba_infer.cli import options as shared_options
-from sba_infer.data import ReadOptions
-from sba_infer.jobs.dedup import read_records
-from sba_infer.storage import is_same_file
 
 FAQ = """id,question,answer
 7,How do I get a refund?,"Ask us, by mail."
@@ -26,7 +18,7 @@ lines"
 
 @pytest.fixture(autouse=True)
 def _loaded_once(model, monkeypatch):
-    monkeypatch.setattr(shared_options, "load", lambda *_: model)
+    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: model)
     monkeypatch.setattr(model, "close", lambda: None)
 
 
@@ -46,17 +38,6 @@ def best_hit(sba):
     return run
 
 
-@pytest.fixture
-def dedup(sba):
-    def run(data, out, *options, **expected):
-        return sba(
-            "dedup", "m", "--data", data, "--out", out, "--threshold", 1, *options, **expected
-        )
-
-    return run
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
@@ -111,122 +92,47 @@ def test_search_shows_answers_or_says_that_nothing_matches(sba, model):
     assert "does not exist" in sba("search", "m", "other", "a", status=1).stderr
 
 
-def test_dedup_reports_each_dropped_row_with_the_one_that_it_repeats(dedup):
-    result = dedup(write(FAQ), "out.csv", "--json")
-    first, second = map(json.loads, result.stdout.splitlines())
-    assert first == {
-        "position": 2,
-        "duplicate_of": 0,
-        "score": 1.0,
-        "line": 4,
-        "kept_line": 2,
-        "text": "HOW DO I GET A REFUND?",
-        "kept_text": "How do I get a refund?",
-        "cluster": 1,
-        "id": 9,
-        "kept_id": 7,
-    }
-    assert (second["line"], second["kept_line"]) == (7, 3)
-    assert "Kept 3 of 5 rows" in result.stderr
+def test_a_rebuild_keeps_an_assigned_floor_for_the_same_model_only(
+    sba, index, model, other_model, monkeypatch
+):
+    index.min_score, index.answer_key = 0.123, "answer"
+    index.save("faq")
+    for out in ("faq", "copy"):
+        sba("index", "m", "--data", "faq/entries.jsonl", "--out", out)
+        (rebuilt := Index.load(out, model)).add("more")
+        assert (rebuilt.min_score, rebuilt.answer_key) == (0.123, "answer")
+    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: other_model)
+    other_model.close = lambda: None
+    result = sba("index", "m", "--data", "faq/entries.jsonl", "--out", "faq")
+    assert "0.123 was assigned for another model" in result.stderr
+    assert Index.load("faq", other_model).min_score != 0.123
 
 
-@pytest.mark.parametrize(
-    ("suffix", "start"),
-    [
-        ("csv", b"\xef\xbb\xbfid,"),
-        ("TSV", b"\xef\xbb\xbfid\t"),
-        ("txt", b"\xef\xbb\xbfid\t"),
-        ("jsonl", b'{"id"'),
-        ("json", b"[\n{"),
-        ("xlsx", b"PK"),
-        ("parquet", b"PAR1"),
-    ],
-)
-def test_dedup_keeps_columns_and_order_in_each_format_and_can_run_again(dedup, suffix, start):
-    out = Path(f"out.{suffix}")
-    dedup(write("text\nyesterday's\n"), out)
-    dedup(write(FAQ), out)
-    assert out.read_bytes().startswith(start)
-    written = read_records(out, ReadOptions())
-    assert [
-        written.header,
-        *(list(written.fields(n).values()) for n in range(len(written.rows))),
-    ] == [
-        ["id", "question", "answer"],
-        ["7", "How do I get a refund?", "Ask us, by mail."],
-        ["8", "Where is my parcel?", "=On its way"],
-        ["10", "怎么修改密码", "在设置里"],
-    ]
+def test_the_keys_of_a_json_object_are_the_ids(best_hit):
+    content = '{"p-7": {"question": "parcel", "n": 1}, "r-2": {"question": "refund", "n": 2}}'
+    assert best_hit(content, "refund") == ("r-2", {"n": 2})
 
 
-def test_plain_lines_stay_plain_lines(dedup):
-    dedup("-", "out.txt", stdin='-a, "b"\n\n-a, "b"\n\nc\n')
-    assert Path("out.txt").read_text() == '-a, "b"\n\n\nc\n'
+def test_hidden_rows_and_columns_stay_out_of_an_index(sba, model):
+    book = openpyxl.Workbook()
+    for row in ("question answer cost", "refund Yes 12", "draft No 3", "parcel Soon 4"):
+        book.active.append(row.split())
+    book.active.row_dimensions[3].hidden = book.active.column_dimensions["C"].hidden = True
+    book.save("faq.xlsx")
+    assert "hidden" in sba("index", "m", "--data", "faq.xlsx", "--out", "faq").stderr
+    entries = [entry[1:] for entry in Index.load("faq", model)]
+    assert entries == [("refund", {"answer": "Yes"}), ("parcel", {"answer": "Soon"})]
 
 
-def test_json_keeps_its_types_and_keys_that_come_late(dedup):
-    first = {"text": " a ", "n": 1, "s": "1", "more": {"x": [True, None, 1.5]}}
-    last = {"text": "b", "late": 2**70}
-    rows = [first] * 250 + [last]
-    for content in (json.dumps(rows), "\n".join(map(json.dumps, rows))):
-        dedup(write(content), "out.json")
-        assert json.loads(Path("out.json").read_text()) == [first, last]
-    dedup("faq.csv", "out.parquet")
-    assert pq.read_table("out.parquet")["n"].to_pylist() == [1, None]
+def test_a_long_answer_with_thousands_of_phrasings_is_refused(sba):
+    row = {"question": "q", "paraphrases": [f"p {n}" for n in range(5000)], "answer": "x" * 400_000}
+    result = sba("index", "m", "--data", write(json.dumps([row])), "--out", "faq", status=1)
+    assert "phrasings" in result.stderr
 
 
-def test_parquet_and_excel_keep_their_types(dedup, sba):
-    day = datetime.datetime(2024, 5, 6, 7, 8)
-    table = pa.table(
-        {
-            "text": ["a", "a", "b\x01_x0041_"],
-            "n": pa.array([1, 2, None], pa.int8()),
-            "at": [day] * 3,
-            "vector": [[0.5], [], [1.0]],
-        }
-    )
-    pq.write_table(table, "in")
-    dedup("in", "out.parquet")
-    assert pq.read_table("out.parquet").equals(pq.read_table("in").take([0, 2]))
-    dedup("in", "first.xlsx")
-    dedup("first.xlsx", "second.xlsx")
-    assert list(openpyxl.load_workbook("second.xlsx").active.values)[1] == ("a", 1, day, "[0.5]")
-    assert read_records("second.xlsx", ReadOptions()).texts[1][0] == "b\x01_x0041_"
-    sba("index", "m", "--data", "in", "--out", "faq")
-    hit = json.loads(sba("search", "m", "faq", "a", "--json").stdout)["hits"][0]
-    assert hit["metadata"] == {"n": 1, "at": "2024-05-06 07:08:00", "vector": [0.5]}
-
-
-def test_what_a_format_cannot_hold_is_refused(dedup):
-    data = write(f"question,answer\nrefund,{'x' * 40_000}\n")
-    assert "does not fit a sheet" in dedup(data, "out.xlsx", status=1).stderr
-    assert ".parquet. Use one" in dedup(data, "out.doc", status=1).stderr
-    assert "one column" in dedup(data, "out.csv", "--columns", "1,2", status=1).stderr
-    assert list(Path().iterdir()) == [Path(data)]
-
-
-def test_dedup_never_overwrites_its_input_even_if_that_is_an_earlier_output(dedup):
-    dedup(write(FAQ), "in.csv")
-    before = Path("in.csv").read_bytes()
-    Path("soft.csv").symlink_to("in.csv")
-    Path("hard.csv").hardlink_to("in.csv")
-    for data, out in (("in", "in"), ("in", "soft"), ("soft", "in"), ("in", "hard")):
-        assert "is the input" in dedup(f"{data}.csv", f"{out}.csv", status=1).stderr
-    with Path("in.csv").open("rb") as stdin, pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sys.stdin", stdin)
-        assert is_same_file(Path("in.csv"), Path("-"))
-    assert Path("in.csv").read_bytes() == before
-
-
-@pytest.mark.parametrize("has_attributes", [True, False])
-def test_dedup_replaces_only_its_own_unedited_output(dedup, monkeypatch, has_attributes):
-    if not has_attributes:
-        monkeypatch.delattr(os, "setxattr", raising=False)
-    dedup(write(FAQ), "out.csv")
-    dedup(write(FAQ + "12,New,Row\n"), "out.csv")
-    with Path("out.csv").open("a") as file:
-        file.write("13,My own,Row\n")
-    for out in ("out.csv", write(FAQ, "backup.csv")):
-        before = Path(out).read_bytes()
-        assert "will not be replaced" in dedup("faq.csv", out, status=1).stderr
-        assert Path(out).read_bytes() == before
+@pytest.mark.posix
+def test_what_comes_from_a_private_file_is_private(sba):
+    Path(write(FAQ)).chmod(0o600)
+    sba("index", "m", "--data", "faq.csv", "--out", "faq")
+    sba("search", "m", "faq", "--data", write("refund\n", "asked.txt"), "--out", "found.csv")
+    assert not any(path.stat().st_mode & 0o077 for path in (Path("faq"), Path("found.csv")))

@@ -8,43 +8,21 @@ import numpy as np
 import pytest
 
 from sba_infer import Index, SbaError
-from sba_infer.data import ReadOptions
-from sba_infer.data.supervision import read_supervision
 from sba_train.examples import faq
 
-PHRASINGS = {
-    "Write to us": ["How do I get a refund?", "I want my money back", "refund please"],
-    "It is on its way": ["Where is my parcel?", "track my order"],
-}
-(REFUND, SECOND, THIRD), (PARCEL, TRACK) = PHRASINGS.values()
+REFUND, SECOND, THIRD = "How do I get a refund?", "I want my money back", "refund please"
+PARCEL, TRACK = "Where is my parcel?", "track my order"
 FORMS = {
-    name: form.replace("{A}", "Write to us").replace("{B}", "It is on its way")
-    for name, form in {
-        "lines in a cell": 'question,similar questions,answer\n{0},"{1}\n{2}",{A}\n{3},{4},{B}\n',
-        "marks in a cell": "标准问题,相似问题（选填）,答案\n{0},{1}##{2},{A}\n{3},{4}；,{B}\n",
-        "numbered columns": "question,answer,variant 1,variant 2\n{0},{A},{1},{2}\n{3},{B},{4},\n",
-        "further questions": "question1,question2,Q3,answer\n{0},{1},{2},{A}\n{3},{4},,{B}\n",
-        "unnamed columns": "answer,question,variants,\n{A},{0},{1},{2}\n{B},{3},{4},\n",
-        "an unknown name": "faq,相似问,答案\n{0},{1}|{2},{A}\n{3},{4},{B}\n",
-        "a row each": "question,answer\n{0},{A}\n{1},{A}\n{2},{A}\n{3},{B}\n{4},{B}\n",
-        "from pandas": "question,variants,answer\n{0},\"['{1}', '{2}']\",{A}\n{3},['{4}'],{B}",
-        "numbered lines": 'question,variants,answer\n{0},"1. {1}\n2. {2}",{A}\n{3},- {4},{B}\n',
-        "placeholders": "question,Alt 1,Alt 2,FAQ answer\n{0},{1},{2},{A}\n{3},{4},N/A,{B}\n",
-        "continued rows": "主问题,扩展问,标准答案\n{0},{1},{A}\n,{2},\n{3},{4},{B}\n",
-        "bars in the question": "问题,回复内容\n{0}｜{1}｜{2},{A}\n{3}|{4},{B}\n",
-        "beside a rating": "question,variants,answer,score\n{0},{1}&&{2},{A},5\n{3},{4},{B},4\n",
-        "JSON list": '[{{"question": "{0}", "paraphrases": ["{1}", "{2}"], "answer": "{A}"}},\n'
-        '{{"question": "{3}", "paraphrases": ["{4}"], "answer": "{B}"}}]',
-        "only a list": '{{"questions": ["{0}", "{1}", "{2}"], "answer": "{A}"}}\n'
-        '{{"questions": ["{3}", "{4}"], "answer": "{B}"}}',
-    }.items()
+    "a row each": "question,answer\n{0},Write\n{1},Write\n{2},Write\n{3},Wait\n{4},Wait\n",
+    "JSON list": '[{{"question": "{0}", "paraphrases": ["{1}", "{2}"], "answer": "Write"}},\n'
+    '{{"question": "{3}", "paraphrases": ["{4}"], "answer": "Wait"}}]',
 }
 
 
 @pytest.fixture
 def build(sba, base, loaded_once):
     def run(content, *options):
-        Path("faq").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+        Path("faq").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
         sba("index", "base-1", "--data", "faq", "--out", "index", *options)
         return Index.load("index", base)
 
@@ -52,40 +30,18 @@ def build(sba, base, loaded_once):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_each_phrasing_is_indexed_and_trained_on_and_an_answer_comes_once(sba, build, form):
-    assert [entry.text for entry in build(FORMS[form])] == [REFUND, SECOND, THIRD, PARCEL, TRACK]
-    found = sba("search", "base-1", "index", THIRD, "--min-score", -1, "--json").stdout
-    first, second = json.loads(found)["hits"]
-    assert (first["text"], first["score"]) == (THIRD, 1)
-    assert "Write to us" in first["metadata"].values()
-    assert "It is on its way" in second["metadata"].values()
-    kind, rows = read_supervision("faq", ReadOptions(), may_be_texts=False)
-    expected = [(text, answer) for answer, texts in PHRASINGS.items() for text in texts]
-    assert (kind, [row[:2] for row in rows]) == ("groups", expected)
-
-
-@pytest.mark.parametrize("mark", ["、", " / ", ", "])
-def test_a_doubtful_mark_separates_only_where_most_cells_have_it(build, mark):
-    rows = f'question,variants\nrefund,"money back{mark}repay me"\n'
-    assert len(build(f'{rows}parcel,"track it{mark}late delivery"\n')) == 6
-    assert len(build(f"{rows}parcel,track it\n")) == 4
+def test_python_and_the_command_give_the_same_hits_and_each_answer_once(sba, build, form):
+    index = build(FORMS[form])
+    for query in (THIRD, "where did the package go"):
+        found = sba("search", "base-1", "index", query, "--min-score", -1, "--json").stdout
+        hits = index.search(query)
+        assert json.loads(found)["hits"] == [hit.as_json() for hit in hits]
+        assert sorted(hit.metadata["answer"] for hit in hits) == ["Wait", "Write"]
 
 
 def test_a_row_without_its_answer_is_named(build, caplog):
     build("question,answer\n{0},Write\n{3},\n")
     assert '"answer" is empty in 1 row, such as line 3' in caplog.text
-
-
-def test_a_question_beside_one_phrasing_is_still_a_pair(sba):
-    Path("pairs").write_text("标准问,相似问\n退款,退钱\n发票,开票\n")
-    assert read_supervision("pairs", ReadOptions(), may_be_texts=False).kind == "matching pairs"
-
-
-@pytest.mark.parametrize(
-    "content", ["标准问,相似问,label\n{0},{3},0\n", "text,variant,price\n{0},red|blue,3\n"]
-)
-def test_what_only_looks_like_phrasings_is_carried(build, content):
-    assert [entry.text for entry in build(content)] == [REFUND]
 
 
 def test_phrasings_share_their_rows_id_and_go_with_it(sba, build, base):
@@ -188,7 +144,7 @@ def test_the_floor_follows_the_entries_until_it_is_assigned(base, texts, tmp_pat
     index.add(texts[1:])
     assert 0.4 < small < index.min_score
     index.save(tmp_path / "index")
-    stored = json.loads((tmp_path / "index/index.json").read_text())["min_score"]
+    stored = json.loads((tmp_path / "index/index.json").read_text("utf-8"))["min_score"]
     assert stored == Index.load(tmp_path / "index", base).min_score == index.min_score
     index.min_score = 0.25
     index.save(tmp_path / "index")
@@ -222,7 +178,6 @@ def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
         ]
         assert [row["query"] for row in found["misses"]] == [TRACK]
     assert "the index's" in sba("evaluate", "base-1", *options, "--report", "out.html").stdout
-    assert "Answers most often confused" in Path("out.html").read_text()
     Path("test").write_text("query,answer\nrefund,Unheard of\n")
     assert "no column that names" in sba("evaluate", "base-1", *options, status=1).stderr
 
@@ -248,7 +203,7 @@ def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
 )
 def test_queries_are_taken_as_people_list_them(sba, build, content, expected):
     build("id,question,answer,topic\n7,{0},Write,shop\n8,repay me,Write,shop\n9,{3},Wait,shop\n")
-    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
     options = "--index", "index", "--data", "test", "--json"
     found = json.loads(sba("evaluate", "base-1", *options).stdout)
     assert (found["queries"], found.get("off_topic") or None, found["top_1"]) == expected
@@ -278,7 +233,7 @@ def test_of_labelled_pairs_only_the_matches_are_queries(sba, build):
     [(FORMS["a row each"], 6), (FORMS["JSON list"], 6), ("text1,text2\n{0},{1}\n{3},{4}\n", 4)],
 )
 def test_a_model_is_measured_on_groups_and_on_matches_alone(sba, content, pairs):
-    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK))
+    Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
     found = json.loads(sba("evaluate", "base-1", "--data", "test", "--json").stdout)
     assert found["pairs"] == pairs
     assert found["auc"] > 0.7

@@ -1,8 +1,11 @@
 import hashlib
 import json
 import os
-import resource
+import pickle
+import shutil
 import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -60,8 +63,8 @@ def test_a_folder_written_from_the_description_of_version_1_is_read(model, tmp_p
     (tmp_path / "index.json").write_text(json.dumps(manifest))
     index = Index.load(tmp_path, model)
     assert index.search(["refund", "退款"], 1) == [
-        [(4, "refund", 1.0, {"answer": "Yes."})],
-        [("b", "退款", 1.0, None)],
+        [(4, "refund", 1.0, {"answer": "Yes."}, None, False, 1.0)],
+        [("b", "退款", 1.0, None, None, False, 1.0)],
     ]
     assert (index.add("new"), index.min_score) == ([9], model.threshold)
 
@@ -102,7 +105,7 @@ def test_a_damaged_file_is_refused_by_name_and_can_be_built_again(
     ],
 )
 def test_a_manifest_that_makes_no_sense_is_refused(saved, model, change, message):
-    manifest = json.loads((saved / "index.json").read_text())
+    manifest = json.loads((saved / "index.json").read_text("utf-8"))
     (saved / "index.json").write_bytes(with_checksum(manifest | change))
     with pytest.raises(SbaError, match=message):
         Index.load(saved, model)
@@ -114,7 +117,54 @@ def test_only_an_earlier_index_is_replaced(index, saved, tmp_path):
         path.write_text("{}")
         with pytest.raises(SbaError, match="will not be replaced"):
             index.save(path if path.name == "file" else path.parent)
-        assert path.read_text() == "{}"
+        assert path.read_text("utf-8") == "{}"
+
+
+def test_a_loaded_index_outlives_its_files_and_can_be_saved_over_them(saved, model, tmp_path):
+    loaded = Index.load(saved, model)
+    before = contents(loaded)
+    shutil.copytree(saved, tmp_path / "backup")
+    for name in FILES:
+        with (saved / name).open("r+b") as file:  # in place, as cp writes
+            file.write(bytes((saved / name).stat().st_size))
+    assert contents(loaded) == before
+    shutil.copytree(tmp_path / "backup", saved, dirs_exist_ok=True)
+    loaded.add("new")
+    loaded.save(saved)
+    assert len(Index.load(saved, model)) == 41
+
+
+def test_a_save_that_would_erase_another_copys_entries_is_refused(saved, model, tmp_path):
+    first, second = Index.load(saved, model), Index.load(saved, model)
+    assert first.add("mine") == second.add("yours")
+    first.save(saved)
+    for stale in (second, pickle.loads(pickle.dumps(second))):
+        with pytest.raises(SbaError, match=r"has changed since.*Load it again"):
+            stale.save(saved / ".." / saved.name)
+    assert Index.load(saved, model).get(40).text == "mine"
+    second.save(tmp_path / "other")
+    first.add("more")
+    first.save(saved)
+    assert sorted(path.name for path in saved.iterdir()) == sorted(FILES)
+
+
+def test_of_copies_that_save_at_the_same_moment_one_succeeds(saved, model):
+    together = threading.Barrier(3)
+
+    def save(text):
+        index = Index.load(saved, model)
+        index.add(text)
+        index.min_score = 0.5
+        together.wait()
+        try:
+            index.save(saved)
+        except SbaError:
+            return None
+        return text
+
+    with ThreadPoolExecutor(3) as pool:
+        (winner,) = filter(None, pool.map(save, "abc"))
+    assert Index.load(saved, model).get(40).text == winner
 
 
 def test_a_load_that_a_save_overtakes_gives_the_new_index(index, saved, model, monkeypatch):
@@ -131,9 +181,12 @@ def test_a_load_that_a_save_overtakes_gives_the_new_index(index, saved, model, m
     assert len(Index.load(saved, model)) == 41
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("fault", ["kill", "interrupt", "no room"])
 def test_a_save_that_fails_leaves_the_earlier_index_whole(index, saved, model, fault):
+    import resource
+
     before = contents(index)
     index.add("refund")
     if not (child := os.fork()):
@@ -156,7 +209,7 @@ def test_a_save_that_fails_leaves_the_earlier_index_whole(index, saved, model, f
     assert contents(Index.load(saved, model)) == before
     if fault == "kill":
         index.save(saved)
-    assert list(saved.parent.iterdir()) == [saved]
+    assert list(saved.parent.glob("[!.]*" if fault == "kill" else "*")) == [saved]
 
 
 def test_an_index_holds_for_the_default_precision_too(saved, bundle, texts):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from sba_infer.evaluation import PairEvaluation
 from sba_infer.evaluation.metrics import Numbers
+from sba_infer.evaluation.pairs import PairEvaluation
 from sba_infer.evaluation.thresholds import Curve
 
 _WIDTH, _HEIGHT = 480, 320
@@ -87,7 +87,7 @@ def precision_recall_curve(found: PairEvaluation, curve: Curve) -> str:
     chart = _Chart("recall", (0, 1), "precision", (0, 1))
     steps = curve.recall.searchsorted(np.linspace(0, curve.recall[-1], _CURVE_POINTS))
     points = np.unique([*steps, len(curve.recall) - 1])
-    # Steps, as no threshold gives the figures that lie on a slope between two points.
+    # It is drawn in steps, as no threshold gives the figures on a slope between two points.
     recalls = np.append(0, curve.recall[points].repeat(2)[:-1])
     chart.line("curve same", recalls, curve.precision[points].repeat(2))
     chance = float(found.labels.mean())

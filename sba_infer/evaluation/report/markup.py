@@ -5,21 +5,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from sba_infer.cli.output import cell
-from sba_infer.evaluation.findings import shortened
+from sba_infer.evaluation.metrics import Share
 
 _MAX_TOKENS = 128
 _NAME_LENGTH = 40
-_FIGURE_NAMES = {
-    "f1": "F1",
-    "auc": "AUC",
-    "macro_f1": "Macro-F1",
-    "top_1": "Top-1",
-    "top_5": "Top-5",
-}
+_FIGURE_NAMES = {"auc": "AUC", "min_score": "Floor", "off_topic_answered": "Off topic, answered"}
+
+
+def shortened(value: object, length: int = 200) -> object:
+    is_long = isinstance(value, str) and len(value) > length
+    return str(value)[: length - 1] + "…" if is_long else value
 
 
 def escaped(value: object, length: int = 200) -> str:
-    return html.escape(cell(shortened(value, length) if isinstance(value, str) else value))
+    if isinstance(value, Share):
+        return f"{value.count:,} of {value.total:,} <small>{value:.0%}</small>"
+    if isinstance(value, int | float | None):
+        return f"{value:,}" if type(value) is int else cell(value)
+    return "<br>".join(html.escape(cell(s)) for s in str(shortened(str(value), length)).split("\n"))
 
 
 def note(text: str) -> str:
@@ -32,8 +35,7 @@ def section(title: str, *parts: str) -> str:
 
 def tiles(figures: Mapping[str, float | None]) -> str:
     shown = (
-        f"<div><dt>{_FIGURE_NAMES.get(name, name.capitalize().replace('_', ' '))}</dt>"
-        f"<dd>{f'{value:,}' if isinstance(value, int) else cell(value)}</dd></div>"
+        f"<div><dt>{_heading(name)}</dt><dd>{escaped(value)}</dd></div>"
         for name, value in figures.items()
         if value is not None
     )
@@ -41,11 +43,12 @@ def tiles(figures: Mapping[str, float | None]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    body = (
-        f"<th>{escaped(name, _NAME_LENGTH)}" + "".join(f"<td>{escaped(value)}" for value in values)
-        for name, *values in rows
-    )
-    return _table("figures", header, body)
+    """A table whose columns of texts stand on the left, and wrap on a narrow screen."""
+    rows = list(rows)
+    kinds = [" class=text" * isinstance(value, str) for value in (rows[0] if rows else header)]
+    head = (f"<th{kind}>{_heading(name)}" for kind, name in zip(kinds, header, strict=True))
+    cells = (zip(kinds, row, strict=True) for row in rows)
+    return _table("figures", head, ("".join(f"<td{k}>{escaped(v)}" for k, v in c) for c in cells))
 
 
 def confusion_table(labels: Sequence[str], counts: Counter[tuple[str, str]]) -> str:
@@ -68,7 +71,8 @@ def confusion_table(labels: Sequence[str], counts: Counter[tuple[str, str]]) -> 
         + (shaded(label, rest[label], False) if has_rest else "")
         for label in labels
     )
-    return _table("confusion", ["", *labels, *["(others)"] * has_rest], body)
+    header = ["", *labels, *["(others)"] * has_rest]
+    return _table("confusion", (f"<th>{escaped(name, _NAME_LENGTH)}" for name in header), body)
 
 
 def heat_map(text: str, weights: Sequence[tuple[str, float]]) -> str:
@@ -83,12 +87,15 @@ def heat_map(text: str, weights: Sequence[tuple[str, float]]) -> str:
     return f'<div><p>{escaped(text)}</p><p class="tokens">{tokens}{more}</p></div>'
 
 
-def mistake(number: float, facts: Sequence[str], heat_maps: Iterable[str]) -> str:
-    details = "".join(f"<small>{escaped(fact, 2 * _NAME_LENGTH)}</small>" for fact in facts)
+def mistake(number: float | None, facts: Mapping[str, object], heat_maps: Iterable[str]) -> str:
+    details = "".join(f"<small><i>{name}</i> {escaped(v)}</small>" for name, v in facts.items())
     return f"<article><header><b>{cell(number)}</b>{details}</header>{''.join(heat_maps)}</article>"
 
 
-def _table(kind: str, header: Sequence[str], rows: Iterable[str]) -> str:
-    head = "".join(f"<th>{escaped(name, _NAME_LENGTH)}" for name in header)
-    body = "".join(f"\n<tr>{row}" for row in rows)
+def _heading(name: str) -> str:
+    return escaped(_FIGURE_NAMES.get(name) or name.capitalize().replace("_", " "))
+
+
+def _table(kind: str, header: Iterable[str], rows: Iterable[str]) -> str:
+    head, body = "".join(header), "".join(f"\n<tr>{row}" for row in rows)
     return f'<div class="wide"><table class="{kind}"><thead><tr>{head}<tbody>{body}</table></div>'

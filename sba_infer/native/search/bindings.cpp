@@ -3,7 +3,7 @@
 
 #include "conversions.h"
 #include "encoder/dispatch.h"
-#include "search/nearest.h"
+#include "search/ranker.h"
 
 namespace sba {
 namespace {
@@ -30,8 +30,38 @@ nb::list search(Vectors queries, Vectors vectors, Input<int64_t> deleted, Input<
   return all;
 }
 
+void make_ranker(Ranker* self, const nb::tuple& texts, Vectors vectors, Input<int32_t> answers) {
+  const std::vector<Text> views = texts_of(texts);
+  without_gil([&] { new (self) Ranker(views, view(vectors), vectors.shape(1), view(answers)); });
+}
+
+// Each query's hits, as (row, score, relevance).
+nb::list rank(const Ranker& self, const nb::tuple& texts, Vectors queries, Vectors vectors,
+              Input<int64_t> deleted, size_t top_k, double min_score, bool every_phrasing,
+              int threads, const std::string& instruction_set) {
+  const Kernel& kernel = kernel_for(instruction_set, "fp32");
+  const std::vector<Text> views = texts_of(texts);
+  std::vector<std::vector<RankedHit>> found;
+  without_gil([&] {
+    found = self.rank(
+        {view(queries), view(vectors), queries.shape(1), view(deleted), {}, top_k, min_score},
+        views, every_phrasing, kernel, threads);
+  });
+  nb::list all;
+  for (const std::vector<RankedHit>& some : found) {
+    nb::list hits;
+    for (const RankedHit& hit : some)
+      hits.append(nb::make_tuple(hit.row, hit.score, hit.relevance));
+    all.append(hits);
+  }
+  return all;
+}
+
 }  // namespace
 
-void bind_search(nb::module_& module) { module.def("nearest", search); }
+void bind_search(nb::module_& module) {
+  module.def("nearest", search);
+  nb::class_<Ranker>(module, "Ranker").def("__init__", make_ranker).def("rank", rank);
+}
 
 }  // namespace sba

@@ -1,5 +1,5 @@
-// The kernel only nominates rows, with rounded arithmetic. Each nominee is scored again as a pair
-// is, so equal vectors tie, and no result depends on the CPU, the batch or the threads.
+// The kernel only nominates rows, with rounded arithmetic. Those that may be hits are scored again
+// as pairs are, so equal vectors tie, and no result depends on the CPU, the batch or the threads.
 #include "search/nearest.h"
 
 #include <algorithm>
@@ -16,16 +16,17 @@ namespace {
 
 constexpr size_t kLeastTaskScores = 1 << 16;  // fewer are not worth waking a thread for
 constexpr size_t kLeastTaskQueries = 128;     // each task rounds every row anew
+constexpr size_t kMostLeaders = 32;           // a longer list is too slow to keep in order
 
-// In several sums, which the CPU can work on at once.
-double dot(const float* a, const float* b, size_t size) {
-  constexpr size_t kSums = 8;
-  double sums[kSums] = {};
+// It adds in several sums, which the CPU can work on at once.
+template <class Sum, size_t kSums>
+Sum dot(const float* a, const float* b, size_t size) {
+  Sum sums[kSums] = {};
   const size_t whole = size / kSums * kSums;
   for (size_t i = 0; i < whole; i += kSums)
-    for (size_t j = 0; j < kSums; ++j) sums[j] += double{a[i + j]} * b[i + j];
-  for (size_t i = whole; i < size; ++i) sums[0] += double{a[i]} * b[i];
-  return std::accumulate(sums, sums + kSums, 0.0);
+    for (size_t j = 0; j < kSums; ++j) sums[j] += Sum{a[i + j]} * b[i + j];
+  for (size_t i = whole; i < size; ++i) sums[0] += Sum{a[i]} * b[i];
+  return std::accumulate(sums, sums + kSums, Sum{});
 }
 
 // Keeps the best top_k hits, in order, and of each group only one.
@@ -36,8 +37,13 @@ void keep_best(const Search& search, std::vector<Hit>& hits) {
   if (!search.groups.empty() && hits.size() > 1) {
     std::unordered_set<int32_t> seen;
     size_t kept = 0;
+    const auto is_new = [&](int32_t group) {
+      if (search.top_k > kMostLeaders) return seen.insert(group).second;
+      return std::none_of(&hits[0], &hits[kept],
+                          [&](const Hit& hit) { return search.groups[hit.row] == group; });
+    };
     for (size_t i = 0; i < hits.size() && kept < search.top_k; ++i)
-      if (seen.insert(search.groups[hits[i].row]).second) hits[kept++] = hits[i];
+      if (is_new(search.groups[hits[i].row])) hits[kept++] = hits[i];
     hits.resize(kept);
   }
   hits.resize(std::min(hits.size(), search.top_k));
@@ -45,30 +51,88 @@ void keep_best(const Search& search, std::vector<Hit>& hits) {
 
 // Some queries against some rows.
 struct Task {
+  struct Leader {
+    int64_t group;
+    float score;
+  };
+  // What is known of one query from rough scores.
+  struct Rough {
+    Leader leaders[kMostLeaders];  // the best top_k groups, best first, if top_k is small
+    size_t leading = 0;
+    std::vector<Hit> nominees;  // they wait for their exact scores
+  };
+
   const Search& search;
   const std::vector<bool>& deleted;
   const float* queries;
   std::vector<Hit>* hits;
   float* floors;
-  float slack;  // the most by which a dot product in floats falls short of the score
+  float slack;  // the most by which a rough score differs from the exact one
+  std::vector<Rough> rough;
+
+  int64_t group_of(size_t row) const { return search.groups.empty() ? row : search.groups[row]; }
+
+  Leader* leader_of(Rough& known, int64_t group) const {
+    return std::ranges::find(known.leaders, known.leaders + known.leading, group, &Leader::group);
+  }
 
   void nominate(int query, size_t row) {
     if (!deleted.empty() && deleted[row]) return;
     const size_t size = search.dimension;
-    const float score = pearson(queries + query * size, &search.vectors[row * size], size);
-    if (!(score >= search.min_score)) return;
+    const float score = rough_score(queries + query * size, &search.vectors[row * size], size);
+    Rough& known = rough[query];
+    if (search.top_k <= kMostLeaders) {
+      Leader* at = leader_of(known, group_of(row));
+      if (at < known.leaders + known.leading) {
+        if (score < at->score - 2 * slack) return;
+      } else if (known.leading < search.top_k) {
+        known.leaders[known.leading++].score = -INFINITY;
+      } else {
+        --at;
+      }
+      if (score > at->score) {
+        for (; at > known.leaders && at[-1].score < score; --at) at[0] = at[-1];
+        *at = {group_of(row), score};
+        if (known.leading == search.top_k)
+          floors[query] =
+              std::max(floors[query], known.leaders[search.top_k - 1].score - 2 * slack);
+      }
+    }
+    if (known.nominees.empty()) known.nominees.reserve(4 * kMostLeaders);
+    known.nominees.push_back({row, score});
+    if (known.nominees.size() >= std::max(2 * search.top_k, 4 * kMostLeaders)) settle(query);
+  }
+
+  // Scores the nominees that are still in the running, and keeps the best hits.
+  void settle(int query) {
+    const size_t size = search.dimension;
+    Rough& known = rough[query];
     std::vector<Hit>& found = hits[query];
-    found.push_back({row, score});
-    if (found.size() < 2 * search.top_k) return;
+    for (const auto [row, near] : known.nominees) {
+      if (near < floors[query]) continue;
+      const Leader* leader = leader_of(known, group_of(row));
+      if (leader < known.leaders + known.leading && near < leader->score - 2 * slack) continue;
+      const float score = pearson(queries + query * size, &search.vectors[row * size], size);
+      if (score >= search.min_score) found.push_back({row, score});
+    }
+    known.nominees.clear();
     keep_best(search, found);
-    if (found.size() == search.top_k) floors[query] = found.back().score - slack;
+    if (found.size() == search.top_k)
+      floors[query] = std::max(floors[query], found.back().score - slack);
   }
 };
 
 }  // namespace
 
+float rough_score(const float* a, const float* b, size_t size) {
+  return dot<float, 16>(a, b, size);
+}
+
 float pearson(const float* a, const float* b, size_t size) {
-  const double ab = dot(a, b, size), aa = dot(a, a, size), bb = dot(b, b, size);
+  const auto product = [size](const float* x, const float* y) {
+    return dot<double, 8>(x, y, size);
+  };
+  const double ab = product(a, b), aa = product(a, a), bb = product(b, b);
   return aa * bb == 0 ? 0 : ab / std::sqrt(aa * bb);
 }
 
@@ -98,8 +162,8 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
     const int count = std::min(batch, queries - first);
     thread_local Buffer<float> work;
     alignas(64) float floors[kMostQueries];
-    Task task{search, deleted, &search.queries[first * size], &hits[part * queries + first],
-              floors, slack};
+    Task task{search, deleted, &search.queries[first * size],  &hits[part * queries + first],
+              floors, slack,   std::vector<Task::Rough>(count)};
     for (int query = 0; query < kMostQueries; ++query) {
       const bool asks =
           query < count && std::any_of(
@@ -113,7 +177,7 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
          int(size), floors, work.reserve((size + kernel.lanes) * vectors + 2 * kMostQueries),
          [](void* task, int query, size_t row) { static_cast<Task*>(task)->nominate(query, row); },
          &task});
-    for (int query = 0; query < count; ++query) keep_best(search, task.hits[query]);
+    for (int query = 0; query < count; ++query) task.settle(query);
   });
   for (size_t query = 0; query < queries && parts > 1; ++query) {
     for (size_t part = 1; part < parts; ++part)

@@ -12,11 +12,14 @@ namespace sba {
 // Dividing by the norms again, in 64 bits, makes a text's score with itself exactly 1.
 float pearson(const float* a, const float* b, size_t size);
 
+// The dot product in floats, which is quicker.
+float rough_score(const float* a, const float* b, size_t size);
+
 struct Search {
   std::span<const float> queries, vectors;
   size_t dimension;
   std::span<const int64_t> deleted;  // rows that are passed over
-  std::span<const int32_t> groups;  // if any, each row's; only a group's best row is a hit
+  std::span<const int32_t> groups;   // if any, each row's; only a group's best row is a hit
   size_t top_k;
   double min_score;
 };
