@@ -15,7 +15,7 @@ import atheris
 import numpy as np
 from safetensors.numpy import save
 
-with atheris.instrument_imports(include=["sba_infer.bundle", "sba_infer.arrays"]):
+with atheris.instrument_imports(include=["sba_infer.bundle"]):
     import sba_infer
 
 from fuzz.choices import SEED, damaged, text

@@ -7,6 +7,7 @@ import atheris
 from fuzz.choices import SEED, damaged, text
 from sba_infer import _native
 from sba_infer.bundle import NORMALIZATION, SEGMENTER
+from sba_infer.tokenizer import NEWEST_RULES
 
 TABLES = SEED.tensors(NORMALIZATION)
 NORMALIZER = _native.Normalizer(TABLES)
@@ -27,7 +28,8 @@ def run(data: bytes) -> None:
     )
     buckets, most = choices.ConsumeIntInRange(1, 9), choices.ConsumeIntInRange(1, 300)
     decoder, drops = DECODER if choices.ConsumeBool() else None, choices.ConsumeBool()
-    rules = choices.ConsumeIntInRange(1, 2)
+    rules = choices.ConsumeIntInRange(1, NEWEST_RULES)
+    buckets += 511 * (rules >= 3)  # which need an id for each byte, in two places
     tokenizer = _native.Tokenizer(
         normalizer, decoder, tokens, stop_words, user_words, buckets, most, drops, rules
     )

@@ -93,17 +93,6 @@ class Bundle(StoredFolder):
     def graph_hash(self, precision: str) -> str:
         return self.entry(GRAPHS[precision])[1]
 
-    def read(self, name: str) -> bytes:
-        """Returns the very bytes that were checked, so later writes to the file change nothing."""
-        size, digest = self.entry(name)
-        with self.blaming(name):
-            data = (self.path / name).read_bytes()
-            if len(data) != size:
-                raise ValueError(f"it has {len(data)} bytes, and should have {size}")
-            if hashlib.sha256(data).hexdigest() != digest:
-                raise ValueError(f"its hash is not the one in {CONFIG}")
-            return data
-
     def tensors(self, name: str) -> Tensors:
         with self.blaming(name):
             try:

@@ -14,7 +14,7 @@ NEWEST_RULES = 3
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Id 0 is padding, the next `buckets` ids serve unknown characters, and `tokens` follow."""
+    """Id 0 is padding, the next `buckets` ids spell unknown characters, and `tokens` follow."""
 
     tokens: tuple[str, ...] = ()
     buckets: int = 1021
@@ -38,7 +38,7 @@ class Vocabulary:
                 raise ValueError(f"its {name} must be a whole number from 1 to {most}")
 
     def record(self) -> dict[str, Any]:
-        """As it is stored. Rules 1 are left unsaid, which keeps those models' fingerprints."""
+        """Returns the stored form. It omits rules 1, which keeps those models' fingerprints."""
         return {k: v for k, v in vars(self).items() if (k, v) != ("rules", 1)}
 
     @property
@@ -64,7 +64,7 @@ class Segmenter:
         self._user_words = user_words
 
     def cut(self, text: str) -> list[str]:
-        """Exactly pkuseg's words for the raw text, with the user's dictionary if there is one."""
+        """Returns pkuseg's words for the raw text, with the user's dictionary if there is one."""
         return self._cut(check_text(text), self._user_words)
 
 
@@ -96,20 +96,20 @@ class Tokenizer:
         return TokenIds(*self.core.ids(texts, threads))
 
     def known_shares(self, texts: tuple[str, ...], threads: int = 1) -> Floats:
-        """For each text, the share of its letters and Chinese characters in known words."""
+        """Returns each text's share of letters and Chinese characters that are in known words."""
         return self.core.known_shares(texts, threads)
 
     def words(self, text: str) -> list[str]:
-        """The normalised words, less stop words, before the vocabulary is asked."""
+        """Returns the normalised words, less stop words, before they are spelled in tokens."""
         return self.core.words(text)
 
     def tokens(self, text: str) -> list[str]:
         return self.core.tokens(text)
 
     def spell(self, word: str) -> list[int]:
-        """The ids of one of `words`."""
+        """Returns the ids of one of `words`."""
         return self.core.spell(word, True)
 
     def pieces(self, word: str) -> list[int]:
-        """The ids that a normalised word would get if it were not in the vocabulary."""
+        """Returns the ids that a normalised word would get if it were not in the vocabulary."""
         return self.core.spell(word, False)

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from sba_export import parity, samples
 from sba_infer import backends
-from sba_infer.backends.onnx import import_onnxruntime
-from sba_infer.bundle import CONFIG, WEIGHTS, Bundle, find_model
+from sba_infer.bundle import CONFIG, Bundle, find_model
 from sba_infer.cpus import usable_cpus
 from sba_infer.data import ReadOptions, read_every_text
 from sba_infer.errors import FormatError, InputError, SbaError, require
@@ -29,7 +28,7 @@ def export(
 ) -> Path:
     """Writes a checkpoint's bundle, if it gives PyTorch's answers, and returns its path.
 
-    `checkpoint` may also be "base-1", whose full bundle has the graphs for the other back ends.
+    `checkpoint` may also name a ready-made model, whose full bundle has the ONNX graphs.
     `out` is by default the checkpoint's path with the suffix .sba. `threshold` replaces the one
     that training chose. `segmenter` is the folder of the pkuseg model, if that has moved.
     """
@@ -38,29 +37,24 @@ def export(
         raise InputError(f"The threshold is a score, from -1 to 1, not {threshold!r}.")
     for package in ("torch", "onnx"):
         require(package, "train")
-    import_onnxruntime()
     from sba_export.writing import write_bundle
     from sba_train.checkpoint import Checkpoint
 
-    weights = None
-    if (find_model(source) / CONFIG).is_file():
-        if not (stored := Bundle(source)).compact:
-            raise FormatError(f"{source} is a bundle already. Give the checkpoint of sba-train.")
-        # The same file of weights keeps the fingerprint, and so the indexes that go by it.
-        trained, weights = Checkpoint.of_bundle(stored), stored.read(WEIGHTS)
-    else:
-        trained = Checkpoint.load(source)
+    stored = Bundle(source) if (find_model(source) / CONFIG).is_file() else None
+    if stored and not stored.compact:
+        raise FormatError(f"{source} is a bundle already. Give the checkpoint of sba-train.")
+    trained = Checkpoint.of_bundle(stored) if stored else Checkpoint.load(source)
     if threshold is not None:
         trained = replace(trained, threshold=float(threshold))
     path = source.with_suffix(".sba") if out is None else as_path(out, "out")
     moved = None if segmenter is None else str(as_path(segmenter, "segmenter").absolute())
-    write_bundle(trained, source, path, moved, weights)
+    write_bundle(trained, source, path, moved, stored)
     return path
 
 
 @contextmanager
 def with_graphs(bundle: Bundle) -> Iterator[Bundle]:
-    """The bundle or, if it is compact, its full form in a temporary folder."""
+    """Gives the bundle or, if it is compact, its full form in a temporary folder."""
     if not bundle.compact:
         yield bundle
         return
@@ -94,28 +88,13 @@ def check_parity(
 ) -> ParityReport:
     """Compares the back ends with PyTorch if there is a checkpoint, and else with onnxruntime."""
     tokenizer = bundle.tokenizer()
-    checkpoint = checkpoint or _checkpoint_beside(bundle)
     candidates = parity.every_backend()
-    reference: backends.Backend
-    if checkpoint:
-        require("torch", "train")
-        from sba_export.reference import TorchBackend
-        from sba_train.checkpoint import Checkpoint
-
-        trained = Checkpoint.load(checkpoint)
-        if (trained.vocabulary, vars(trained.sizes)) != (
-            bundle.vocabulary(),
-            bundle.config["network"],
-        ):
-            raise InputError(
-                f"{bundle.name} was not exported from {checkpoint}: their tokens or sizes differ."
-            )
-        reference = TorchBackend(trained.network())
+    if reference := _pytorch(bundle, checkpoint):
+        name = reference.detail
     else:
         candidates.remove(("onnx-cpu", "fp32"))
-        options = backends.LoadOptions("fp32", usable_cpus())
-        reference = backends.start("onnx-cpu", bundle, options)
-
+        reference = backends.start("onnx-cpu", bundle, backends.LoadOptions("fp32", usable_cpus()))
+        name = f"onnx-cpu fp32 ({reference.detail})"
     if data:
         sample = samples.real_texts(tokenizer, read_every_text(data, reading))
         if not sample.names:
@@ -123,29 +102,31 @@ def check_parity(
     else:
         log.info("No --data: using the package's example texts, and some of random tokens.")
         sample = samples.standard(tokenizer)
-    name = reference.detail if checkpoint else f"onnx-cpu fp32 ({reference.detail})"
     expected = sample.through(reference)
     compared = parity.compare(bundle, sample, expected, candidates, device, engine_dir)
     uses_int8 = "int8" in bundle.checked.get("native", ())
     return ParityReport(name, len(sample.names), *compared, uses_int8)
 
 
-def _checkpoint_beside(bundle: Bundle) -> Path | None:
-    """NAME.pt or model.pt in the bundle's folder, if it has the bundle's fingerprint."""
-    paths = dict.fromkeys(bundle.path.parent / f"{name}.pt" for name in (bundle.path.stem, "model"))
-    for path in filter(Path.is_file, paths):
+def _pytorch(bundle: Bundle, named: Path | None) -> backends.Backend | None:
+    """Runs the bundle's checkpoint: the named one, or else NAME.pt or model.pt beside it."""
+    beside = (bundle.path.parent / f"{name}.pt" for name in (bundle.path.stem, "model"))
+    for path in [named] if named else filter(Path.is_file, dict.fromkeys(beside)):
         try:
             for package in ("torch", "onnx"):
                 require(package, "train")
-            from sba_export.writing import has_fingerprint_of
+            from sba_export.reference import TorchBackend
+            from sba_export.writing import fingerprinted_files
             from sba_train.checkpoint import Checkpoint
 
             trained = Checkpoint.load(path)
+            if any(bundle.read(k) != data for k, data in fingerprinted_files(trained).items()):
+                raise InputError(f"{bundle.name} was not exported from {path}.")
         except (SbaError, OSError) as error:
+            if named:
+                raise
             log.info(f"Not using {path}: {error}")
-            continue
-        if has_fingerprint_of(trained, bundle):
-            log.info(f"Using {path} as the reference: it has the bundle's fingerprint.")
-            return path
-        log.info(f"Not using {path}: its fingerprint is not the bundle's.")
+        else:
+            log.info(f"Using {path} as the reference: it has the bundle's weights and tokens.")
+            return TorchBackend(trained.network())
     return None

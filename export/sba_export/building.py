@@ -72,7 +72,7 @@ def build(
     architectures = library.architectures(gpu)
     log.info(f"Building an {precision} engine for {', '.join(architectures)}, with {library}.")
     with driver.current(gpu) if gpu else nullcontext():
-        engine = compile_engine(library, graph, max_batch, longest, gpu, folder)
+        engine = compile_engine(library, graph, max_batch, longest, gpu)
     record = engines.Record(
         graph=source.graph_hash(precision),
         precision=precision,

@@ -34,23 +34,19 @@ def export(
 ) -> None:
     """Turn a checkpoint into a bundle, checked against PyTorch.
 
-    With base-1 for CHECKPOINT, write the ready-made model with the graphs for every back end.
+    With a ready-made model's name for CHECKPOINT, write that with the files for other runtimes.
     """
     path = api.export(checkpoint, out, threshold=threshold, segmenter=segmenter)
     if as_json:
         print_json({"bundle": str(path)})
     else:
-        _say_written(path, _first_use(path))
+        _say_written(path, path)
 
 
-def _say_written(path: Path, first_use: str) -> None:
-    click.echo(printable(f"Wrote {path}."))
-    click.echo(printable(f"Next: {first_use}"))
-
-
-def _first_use(bundle: Path, *options: object) -> str:
+def _say_written(path: Path, bundle: Path, *options: object) -> None:
     command, texts = ("classify", '"TEXT"') if Bundle(bundle).labels else ("score", '"TEXT" "TEXT"')
-    return f"sba {command} {shlex.join(map(str, (bundle, *options)))} {texts}"
+    click.echo(printable(f"Wrote {path}."))
+    click.echo(printable(f"Next: sba {command} {shlex.join(map(str, (bundle, *options)))} {texts}"))
 
 
 @click.command(cls=Command)
@@ -77,7 +73,7 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
         if options[name]:
             words += [f"--{name.replace('_', '-')}", options[name]]
     # With no GPU the engine cannot be used here, though the model can.
-    _say_written(built.path, _first_use(bundle, *words if built._parity else ()))
+    _say_written(built.path, bundle, *words if built._parity else ())
 
 
 @click.command(cls=Command)

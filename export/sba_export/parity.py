@@ -70,7 +70,7 @@ class Skipped:
 
 
 def not_run(skipped: list[Skipped]) -> list[str]:
-    """One line for each reason, since without a GPU many have the same."""
+    """Returns one line for each reason, since without a GPU many have the same."""
     names: dict[str, list[str]] = {}
     for each in skipped:
         names.setdefault(each.reason, []).append(f"{each.backend} {each.precision}")
@@ -111,8 +111,9 @@ def measure(
     found: tuple[Floats, Floats],
     bundle: Bundle,
 ) -> Result:
-    """Goes by the worst row, since an average would hide it.
+    """Compares two results by their worst row, since an average would hide it.
 
+    A decision is the score against the threshold, since the conflict check would only hide flips.
     A classifier decides on each text, and its score is the chosen class's probability.
     """
 

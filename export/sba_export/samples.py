@@ -17,7 +17,7 @@ from sba_train.examples import faq, faq_pairs
 
 @dataclass
 class Sample:
-    """Rows 0 and 1 are a pair, then rows 2 and 3, and so on."""
+    """Tokenized texts, in which rows 0 and 1 are a pair, then rows 2 and 3, and so on."""
 
     names: list[str]  # of the rows, for the report
     calls: list[tuple[Ints, Ints]]  # ids and lengths
@@ -30,7 +30,7 @@ class Sample:
         return Sample(self.names, [(c.values.astype("i4"), c.lengths.astype("i4")) for c in cut])
 
     def through(self, backend: Backend) -> tuple[Floats, Floats]:
-        """Every row's vector, and every token's attention."""
+        """Returns every row's vector, and every token's attention."""
         results = [backend.encode(ids, lengths, True) for ids, lengths in self.calls]
         vectors, attention = map(np.concatenate, zip(*results, strict=True))
         return vectors, attention
@@ -50,7 +50,7 @@ def real_texts(tokenizer: Tokenizer, texts: Iterable[str]) -> Sample:
 
 
 def odd_shapes(tokenizer: Tokenizer) -> Sample:
-    """Random tokens in shapes other than the traced one, from none to the most that a text has."""
+    """Returns texts of random tokens, from none to the most that a text has."""
     rng = np.random.default_rng(0)
     size, most = tokenizer.size, tokenizer.max_tokens
     sample = Sample([], [])

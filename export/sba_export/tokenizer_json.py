@@ -11,7 +11,8 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from sba_infer.arrays import Tensors
-from sba_infer.tokenizer import CONTINUES, Vocabulary
+from sba_infer.errors import SbaError, require
+from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
 from sba_train.normalization import DIGIT, HAN, LETTER, SPACE
 
 LONGEST_RUN = 64  # of letters, digits or Chinese, as in native/text/tokenizer.cpp
@@ -20,8 +21,8 @@ _GAP = "\x01"  # no text has a control character once its spaces are normalised
 _UNPRINTABLE = {byte: 256 + i for i, byte in enumerate((*range(33), *range(127, 161), 173))}
 
 
-def obstacle(vocabulary: Vocabulary, has_segmenter: bool) -> str | None:
-    """Why a tokenizer.json cannot give this model's ids, or None if it can."""
+def obstacle(vocabulary: Vocabulary, has_segmenter: bool) -> str:
+    """Says why a tokenizer.json cannot give this model's ids, or nothing if it can."""
     causes = {
         "cuts Chinese with pkuseg": has_segmenter,
         "has a user dictionary": vocabulary.user_words,
@@ -29,42 +30,34 @@ def obstacle(vocabulary: Vocabulary, has_segmenter: bool) -> str | None:
         "removes unknown words": vocabulary.drop_unknown,
         f"has tokenizing rules {vocabulary.rules}": vocabulary.rules < 3,
     }
-    return " and ".join(cause for cause, holds in causes.items() if holds) or None
+    return " and ".join(cause for cause, holds in causes.items() if holds)
 
 
-def tokenizer_json(vocabulary: Vocabulary, tables: Tensors) -> bytes:
-    """The file, for a model that has no `obstacle`."""
+def contents(vocabulary: Vocabulary, tables: Tensors) -> bytes:
+    """Returns the file, for a model that has no `obstacle`."""
     space, han, letter, digit = (_class(tables, kind) for kind in (SPACE, HAN, LETTER, DIGIT))
     clitic = f"(?:n't|'(?:s|re|ve|ll|d|m))(?!{letter})"
     word = f"{letter}(?:(?!{clitic})(?:{letter}|'(?={letter}))){{0,{LONGEST_RUN - 1}}}"
     runs = f"{clitic}|{word}|{digit}{{1,{LONGEST_RUN}}}|{han}{{1,{LONGEST_RUN}}}|[^ ]"
     normalizers = [
-        _replace(f"{space}+", " "),
+        _step("Replace", f"{space}+", content=" "),
         # Precompiled would drop the rest of a grapheme whose first character it replaces.
-        _replace("(?<=.)(?=[^ -~一-鿿])|(?<=[^ -~一-鿿])", _GAP),
+        _step("Replace", "(?<=.)(?=[^ -~一-鿿])|(?<=[^ -~一-鿿])", content=_GAP),
         {"type": "Precompiled", "precompiled_charsmap": _charsmap(tables)},
-        _replace(_GAP, ""),
-        _replace(f"(?<={han}) +(?={han})", ""),
+        _step("Replace", _GAP, content=""),
+        _step("Replace", f"(?<={han}) +(?={han})", content=""),
     ]
     # A space marks the start of each word but a Chinese one, whose token is the same anywhere.
     pre_tokenizers = [
-        {"type": "Split", "pattern": {"Regex": runs}, "behavior": "Removed", "invert": True},
+        _step("Split", runs, behavior="Removed", invert=True),
         {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False},
-        {
-            "type": "Split",
-            "pattern": {"Regex": f" (?={han})"},
-            "behavior": "Removed",
-            "invert": False,
-        },
+        _step("Split", f" (?={han})", behavior="Removed", invert=False),
         {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False},
     ]
+    truncation = {"max_length": vocabulary.max_tokens, "strategy": "LongestFirst", "stride": 0}
     content = {
         "version": "1.0",
-        "truncation": {
-            "max_length": vocabulary.max_tokens,
-            "strategy": "LongestFirst",
-            "stride": 0,
-        },
+        "truncation": truncation,
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": pre_tokenizers},
@@ -79,12 +72,21 @@ def tokenizer_json(vocabulary: Vocabulary, tables: Tensors) -> bytes:
     return json.dumps(content, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def _replace(pattern: str, content: str) -> dict[str, object]:
-    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
+def check(stated: bytes, ours: Tokenizer, vocabulary: Vocabulary, texts: list[str]) -> None:
+    """Compares the library's ids with ours, on some of the texts, of the tokens and of Unicode."""
+    theirs = require("tokenizers", "train").Tokenizer.from_buffer(stated)
+    words = [*vocabulary.tokens[::8], *map(chr, range(0, 0xD800, 16))]
+    for text in (*texts[::8], *(" ".join(words[i : i + 16]) for i in range(0, len(words), 16))):
+        if theirs.encode(text).ids != ours.ids((text,)).ids.tolist():
+            raise SbaError(f"Nothing was exported: tokenizer.json gives other ids for {text!r}.")
+
+
+def _step(kind: str, pattern: str, **settings: object) -> dict[str, object]:
+    return {"type": kind, "pattern": {"Regex": pattern}, **settings}
 
 
 def _class(tables: Tensors, kind: int) -> str:
-    """A regular expression for one character of a kind."""
+    """Returns a regular expression for one character of a kind."""
     spans, first = [], 0
     for found, rows in groupby(tables["ranges"].tolist(), lambda row: row[1]):
         last = [*rows][-1][0]
@@ -95,7 +97,7 @@ def _class(tables: Tensors, kind: int) -> str:
 
 
 def _ids(vocabulary: Vocabulary, tables: Tensors) -> dict[str, int]:
-    """Each token in ByteLevel's alphabet. An id that no text can get has a name in brackets."""
+    """Names each id in ByteLevel's alphabet or, if no text can get it, in brackets."""
     kinds = np.repeat(tables["ranges"][:, 1], np.diff(tables["ranges"][:, 0], prepend=-1)).tolist()
     ids = {b" " * (i // 256) + bytes([i % 256]): 1 + i for i in range(512)}
     for i, token in enumerate(vocabulary.tokens, vocabulary.first_id):
@@ -108,7 +110,7 @@ def _ids(vocabulary: Vocabulary, tables: Tensors) -> dict[str, int]:
 
 
 def _charsmap(tables: Tensors) -> str:
-    """The folds in SentencePiece's form: a double-array trie of UTF-8 keys, then their values.
+    """Returns the folds in SentencePiece's form: a double-array trie of UTF-8 keys, and values.
 
     A unit holds its byte, in bit 8 whether a key ends there, and from bit 10 its place XOR its
     node's base. A node's child for a byte is at its base XOR that byte, and a key's value is at

@@ -7,109 +7,101 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
-from sba_export import parity, samples
-from sba_export.graph import trace
-from sba_export.reference import TorchBackend, check_fp16_range, emulated_fp16
+from sba_export import parity, samples, tokenizer_json
+from sba_export.graph import onnx_graph
+from sba_export.reference import TorchBackend, emulated_fp16
 from sba_infer import backends, storage
+from sba_infer import bundle as files
 from sba_infer.backends.cuda import engines
 from sba_infer.backends.onnx import OnnxCpuBackend
-from sba_infer.bundle import (
-    CONFIG,
-    ENGINES,
-    FORMAT,
-    GRAPHS,
-    NORMALIZATION,
-    SEGMENTER,
-    VOCABULARY,
-    WEIGHTS,
-    Bundle,
-)
+from sba_infer.bundle import CONFIG, ENGINES, GRAPHS, NORMALIZATION, TOKENIZER, WEIGHTS, Bundle
 from sba_infer.cpus import usable_cpus
 from sba_infer.errors import FormatError, SbaError, UnavailableError
 from sba_train import pkuseg
 from sba_train.checkpoint import Checkpoint
-from sba_train.network import Network
 
 log = logging.getLogger(__name__)
 
-_NAMES = (CONFIG, WEIGHTS, VOCABULARY, NORMALIZATION, SEGMENTER)
-
-
-def _is_bundle(path: Path) -> bool:
-    """Whether a folder has a bundle's files and no others. A damaged bundle may be replaced."""
-    return (
-        (path / NORMALIZATION).is_file()  # other programs use the other names too
-        and storage.holds_only(path, *_NAMES, *GRAPHS.values(), ENGINES)
-        and (not (path / ENGINES).exists() or engines.only_ours(path / ENGINES))
-    )
-
-
-OUTPUT = storage.Output("a bundle with nothing else in it", _is_bundle, folder=True)
+_PORTABLE = (*GRAPHS.values(), TOKENIZER)  # the files for other runtimes than ours
+_ENGINES = tuple(f"{ENGINES}/{name}" for name in ("fp*-tensorrt*", "timing-*.cache", ".*.partial"))
+OUTPUT = storage.Output(
+    "a bundle with nothing else in it",
+    signature=b"",  # a damaged bundle may be replaced, and no other program uses the first name
+    holds=(
+        NORMALIZATION,
+        CONFIG,
+        WEIGHTS,
+        files.VOCABULARY,
+        files.SEGMENTER,
+        *_PORTABLE,
+        *_ENGINES,
+    ),
+)
 
 
 def write_bundle(
     trained: Checkpoint,
     source: Path,
     path: Path,
-    segmenter: str | None,
-    weights: bytes | None,
-    graphs: bool = True,
+    segmenter: str | None = None,
+    stored: Bundle | None = None,
+    compact: bool = False,
 ) -> None:
-    """`weights` is the file to store them as, if not the usual one."""
+    """`stored` is the bundle that `trained` was read from, whose weights and vectors are kept."""
     OUTPUT.check(path)
-    if bad := [name for name, value in trained.weights.items() if not value.isfinite().all()]:
-        raise FormatError(f"{source} has weights that are not finite, in {bad[0]}. Train again.")
-    network = trained.network()
-    check_fp16_range(network, source)
+    for name, value in trained.weights.items():
+        if not value.half().isfinite().all():
+            raise FormatError(
+                f"{source} has a weight of {value.abs().max():.3g} in {name}, and FP16 holds "
+                "finite numbers up to 65504. Train again with another --seed, or with --vectors "
+                "of a smaller scale."
+            )
     compiled = pkuseg.compiled_again(trained.segmenter, segmenter) if trained.segmenter else None
-
-    with storage.new_folder(path, OUTPUT) as draft:
-        config = write_files(draft, trained, compiled, weights)
+    with storage.new_folder(path, OUTPUT, [source]) as draft:
+        config = write_files(draft, trained, compiled, stored)
         write_config(draft, config)
-        config["checked"] = _check_export(Bundle(draft), network)
+        config["checked"] = _check_export(Bundle(draft), trained)
         _keep_engines(path / ENGINES, Bundle(draft))
-        for name in () if graphs else GRAPHS.values():
+        for name in config["files"].keys() & _PORTABLE if compact else ():
             (draft / name).unlink()
             del config["files"][name]
         write_config(draft, config)
 
 
-def has_fingerprint_of(checkpoint: Checkpoint, bundle: Bundle) -> bool:
-    """Whether exporting the checkpoint would give the bundle's fingerprint."""
-    same = checkpoint.segmenter == bundle.segmenter and tuple(checkpoint.classes) == bundle.labels
-    return same and all(
-        bundle.read(name) == data for name, data in _model_files(checkpoint).items()
-    )
-
-
-def _model_files(checkpoint: Checkpoint, weights: bytes | None = None) -> dict[str, bytes]:
+def fingerprinted_files(trained: Checkpoint) -> dict[str, bytes]:
     return {
-        WEIGHTS: weights or save(checkpoint.bundle_weights()),
-        NORMALIZATION: save(checkpoint.normalization),
-        VOCABULARY: json.dumps(checkpoint.vocabulary.record()).encode(),
+        WEIGHTS: save(trained.bundle_weights()),
+        NORMALIZATION: save(trained.normalization),
+        files.VOCABULARY: json.dumps(trained.vocabulary.record()).encode(),
     }
 
 
 def write_files(
-    folder: Path, checkpoint: Checkpoint, segmenter: Path | None, weights: bytes | None = None
+    folder: Path, trained: Checkpoint, segmenter: Path | None, stored: Bundle | None = None
 ) -> dict[str, Any]:
-    """Writes all but the config, and returns that. `weights` is their file, if it exists."""
-    for name, data in _model_files(checkpoint, weights).items():
+    """Writes every file but the config, and returns that."""
+    content = fingerprinted_files(trained) | ({WEIGHTS: stored.read(WEIGHTS)} if stored else {})
+    content |= {name: onnx_graph(load(content[WEIGHTS]), each) for each, name in GRAPHS.items()}
+    if obstacle := tokenizer_json.obstacle(trained.vocabulary, bool(segmenter)):
+        log.info(f"No {TOKENIZER}: the model {obstacle}, which that format cannot state.")
+    else:
+        content[TOKENIZER] = tokenizer_json.contents(trained.vocabulary, trained.normalization)
+    for name, data in content.items():
         (folder / name).write_bytes(data)
-    for precision, name in GRAPHS.items():
-        (folder / name).write_bytes(trace(checkpoint.network(), precision))
     if segmenter:
-        shutil.copyfile(segmenter, folder / SEGMENTER)
+        shutil.copyfile(segmenter, folder / files.SEGMENTER)
     return {
-        "format": FORMAT.name,
-        "format_version": FORMAT.version,
-        "network": asdict(checkpoint.sizes),
-        "segmenter": checkpoint.segmenter,
-        "threshold": checkpoint.threshold,
-        "calibration": checkpoint.calibration,
-        "labels": checkpoint.classes,
+        "format": files.FORMAT.name,
+        "format_version": files.FORMAT.version,
+        "network": asdict(trained.sizes),
+        "segmenter": trained.segmenter,
+        "threshold": trained.threshold,
+        "calibration": trained.calibration,
+        "disabled_checks": trained.disabled_checks,
+        "labels": trained.classes,
+        "int8_version": stored.int8_version if stored else 2,
         "checked": {},
         "files": {path.name: storage.described(path) for path in sorted(folder.iterdir())},
     }
@@ -119,20 +111,21 @@ def write_config(folder: Path, config: dict[str, Any]) -> None:
     (folder / CONFIG).write_bytes(storage.with_checksum(config))
 
 
-def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
-    """Uses no GPU, so that a bundle is the same wherever it is made."""
-    sample = samples.standard(bundle.tokenizer())
-    expected = sample.through(TorchBackend(network))
+def _check_export(bundle: Bundle, trained: Checkpoint) -> dict[str, list[str]]:
+    """Returns each back end's precisions that pass. It uses no GPU, so any machine agrees."""
+    tokenizer = bundle.tokenizer()
+    sample = samples.standard(tokenizer)
+    if TOKENIZER in bundle.files:
+        tokenizer_json.check(bundle.read(TOKENIZER), tokenizer, trained.vocabulary, sample.names)
+        log.info(f"{TOKENIZER} gives the model's ids.")
+    expected = sample.through(TorchBackend(trained.network()))
     on_cpu = [each for each in parity.every_backend() if each[0] not in backends.ON_GPU]
     results, skipped = parity.compare(bundle, sample, expected, on_cpu)
     if skipped:
         raise UnavailableError(skipped[0].reason)
-    passed: dict[str, list[str]] = {}
-    for result in results:
-        if result.passed:
-            passed.setdefault(result.backend, []).append(result.precision)
-        elif result.precision == "fp32":
-            raise SbaError(f"Nothing was exported. Against PyTorch, {result}.")
+    if wrong := [result for result in results if result.precision == "fp32" and not result.passed]:
+        raise SbaError(f"Nothing was exported. Against PyTorch, {wrong[0]}.")
+    passed = {n: [r.precision for r in results if r.backend == n and r.passed] for n, _ in on_cpu}
     for result in results:
         if result.passed:
             log.info(
@@ -140,18 +133,17 @@ def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
                 *(result.backend, result.precision, result.vector_error, result.score_error),
             )
         else:
-            say = (
-                log.info if result.precision == "int8" else log.warning
-            )  # sound models miss it too
-            default = passed[result.backend][0]
-            say(f"Against PyTorch, {result}. {result.backend} will use {default} by default.")
+            say = log.info if result.precision == "int8" else log.warning  # sound models miss int8
+            say(f"Against PyTorch, {result}. native will use {passed['native'][0]} by default.")
 
     # onnxruntime runs the FP16 file, but in FP32 arithmetic. The emulation covers the rest.
     graph = OnnxCpuBackend(bundle, backends.LoadOptions("fp16", usable_cpus()), GRAPHS["fp16"])
-    emulation = TorchBackend(emulated_fp16(network))
     halves = [
         parity.measure((name, "fp16", ""), sample, expected, sample.through(run), bundle)
-        for name, run in (("the graph in", graph), ("emulated", emulation))
+        for name, run in (
+            ("the graph in", graph),
+            ("emulated", TorchBackend(emulated_fp16(trained))),
+        )
     ]
     if failed := [result for result in halves if not result.passed]:
         log.warning(f"Against PyTorch, {failed[0]}. The GPU back ends will use fp32 by default.")
@@ -162,13 +154,11 @@ def _check_export(bundle: Bundle, network: Network) -> dict[str, list[str]]:
 
 
 def _keep_engines(earlier: Path, bundle: Bundle) -> None:
-    """Carries over the timing caches, and the engines whose graph has not changed."""
-    kept = list(earlier.glob("timing-*.cache"))
+    """Carries over the engines whose graph has not changed."""
     for path, record in engines.records(earlier).items():
         if record.graph in map(bundle.graph_hash, GRAPHS) and path.exists():
-            kept += [path, path.with_suffix(".json")]
+            (bundle.path / ENGINES).mkdir(exist_ok=True)
+            for each in (path, path.with_suffix(".json")):
+                shutil.copy(each, bundle.path / ENGINES)
         else:
             log.info(f"The {record.precision} engine was the earlier model's. Run sba-build again.")
-    for path in kept:
-        (bundle.path / ENGINES).mkdir(exist_ok=True)
-        shutil.copy(path, bundle.path / ENGINES)

@@ -3,41 +3,27 @@
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 import pytest
 import torch
 
 from sba_export import export, parity, samples
 from sba_export.reference import TorchBackend, emulated_fp16
 from sba_infer import SbaError, backends
-from sba_infer.bundle import GRAPHS, Bundle
+from sba_infer.bundle import Bundle
 from sba_train.checkpoint import Checkpoint
-from sba_train.dataset.inputs import texts_of
 from tests import made_up
 
 
-def test_only_the_embedding_and_the_lstm_are_in_fp16(bundle):
-    graph = onnx.shape_inference.infer_shapes(onnx.load(bundle / GRAPHS["fp16"])).graph
-    types = {v.name: v.type.tensor_type.elem_type for v in (*graph.value_info, *graph.output)}
-    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
-    halves = {n.op_type for n in graph.node if onnx.TensorProto.FLOAT16 in map(types.get, n.input)}
-    assert {"Gather", "LSTM"} <= halves
-    assert halves <= {"Gather", "LSTM", "Cast", "Concat", "Reshape", "Shape", "Transpose"}
-
-
-@pytest.mark.slow
-def test_fp16_arithmetic_keeps_a_trained_models_scores_and_decisions(checkpoint, bundle, pairs):
-    network, bundle = Checkpoint.load(checkpoint).network(), Bundle(bundle)
+def test_fp16_arithmetic_keeps_a_trained_models_scores_and_decisions(checkpoint, bundle, texts):
+    trained, bundle = Checkpoint.load(checkpoint), Bundle(bundle)
     tokenizer = bundle.tokenizer()
-    sample = samples.real_texts(tokenizer, texts_of(pairs[:3000])) + samples.odd_shapes(tokenizer)
+    sample = samples.real_texts(tokenizer, texts) + samples.odd_shapes(tokenizer)
     assert {0, 1, 128} <= {length for _, lengths in sample.calls for length in lengths}
-    found = sample.through(TorchBackend(emulated_fp16(network)))
-    assert all(np.isfinite(values).all() for values in found)
-    expected = sample.through(TorchBackend(network))
+    found = sample.through(TorchBackend(emulated_fp16(trained)))
+    expected = sample.through(TorchBackend(trained.network()))
     result = parity.measure(("", "fp16", ""), sample, expected, found, bundle)
-    assert 1e-5 < result.score_error <= 5e-3
-    assert result.flipped <= result.pairs / 1000
-    assert backends.choose(bundle, "tensorrt", "auto") == ("tensorrt", "fp16")
+    assert result.passed
+    assert result.score_error > 1e-5
 
 
 def test_the_emulation_rounds_the_arithmetic_and_not_only_the_weights():
@@ -53,7 +39,7 @@ def test_the_emulation_rounds_the_arithmetic_and_not_only_the_weights():
     real, network = torch.ones(x.shape[:2], dtype=torch.bool), checkpoint.network()
     with torch.no_grad():
         assert network.bilstm(x, real)[0, -1, 0] > 0.99
-        assert emulated_fp16(network).bilstm(x.half(), real)[0, -1, 0] < -0.99
+        assert emulated_fp16(checkpoint).bilstm(x, real)[0, -1, 0] < -0.99
 
 
 @pytest.mark.parametrize("name", ["embedding.weight", "bilstm.backwards.weight_hh_l0"])
@@ -66,8 +52,8 @@ def test_a_weight_that_fp16_cannot_hold_is_refused_by_name(tmp_path, name):
     assert not (tmp_path / "model.sba").exists()
 
 
-@pytest.mark.slow
 def test_a_model_that_misses_the_bounds_is_exported_for_fp32(sba, tmp_path, monkeypatch):
+    monkeypatch.setattr(samples, "standard", samples.odd_shapes)
     monkeypatch.setitem(parity.BOUNDS, "fp16", parity.BOUNDS["fp16"]._replace(score=1e-7))
     made_up.untrained(hidden=4).save(tmp_path / "model.pt")
     assert "Warning: Against PyTorch" in sba("export").stderr

@@ -82,7 +82,7 @@ def test_the_checkpoint_beside_the_bundle_is_the_reference(sba, checkpoint, bund
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("retrained", "fingerprint"), ("damaged", "is damaged"), ("no torch", "pip install")],
+    [("retrained", "not exported from"), ("damaged", "is damaged"), ("no torch", "pip install")],
 )
 def test_a_checkpoint_beside_the_bundle_that_cannot_serve_is_passed_over(
     sba, checkpoint, own_bundle, monkeypatch, fault, reason
@@ -118,10 +118,12 @@ def test_one_wrong_row_is_caught(parity, texts, monkeypatch, fault):
 
 
 def test_flipped_decisions_are_counted(parity, model, texts, monkeypatch):
+    """Pairs that a conflict would refuse count too, so the check hides no error."""
+
     def all_alike(self, ids, lengths, attention):
         return np.full((len(lengths), 128), 128**-0.5, np.float32), np.zeros(len(ids), np.float32)
 
-    unmatched = int((~model.match(texts[::2], texts[1::2])).sum())
+    unmatched = int((model.score(texts[::2], texts[1::2]) < model.threshold).sum())
     monkeypatch.setattr(NativeBackend, "encode", all_alike)
     assert parity(status=1)[1]["native", "fp32"]["flipped"] == unmatched > 0
 
