@@ -33,17 +33,11 @@ def _say(message: str, warning: bool) -> None:
     click.echo("Warning: " * warning + printable(message), err=True)
 
 
-class _Context(click.Context):
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **{"show_default": True, **options})
-
-
 class Command(click.Command):
     """Sends notes and warnings to standard error, and ends a user's mistake with one message."""
 
-    context_class = _Context
-
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.show_default = True
         escape_unencodable()
         try:
             return super().parse_args(ctx, args)

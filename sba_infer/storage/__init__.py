@@ -11,14 +11,11 @@ from sba_infer.storage.manifests import (
     with_checksum,
 )
 from sba_infer.storage.outputs import (
-    Mark,
     Output,
     StrPath,
     as_path,
-    begins_with,
     cache_folder,
     descriptor_of,
-    holds_only,
     is_same_file,
     unwritable_folder,
 )
@@ -26,18 +23,15 @@ from sba_infer.storage.writing import new_file, new_folder
 
 __all__ = [
     "FolderFormat",
-    "Mark",
     "Output",
     "StoredFolder",
     "StrPath",
     "as_path",
-    "begins_with",
     "cache_folder",
     "check_version",
     "described",
     "descriptor_of",
     "file_hash",
-    "holds_only",
     "is_same_file",
     "is_unaltered",
     "new_file",

@@ -3,10 +3,8 @@
 import glob
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -64,7 +62,7 @@ class FolderFormat(NamedTuple):
 
 
 class StoredFolder:
-    """A bundle or an index. Its files are opened on demand, and checked against its manifest."""
+    """A bundle or an index. Its files are read on demand, and checked against its manifest."""
 
     def __init__(self, path: Path, format: FolderFormat) -> None:
         self.path, self.format = path, format
@@ -127,17 +125,6 @@ class StoredFolder:
             if hashlib.sha256(data).hexdigest() != digest:
                 raise ValueError(f"its hash is not the one in {self.format.manifest}")
             return data
-
-    @contextmanager
-    def open(self, name: str) -> Iterator[BufferedReader]:
-        size, digest = self.entry(name)
-        with self.blaming(name), (self.path / name).open("rb") as file:
-            if (found := os.fstat(file.fileno()).st_size) != size:
-                raise ValueError(f"it has {found} bytes, and should have {size}")
-            if hashlib.file_digest(file, "sha256").hexdigest() != digest:
-                raise ValueError(f"its hash is not the one in {self.format.manifest}")
-            file.seek(0)
-            yield file
 
 
 def read_consistently(open_folder: Callable[[], F], read: Callable[[F], T]) -> T:

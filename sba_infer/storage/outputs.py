@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
@@ -38,9 +38,7 @@ class Output(NamedTuple):
     """
 
     called: str  # what messages call it, as in "a file of scores"
-    legacy: Callable[[Path], bool] | None = None
     option: str = "--out"
-    folder: bool = False
     hashed_as: str = ""
     signature: bytes = b"(?!)"  # a regular expression that the first bytes match
     holds: tuple[str, ...] = ()  # patterns for all of a folder's files; the first has the mark
@@ -52,7 +50,7 @@ class Output(NamedTuple):
             raise InputError(
                 f"{path} is the input, which is never overwritten. Choose another {self.option}."
             )
-        if not (self.holds or self.folder) and descriptor_of(path) is not None:
+        if not self.holds and descriptor_of(path) is not None:
             return
         place = Path(os.path.realpath(path))
         if fault := self._fault(place):
@@ -61,10 +59,6 @@ class Output(NamedTuple):
             raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
 
     def is_ours(self, place: Path) -> bool:
-        if self.legacy and not isinstance(self.legacy, Mark):
-            return self.legacy(place)
-        if self.legacy:
-            return Output("", hashed_as=self.legacy.command).is_ours(place)
         if not (marked := place.joinpath(*self.holds[:1])).is_file():
             return False
         if self.hashed_as:
@@ -84,8 +78,6 @@ class Output(NamedTuple):
 
     def mark(self, draft: Path, place: Path) -> None:
         """Notes the hash in an extended attribute or, where there are none, in a hidden file."""
-        if isinstance(self.legacy, Mark):
-            Output("", hashed_as=self.legacy.command).mark(draft, place)
         if not self.hashed_as:
             return
         digest = file_hash(marked := draft.joinpath(*self.holds[:1])).encode()
@@ -102,7 +94,7 @@ class Output(NamedTuple):
     def _fault(self, place: Path) -> str | None:
         if not place.exists():
             return "is a link that leads back to itself. Choose" if place.is_symlink() else None
-        if not (place.is_dir() if self.holds or self.folder else place.is_file()):
+        if not (place.is_dir() if self.holds else place.is_file()):
             found = "a folder" if place.is_dir() else "a file" if place.is_file() else "a device"
             return f"is {found}, and not {self.called}, so it will not be replaced. Choose"
         if not (place.stat().st_mode & 0o222 and os.access(place, os.W_OK)):  # root may write any
@@ -124,18 +116,6 @@ class Output(NamedTuple):
                 "Name a new path inside a folder, as"
             )
         return None
-
-
-def begins_with(pattern: bytes) -> Callable[[Path], bool]:
-    return Output("", signature=pattern).is_ours
-
-
-def holds_only(folder: Path, *names: str) -> bool:
-    return all(path.name in (*names, ".DS_Store") for path in folder.iterdir())
-
-
-class Mark(NamedTuple):
-    command: str
 
 
 def cache_folder() -> Path:

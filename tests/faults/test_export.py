@@ -75,7 +75,6 @@ def test_building_leaves_the_earlier_engine_whatever_the_fault(child, earlier):
     child(BUILD.format(3))
     assert [record.max_batch for record in engines.records(path.parent).values()] == [3]
     assert sorted(each.suffix for each in path.parent.glob("[!.]*")) == [
-        ".cache",
         ".engine",
         ".json",
     ]
