@@ -1,0 +1,151 @@
+"""From a file of queries to its groups: a table that can become an FAQ, and a report."""
+
+import json
+import logging
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sba_infer.data import ReadOptions, write_table
+from sba_infer.data.faq import listed, text_and_named_columns
+from sba_infer.data.source import Source, open_source
+from sba_infer.data.table import NoRowsError, Table
+from sba_infer.data.writing import as_json_text, suffix_of, write_excel, write_json
+from sba_infer.errors import InputError, counted
+from sba_infer.evaluation.report import markup
+from sba_infer.evaluation.report.page import REPORT, save_report
+from sba_infer.grouping.clusters import cluster
+from sba_infer.model import Model
+from sba_infer.search.index import Index
+from sba_infer.storage import Output, new_file
+
+log = logging.getLogger(__name__)
+
+Group = dict[str, Any]  # a row of the table
+
+_OUTPUT = Output("an unedited output of sba cluster", hashed_as="cluster")
+_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
+_LOG = re.compile(rb'\{"time": ?"[^"]*", ?"query":')  # how `sba serve --log` begins a line
+_CELL_CHARS = 30_000  # a spreadsheet's cell holds little more
+_DRAWN, _DRAWN_PHRASINGS = 100, 4
+
+
+def cluster_file(
+    model: Model,
+    data: Path,
+    reading: ReadOptions,
+    threshold: float | None,
+    index: Path | None,
+    out: Path | None,
+    report: Path | None,
+) -> list[Group]:
+    """Returns the groups, and writes them to `out` and `report` if those are given."""
+    for kind, path in ((_OUTPUT, out), (REPORT, report)):
+        if path:
+            kind.check(path, [data])
+    suffix, entries = out and suffix_of(out, _SUFFIXES), index and Index.load(index, model)
+    texts, missed = _read(data, reading)
+    groups: list[Group] = []
+    for found in cluster(model, texts, threshold).clusters:
+        group = {"count": found.count, "question": found.text, "answer": ""}
+        if missed:
+            group["missed"] = sum(missed[position] for position in found.positions)
+        groups.append(group | {"phrasings": found.phrasings[1:]})
+    if not groups:
+        raise NoRowsError(f"{data} has no text to group.")
+    if isinstance(entries, Index):
+        _add_nearest(groups, entries)
+    if out and suffix:
+        _write(groups, out, suffix, [data, *filter(None, [index])])
+    if report:
+        save_report(model, "cluster", data, _sections(groups), report)
+    return groups
+
+
+def _read(data: Path, reading: ReadOptions) -> tuple[list[str], list[bool]]:
+    """Returns the texts and, for the service's log, whether each one found no match."""
+    with open_source(data, None if reading.format else "CSV, JSON Lines or xlsx") as source:
+        if _LOG.match(source.start) and reading.columns in (None, "query"):
+            return _read_log(source)
+        table = Table(source, reading, prose=True, whole_rows=False)
+        if len(columns := text_and_named_columns(table)) > 1:
+            raise InputError("--columns must name one column, the text.")
+        return list(table.read(columns, None, lambda _, cells: cells[0])), []
+
+
+def _read_log(source: Source) -> tuple[list[str], list[bool]]:
+    texts, missed, damaged = [], [], []
+    *lines, last = b"".join(source.chunks).split(b"\n")
+    for number, line in enumerate([*lines, last], 1):
+        try:
+            entry = json.loads(line)
+            query, is_missed = entry["query"] + "", entry.get("hit") is None
+        except (ValueError, LookupError, TypeError, RecursionError):
+            # The last line may still be being written. A full disk can cut any other short.
+            damaged += [number] if line.strip() and number <= len(lines) else []
+        else:
+            texts.append(query)
+            missed.append(is_missed)
+    if damaged:
+        count = counted(len(damaged), "damaged line")
+        log.warning("%s: skipped %s. The first is line %d.", source.name, count, damaged[0])
+    return texts, missed
+
+
+def _add_nearest(groups: list[Group], index: Index) -> None:
+    """A group is answered if `sba search` has a hit for its most typical phrasing."""
+    questions = [group["question"] for group in groups]
+    answering, any_score = (index.search(questions, 1, floor) for floor in (index.min_score, None))
+    for group, hits, others in zip(groups, answering, any_score, strict=True):
+        hit = next(iter(hits or others), None)
+        group |= {"answered": bool(hits), "nearest_id": hit and hit.id}
+        group |= {"nearest_text": hit and hit.text, "nearest_score": hit and hit.score}
+        group["phrasings"] = group.pop("phrasings")  # the longest column comes last
+
+
+def _write(groups: list[Group], out: Path, suffix: str, inputs: list[Path]) -> None:
+    header = list(groups[0])
+    rows = [[*(group | {"phrasings": _in_a_cell(group["phrasings"])}).values()] for group in groups]
+    with new_file(out, _OUTPUT, inputs) as file:
+        if suffix in (".json", ".jsonl"):
+            write_json(file, suffix, map(as_json_text, groups))
+        elif suffix == ".xlsx":
+            write_excel(file, str(out), [header, *rows])
+        else:
+            write_table(file, suffix[1:], header, rows)
+
+
+def _in_a_cell(phrasings: list[str]) -> str:
+    """Returns as many as fit, a line each, or as a JSON list if they would be split wrongly."""
+    size = 0
+    fitting = [text for text in phrasings if (size := size + len(text) + 4) <= _CELL_CHARS]
+    return lines if listed(lines := "\n".join(fitting)) == fitting else as_json_text(fitting)
+
+
+def _sections(groups: list[Group]) -> Iterator[str]:
+    counts = [group["count"] for group in groups]
+    figures = {"texts": sum(counts), "groups": len(groups), "groups_of_one": counts.count(1)}
+    if "answered" in groups[0]:
+        figures["unanswered_groups"] = sum(not group["answered"] for group in groups)
+    yield markup.tiles(figures)
+    shown = f"These {_DRAWN} groups hold {sum(counts[:_DRAWN]):,} of the {sum(counts):,} texts."
+    articles = (_article(group, counts[0]) for group in groups[:_DRAWN])
+    yield markup.section(
+        "The largest groups", markup.note(shown) * bool(counts[_DRAWN:]), *articles
+    )
+
+
+def _article(group: Group, largest: int) -> str:
+    facts = [f"{group['missed']:,} found no match"] if "missed" in group else []
+    if "answered" in group:
+        verdict = "Answered by" if group["answered"] else "Not answered. The nearest entry is"
+        facts.append(f"{verdict}: {group['nearest_text'] or 'none'}")
+    colour = "blue" if group.get("answered", True) else "orange"
+    bar = f"width:{100 * group['count'] / largest:.1f}%;height:6px;background:rgb(var(--{colour}))"
+    others = " · ".join(markup.escaped(text, 80) for text in group["phrasings"][:_DRAWN_PHRASINGS])
+    return (
+        f'<article><header><b>{group["count"]:,}</b><p style="{bar}"></p></header>'
+        f"<div><p><b>{markup.escaped(group['question'])}</b></p><small>{others}</small>"
+        f"{''.join(f'<p>{markup.escaped(fact)}</p>' for fact in facts)}</div></article>"
+    )
