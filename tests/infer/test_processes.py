@@ -45,6 +45,7 @@ def test_the_native_core_releases_the_gil(model, texts, half):
     assert ran_meanwhile
 
 
+@pytest.mark.posix
 def test_a_forked_child_encodes_even_if_another_thread_was_encoding(python, bundle):
     code = """if True:
         import os, signal, sys, threading, sba_infer
@@ -103,7 +104,7 @@ def test_a_model_pickles_as_its_path_and_options(own_bundle, monkeypatch):
     assert np.array_equal(copy.encode("hi"), model.encode("hi"))
 
     shutil.rmtree(own_bundle)
-    made_up.unchecked_bundle(own_bundle, made_up.untrained(hidden=4))
+    shutil.copytree(made_up.MODELS.parent / "promises/stored/3/pairs.sba", own_bundle)
     with pytest.raises(sba_infer.SbaError, match="fingerprint"):
         pickle.loads(pickled)
 

@@ -10,11 +10,6 @@ class SanitizedCore:
     def find_spec(name, path=None, target=None):
         if name != "sba_infer._native":
             return None
-        from sba_infer import arrays
-
-        # ASan guards the ends of what is on the heap, and not those of a table in a mapped file.
-        in_place = arrays._view
-        arrays._view = lambda *arguments: in_place(*arguments).copy()
         if spec := PathFinder.find_spec(name, [os.environ["SBA_SANITIZED_CORE"]]):
             return spec
         raise ImportError("The sanitized core is not built.")  # or the installed one would serve
