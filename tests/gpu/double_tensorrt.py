@@ -53,17 +53,6 @@ class ILogger:
         raise NotImplementedError
 
 
-class IProgressMonitor:
-    def phase_start(self, phase_name: str, parent_phase: str, num_steps: int):
-        raise NotImplementedError
-
-    def step_complete(self, phase_name: str, step: int):
-        raise NotImplementedError
-
-    def phase_finish(self, phase_name: str):
-        raise NotImplementedError
-
-
 def _start(logger):
     if cuda.machine.version < 13000:
         logger.log(ILogger.Severity.ERROR, "CUDA initialization failure with error: 35")
@@ -96,13 +85,8 @@ class IOptimizationProfile(_Strict):
         self._ranges[input] = (min, max)
 
 
-class ITimingCache(_Strict):
-    def serialize(self):
-        return self._timings + b" timed"
-
-
 class IBuilderConfig(_Strict):
-    __slots__ = ("_profiles", "progress_monitor")
+    __slots__ = ("_profiles",)
 
     def clear_flag(self, flag: BuilderFlag):
         """onnxruntime has no TF32 on the CPU."""
@@ -110,14 +94,6 @@ class IBuilderConfig(_Strict):
     def add_optimization_profile(self, profile: IOptimizationProfile):
         self._profiles.append(profile._ranges)
         return len(self._profiles) - 1
-
-    def create_timing_cache(self, serialized_timing_cache: bytes):
-        cache = ITimingCache()
-        cache._timings = serialized_timing_cache
-        return cache
-
-    def set_timing_cache(self, cache: ITimingCache, ignore_mismatch: bool):
-        return not cache._timings.replace(b" timed", b"")
 
 
 class Builder(_Strict):
@@ -138,10 +114,7 @@ class Builder(_Strict):
         return IOptimizationProfile()
 
     def build_serialized_network(self, network: INetworkDefinition, config: IBuilderConfig):
-        config.progress_monitor.phase_start("Building", None, 1)
-        going_on = config.progress_monitor.step_complete("Building", 0)
-        config.progress_monitor.phase_finish("Building")
-        return pickle.dumps((network._graph, config._profiles)) if going_on else None
+        return pickle.dumps((network._graph, config._profiles))
 
 
 class Runtime(_Strict, cuda.Held):

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import signal
 import sys
 
 import onnx
@@ -18,7 +17,6 @@ from sba_infer.backends.cuda.tensorrt import EngineRunner
 from sba_infer.bundle import GRAPHS
 from sba_infer.storage import with_checksum
 from tests import made_up
-from tests.gpu import double_tensorrt
 
 
 @pytest.mark.slow
@@ -57,12 +55,12 @@ def test_in_fp16_the_lstms_input_fits_tensor_cores(bundle):
     assert next(each.dims for each in graph.initializer if each.name == weights) == [2, 4 * 24, 32]
 
 
-def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle, tmp_path):
+def test_rtx_gives_its_parsers_errors_in_full(rtx, bundle):
     graph = onnx.load(bundle / GRAPHS["fp16"])
     next(node for node in graph.graph.node if node.op_type == "LSTM").input[4] = "lengths"
     library = tensorrt_library.load("tensorrt_rtx")
     with pytest.raises(SbaError, match=r"(?s)could not parse.*In node \d+ with name: \S+LSTM"):
-        compile_engine(library, graph.SerializeToString(), 8, 8, None, tmp_path)
+        compile_engine(library, graph.SerializeToString(), 8, 8, None)
 
 
 @pytest.mark.slow
@@ -114,38 +112,11 @@ def test_an_engine_is_kept_only_within_a_gpus_bounds(double, own_bundle, monkeyp
     assert sba_export.build(own_bundle, precision="fp32").path.exists()
 
 
-def test_timings_are_kept_between_builds_unless_they_are_damaged(on_double, tmp_path):
-    on_double("fp16"), on_double("fp32")
-    (cache,) = tmp_path.rglob("*.cache")
-    assert cache.read_bytes() == b" timed timed"
-    cache.write_bytes(b"damaged")
-    on_double()
-    assert cache.read_bytes() == b" timed"
-
-
-def test_each_of_the_parsers_errors_is_shown(double, tmp_path):
+def test_each_of_the_parsers_errors_is_shown(double):
     double.stack().append(0)
     with pytest.raises(SbaError, match="error 0\nerror 1"):
-        compile_engine(tensorrt_library.load("tensorrt"), b"", 8, 8, None, tmp_path)
+        compile_engine(tensorrt_library.load("tensorrt"), b"", 8, 8, None)
     double.stack().pop()
-
-
-def test_ctrl_c_stops_the_build_through_its_monitor(on_double, tmp_path, monkeypatch):
-    build, built = double_tensorrt.Builder.build_serialized_network, []
-
-    def interrupted(*arguments):
-        signal.raise_signal(signal.SIGINT)
-        built.append(build(*arguments))
-
-    monkeypatch.setattr(double_tensorrt.Builder, "build_serialized_network", interrupted)
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            on_double()
-        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    finally:
-        signal.signal(signal.SIGINT, earlier)
-    assert built == [None]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +177,8 @@ def test_exporting_again_keeps_the_engines_that_still_fit(double, tmp_path, monk
 
     made_up.untrained(seed=1, hidden=8).save(checkpoint)
     sba_export.export(checkpoint)
-    assert [path.suffix for path in (bundle / "engines").iterdir()] == [".cache"]
+    assert not list(bundle.glob("engines/*"))
+    (bundle / "engines").mkdir(exist_ok=True)
     (bundle / "engines" / "mine.engine").touch()
     with pytest.raises(SbaError, match="will not be replaced"):
         sba_export.export(checkpoint)

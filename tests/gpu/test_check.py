@@ -1,37 +1,43 @@
-"""`make check-gpu`, over commands that succeed, fail, time out or are missing."""
+"""The verdicts of `make check-gpu`, over commands that pass, skip, fail, hang or are missing."""
 
-import re
-import shutil
-import subprocess
+import os
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / ".ci" / "check-gpu"
-TOOLS = "bash dirname grep mkdir mktemp nproc realpath rm sh tee timeout".split()
+SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / ".ci" / "check-gpu"))
+NO_CUDA = '{"results": [{"backend": "native"}], "skipped": [{"backend": "cuda"}]}'
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="CUDA is for Linux")
-def test_it_goes_on_past_every_fault_and_writes_one_report(tmp_path):
-    for tool in TOOLS:
-        (tmp_path / tool).symlink_to(shutil.which(tool))
-    for name, code in {
-        "python3": "echo torch 2",
-        "pytest": "echo passed",
-        "sba": 'echo "ran $*" >&2; case $1 in export) exit 1;; parity) exit 124;; esac',
-    }.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{code}\n")
-        (tmp_path / name).chmod(0o755)
-    done = subprocess.run([SCRIPT, "report.txt"], env={"PATH": str(tmp_path)}, cwd=tmp_path)
-    assert done.returncode == 1
-    steps, _, summary = (tmp_path / "report.txt").read_text().partition("## Summary\n")
-    results = {title: result for result, title in re.findall(r"(.*?) +\d+ s  (.*)", summary)}
-    assert {title: result for title, result in results.items() if result != "ok"} == {
-        "GPU and driver": "missing",
-        "Compiler": "missing",
-        "Export": "FAILED",
-        "Parity": "TIMED OUT",
-    }
-    assert list(results)[-1] == "Other GPU tests"
-    assert "ran bench base-1 " in steps
+@pytest.mark.parametrize(
+    ("code", "options", "result", "failed"),
+    [
+        ("print('3 passed')", {}, "ok", False),
+        ("print('1 passed, 2 skipped')", {}, "SKIPPED", True),
+        ("print('2 skipped')", {"required": False}, "SKIPPED", False),
+        (f"print('{NO_CUDA}')", {"required": False}, "SKIPPED", False),
+        (f"print('{NO_CUDA}')", {"ran": SCRIPT["has_cuda_row"]}, "SKIPPED", True),
+        (
+            f"print('{NO_CUDA.replace('native', 'cuda')}')",
+            {"ran": SCRIPT["has_cuda_row"]},
+            "ok",
+            False,
+        ),
+        ("raise SystemExit('tensorrt is not installed')", {"required": False}, "SKIPPED", False),
+        ("raise SystemExit('There is no GPU to use')", {}, "FAILED", True),
+        ("raise SystemExit('off by 0.5')", {"required": False}, "FAILED", True),
+        ("import time; time.sleep(60)", {"required": False}, "TIMED OUT", True),
+        (None, {}, "SKIPPED", True),
+    ],
+)
+def test_only_a_step_that_ran_whole_is_ok(tmp_path, monkeypatch, code, options, result, failed):
+    monkeypatch.setitem(SCRIPT["Report"].step.__globals__, "DEADLINE", float("inf"))
+    report = SCRIPT["Report"](tmp_path / "report.txt", tmp_path, os.environ)
+    command = [sys.executable, "-S", "-c", code] if code else ["no-such-program"]
+    assert report.step(0.1 if result == "TIMED OUT" else 60, "A step", *command, **options) == (
+        result == "ok"
+    )
+    assert (report.summary[0][:10].strip(), report.failed) == (result, failed)
+    assert "## A step" in report.path.read_text()

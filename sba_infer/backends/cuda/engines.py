@@ -42,11 +42,6 @@ def folder_of(bundle: Bundle, engine_dir: Path | None) -> Path:
     return engine_dir or bundle.path / ENGINES
 
 
-def only_ours(folder: Path) -> bool:
-    ours = ("fp*-tensorrt*", "timing-tensorrt*", ".*.partial", ".DS_Store")
-    return folder.is_dir() and all(any(map(entry.match, ours)) for entry in folder.iterdir())
-
-
 def save(folder: Path, record: Record, engine: bytes) -> Path:
     """Two files cannot be replaced at once. So each build has its own, and the earlier go last."""
     path = folder / f"{record.name}-{record.sha256[:12]}.engine"
