@@ -6,21 +6,30 @@ from pathlib import Path
 from sba_infer.errors import InputError
 
 KEY_VARIABLE = "SBA_API_KEY"
-# These need no key: probes need /health, and a browser cannot send one for a page.
-OPEN_PATHS = frozenset({"/", "/docs", "/openapi.json", "/health"})
 
 
 @dataclass(frozen=True)
 class ServiceOptions:
+    """The options of `sba serve`, which docs/service.md describes."""
+
     host: str = "127.0.0.1"
     port: int = 8000
     workers: int = 1
     index: Path | None = None
     min_score: float | None = None  # None for the index's own
+    checks: tuple[str, ...] | None = None  # None for the bundle's own
+    log: Path | None = None
+    watch: bool = False
+    allow_host: tuple[str, ...] = ()
     api_key: str | None = field(default=None, repr=False)
     max_bytes: int = 2_000_000
     max_texts: int = 2048  # OpenAI's limit, which its clients keep to
     max_queue: int = 8192
+
+    @property
+    def held_bytes(self) -> int:
+        """How much a worker holds of unfinished bodies, and as much again of queued ones."""
+        return 16 * max(self.max_bytes, 1_000_000)
 
     def __post_init__(self) -> None:
         key = self.api_key
@@ -32,7 +41,10 @@ class ServiceOptions:
             )
         if self.min_score is not None and not -1 <= self.min_score <= 1:
             raise InputError(f"--min-score must be from -1 to 1, not {self.min_score:g}.")
-        if self.min_score is not None and self.index is None:
-            raise InputError("--min-score is the floor of /search, which needs --index.")
+        if self.index is None and (self.log or self.min_score is not None):
+            option = "--log" if self.log else "--min-score"
+            raise InputError(f"{option} is for /search, which needs --index.")
+        if bad := [name for name in self.allow_host if "/" in name or not name]:
+            raise InputError(f"--allow-host takes a name, such as faq.example.com, not {bad[0]!r}.")
         if not self.host:
             raise InputError("--host is empty. For every address, give 0.0.0.0.")

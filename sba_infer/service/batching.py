@@ -6,88 +6,84 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from starlette.responses import Response
-
+from sba_infer.service import ServiceOptions
 from sba_infer.service.metrics import Metrics
-from sba_infer.service.responses import Json, json_response, overloaded
+from sba_infer.service.responses import overloaded
 
 # Costs are in bytes of request, each about a quarter of a microsecond of the model's time.
 INLINE_COST = 8_000  # up to here, a hop to the thread and back would be a real share of the work
 BATCH_COST = 64_000  # larger batches are no faster, and their first requests wait for their last
 
-Columns = Sequence[Any]  # each has an item for each text; the last says which were truncated
-Work = Callable[..., Columns]  # of texts, then a plan's options
+Columns = Sequence[Any]  # Each has an item for each text. The last says which were truncated.
 
 
 class Plan(NamedTuple):
-    work: Work  # requests with the same work and options share one call of it
-    answer: Callable[..., Json]  # from the request's share of each column
+    """How a request is answered. Requests with the same work and options share one call of it."""
+
+    texts: list[str]
+    work: Callable[..., Columns]  # It takes the texts, then the options.
+    answer: Callable[..., Any]  # It takes the request's share of each column.
     cost: int
     options: tuple[Any, ...] = ()
-    slow: bool = False  # for even one text, so it never runs on the event loop
+    slow: bool = False  # Even one text may take long, so it never runs on the event loop.
 
 
 class _Job(NamedTuple):
-    texts: list[str]
     plan: Plan
-    done: asyncio.Future[Response]
+    size: int
+    done: asyncio.Future[Any]
 
 
 class Batcher:
-    """No timer holds a request back: it waits only for the batches ahead of it."""
+    """A worker's queue. No timer holds a request back: it waits only for the batches ahead."""
 
-    def __init__(self, max_queue: int, metrics: Metrics) -> None:
-        self._max_queue, self._metrics = max_queue, metrics
+    def __init__(self, options: ServiceOptions, metrics: Metrics) -> None:
+        self._max_texts, self._max_bytes = options.max_queue, options.held_bytes
+        self._metrics = metrics
         self._waiting: deque[_Job] = deque()
-        self._texts = 0  # waiting, or in the running batch
+        self._texts = self._bytes = 0  # waiting, or in the running batch
         self._draining: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "sba-batches")
-        # From a refusal until the next batch ends, so that further requests need not be parsed.
+        # This holds from a refusal until the next batch ends, so that no more bodies are parsed.
         self.full = False
 
-    def submit(self, texts: list[str], plan: Plan) -> asyncio.Future[Response]:
-        """An empty queue takes a request of any size."""
-        if self._texts and self._texts + len(texts) > self._max_queue:
+    def submit(self, plan: Plan, size: int) -> asyncio.Future[Any]:
+        """Queues a request of `size` bytes, and gives its answer. An empty queue takes any."""
+        count, held = self._texts + len(plan.texts), self._bytes + size
+        if self._bytes and (count > self._max_texts or held > self._max_bytes):
             self.full = True
             raise overloaded()
+        self._texts, self._bytes = count, held
         loop = asyncio.get_running_loop()
-        job = _Job(texts, plan, loop.create_future())
-        self._waiting.append(job)
-        self._texts += len(texts)
-        if self._draining is None:
-            # It starts after the other requests that the loop has already read.
-            self._draining = loop.create_task(self._drain())
+        self._waiting.append(job := _Job(plan, size, loop.create_future()))
+        # The task starts after the other requests that the loop has already read.
+        self._draining = self._draining or loop.create_task(self._drain(loop))
         return job.done
 
-    async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
-        try:
-            while self._waiting:
-                batch, cost = self._take()
-                if cost <= INLINE_COST and not batch[0].plan.slow:
-                    outcomes = self._run(batch)
-                else:
-                    self._metrics.queue.set(self._texts)
-                    outcomes = await loop.run_in_executor(self._thread, self._run, batch)
-                for job, outcome in zip(batch, outcomes, strict=True):
-                    self._texts -= len(job.texts)
-                    if job.done.cancelled():
-                        continue
-                    if isinstance(outcome, Exception):
-                        job.done.set_exception(outcome)
-                    else:
-                        job.done.set_result(outcome)
-                self.full = False
-                if self._waiting:
-                    await asyncio.sleep(0)  # many small batches must not hold the loop either
-        finally:
-            self._draining = None
-            self._metrics.queue.set(self._texts)
+    async def _drain(self, loop: asyncio.AbstractEventLoop) -> None:
+        while self._waiting:
+            batch, cost = self._take()
+            if cost <= INLINE_COST and not batch[0].plan.slow:
+                outcomes = self._run(batch)
+            else:
+                self._metrics.queue.set(self._texts)
+                outcomes = await loop.run_in_executor(self._thread, self._run, batch)
+                self._metrics.queue.set(0)
+            for (plan, size, done), outcome in zip(batch, outcomes, strict=True):
+                self._texts -= len(plan.texts)
+                self._bytes -= size
+                if not done.cancelled():
+                    failed = isinstance(outcome, Exception)
+                    (done.set_exception if failed else done.set_result)(outcome)
+            self.full = False
+            if self._waiting:
+                await asyncio.sleep(0)  # many small batches must not hold the loop either
+        self._draining = None
 
     def _take(self) -> tuple[list[_Job], int]:
-        """The oldest request, and those soon after it that need the same work."""
+        """The oldest request and those soon after it that need the same work, and their cost."""
         batch, others = [self._waiting.popleft()], []
-        work, _, cost, options, _ = batch[0].plan
+        _, work, _, cost, options, _ = batch[0].plan
         passed = cost
         while self._waiting and (passed := passed + self._waiting[0].plan.cost) <= BATCH_COST:
             job = self._waiting.popleft()
@@ -99,19 +95,19 @@ class Batcher:
         self._waiting.extendleft(reversed(others))
         return batch, cost
 
-    def _run(self, batch: list[_Job]) -> list[Response | Exception]:
-        texts = tuple([text for job in batch for text in job.texts])
+    def _run(self, batch: list[_Job]) -> list[Any]:
+        """Each request's answer, or its exception."""
+        texts = tuple([text for job in batch for text in job.plan.texts])
+        answers, end = [], 0
         try:
             columns = batch[0].plan.work(texts, *batch[0].plan.options)
-            responses: list[Response | Exception] = []
-            end = 0
             for job in batch:
-                rows = slice(end, end := end + len(job.texts))
-                responses.append(json_response(job.plan.answer(*[each[rows] for each in columns])))
+                rows = slice(end, end := end + len(job.plan.texts))
+                answers.append(job.plan.answer(*[column[rows] for column in columns]))
         except Exception as error:
             # Each runs again alone, so that only the culprit fails.
             return [self._run([job])[0] for job in batch] if len(batch) > 1 else [error]
         self._metrics.batches.observe(len(texts))
         if truncated := sum(columns[-1]):
             self._metrics.truncated.inc(truncated)
-        return responses
+        return answers

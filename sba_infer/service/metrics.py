@@ -4,7 +4,8 @@ from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
-from starlette.responses import Response
+
+from sba_infer.service.responses import Json
 
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10)
 
@@ -26,6 +27,8 @@ class Metrics:
             "sba_batch_texts", "Texts in a batch.", buckets=[2**n for n in range(12)], registry=own
         )
         self.truncated = Counter("sba_truncated_texts", "Texts cut at max_tokens.", registry=own)
+        self._queries = Counter("sba_queries", "Queries of /search.", registry=own)
+        self._unmatched = Counter("sba_unmatched_queries", "Queries with no hit.", registry=own)
         self.queue = Gauge(
             "sba_queue_texts",
             "Texts waiting or being encoded, as of the running batch's start.",
@@ -40,5 +43,9 @@ class Metrics:
         self._requests(route, status).inc()
         self._seconds(route).observe(seconds)
 
-    def report(self) -> Response:
-        return Response(generate_latest(self._registry), media_type="text/plain; version=0.0.4")
+    def searched(self, results: list[Json]) -> None:
+        self._queries.inc(len(results))
+        self._unmatched.inc(sum([not result["hits"] for result in results]))
+
+    def report(self) -> bytes:
+        return generate_latest(self._registry)

@@ -1,54 +1,85 @@
-"""The OpenAPI document of the routes that this server has."""
+"""openapi.json describes every route, and requests are checked against it.
 
+There, a string of the format "text" has at most 1 MB, and "x-problems" words a broken rule.
+"""
+
+import json
 from functools import cache
+from importlib import resources
+from typing import Any
 
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
+import fastjsonschema
+import orjson
 
-from sba_infer.service import OPEN_PATHS, schemas
-from sba_infer.service.responses import ERRORS, Json
-from sba_infer.service.routes import ROUTES, VERSION
+from sba_infer.service.responses import HttpError, Json
+from sba_infer.service.routes import POSTS, VERSION, Deployment
+from sba_infer.texts import MAX_TEXT_BYTES
 
-_REFERENCE = "#/components/schemas/{model}"
-_BODY_ERRORS = (400, 408, 413, 415, 429)
-_GETS: Json = {
-    "/v1/models": ("List the model, as OpenAI's API does", None, schemas.ModelList),
-    "/info": ("Describe the model and the limits", None, schemas.Info),
-    "/health": ("Say that the server is ready", None, schemas.Health),
-    "/metrics": ("Give Prometheus's metrics", None, None),
-}
+_FILE = (resources.files(__package__) / "openapi.json").read_bytes()
+_TYPES = {"array": "an array", "integer": "an integer", "object": "a JSON object", "null": "null"}
+
+
+def document(served: Deployment) -> bytes:
+    """The OpenAPI document of one server, which has only some of the POST routes."""
+    api: Json = json.loads(_FILE)
+    api["info"]["version"] = VERSION
+    for path in POSTS.keys() - served.posts:
+        del api["paths"][path]
+    api["security"] = api["security"] if served.options.api_key else []
+    embeddings = api["components"]["schemas"]["EmbeddingsRequest"]
+    embeddings["properties"]["dimensions"]["enum"] = [served.model.dimension, None]
+    return orjson.dumps(api)
+
+
+def parse(path: str, raw: bytearray) -> Json:
+    """A request's checked body, with the defaults filled in."""
+    try:
+        body: Json = _validator(path)(_decode(raw))
+    except fastjsonschema.JsonSchemaValueException as error:
+        raise _refusal(error) from None
+    return body
 
 
 @cache
-def document(posts: tuple[str, ...], dimension: int, keyed: bool) -> Json:
-    bodies: set[type[BaseModel]] = {schemas.ErrorResponse}
+def _validator(path: str) -> Any:
+    def fits(text: str) -> bool:
+        return len(text.encode(errors="surrogatepass")) <= MAX_TEXT_BYTES
 
-    def content(body: type[BaseModel] | None) -> Json:
-        if body is None:
-            return {"text/plain": {"schema": {"type": "string"}}}
-        bodies.add(body)
-        return {"application/json": {"schema": {"$ref": _REFERENCE.format(model=body.__name__)}}}
+    api = json.loads(_FILE)
+    schema = api["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]
+    return fastjsonschema.compile(
+        schema | {"components": api["components"]}, formats={"text": fits}
+    )
 
-    def item(path: str) -> Json:
-        summary, request, response = _GETS.get(path) or ROUTES[path][:3]
-        locked = keyed and path not in OPEN_PATHS
-        responses = {"200": {"description": "The answer.", "content": content(response)}}
-        for status in sorted((_BODY_ERRORS if request else ()) + ((401,) if locked else ())):
-            error = content(schemas.ErrorResponse)
-            responses[str(status)] = {"description": ERRORS[status][1], "content": error}
-        name = path.removeprefix("/v1")[1:].replace("/", "_")
-        operation: Json = {"operationId": name, "summary": summary}
-        operation |= {"responses": responses, "security": [{"key": []}] if locked else []}
-        if request:
-            operation["requestBody"] = {"required": True, "content": content(request)}
-        return {"post" if request else "get": operation}
 
-    items = {path: item(path) for path in (*posts, *_GETS)}
-    _, found = models_json_schema([(b, "validation") for b in bodies], ref_template=_REFERENCE)
-    components = {"schemas": found["$defs"]}
-    if embeddings := found["$defs"].get(schemas.EmbeddingsRequest.__name__):
-        embeddings["properties"]["dimensions"]["anyOf"][0]["const"] = dimension
-    if keyed:
-        components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    about = {"title": "sba-infer", "version": VERSION}
-    return {"openapi": "3.1.0", "info": about, "paths": items, "components": components}
+def _decode(raw: bytearray) -> object:
+    try:
+        return orjson.loads(raw)
+    except orjson.JSONDecodeError:
+        pass
+    # orjson refuses a byte order mark and lone surrogates, such as JavaScript's half of an emoji.
+    # The library takes both. NaN becomes a value of no JSON type, to be refused by its position.
+    try:
+        return json.loads(raw.decode("utf-8-sig"), parse_constant=lambda _: ...)
+    except (ValueError, RecursionError) as error:
+        raise HttpError(400, f"The body is not valid JSON in UTF-8: {error}.") from None
+
+
+def _refusal(error: Any) -> HttpError:
+    place, rule, wanted = error.name, error.rule, error.rule_definition
+    problem = error.message.removeprefix(f"{place} ").replace("None", "null")
+    if rule == "required":
+        place += "." + next(key for key in wanted if key not in error.value)
+        problem = "is missing"
+    elif rule == "additionalProperties":
+        place += "." + next(key for key in error.value if key not in error.definition["properties"])
+        problem = "is not a field of this request"
+    elif rule == "type":
+        types = [wanted] if isinstance(wanted, str) else wanted
+        problem = "must be " + " or ".join(_TYPES.get(name, f"a {name}") for name in types)
+    elif rule == "format":
+        problem = "is over 1 MB. The model is for short texts: split or shorten it"
+    problem = error.definition.get("x-problems", {}).get(rule, problem)
+    param = place.removeprefix("data.")[:200] if place != "data" else None
+    message = f"{f'`{param}`' if param else 'The body'} {problem}."
+    return HttpError(413 if rule == "format" else 400, message, param)

@@ -1,30 +1,26 @@
-"""Loading a model and its index, at the start and again on SIGHUP."""
+"""Loading a model and its index: at the start, and again on SIGHUP or when their files change."""
 
-import atexit
 import ctypes
+import gc
 import logging
 import os
-import shutil
 import signal
-import socket
-import threading
+import sys
+import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
-from sba_infer.bundle import ENGINES
-from sba_infer.errors import SbaError, UnavailableError
-from sba_infer.model import load
+from sba_infer.backends import LoadOptions
+from sba_infer.bundle import find_model
+from sba_infer.errors import SbaError, TruncationWarning
+from sba_infer.model import open_model
 from sba_infer.service import ServiceOptions
 from sba_infer.service.app import App
+from sba_infer.service.query_log import QueryLog
 from sba_infer.service.routes import Deployment
 
 _log = logging.getLogger(__name__)
-
-# Reloads run on a daemon thread, which must not be in native code when the interpreter ends.
-_LOADING = threading.Lock()
-atexit.register(_LOADING.acquire)
 
 
 @dataclass(frozen=True)
@@ -32,88 +28,69 @@ class Source:
     """All that a process needs to load a deployment."""
 
     path: Path
-    backend: str
-    precision: str
-    threads: int
-    device: int
-    engine_dir: Path | None
+    loading: LoadOptions
     options: ServiceOptions
+    queries: QueryLog | None
 
-    def load(self) -> Deployment:
-        """Its memory is freed when the last request that uses it has been answered."""
-        with _LOADING:
-            how = self.backend, self.precision, self.threads, self.device, self.engine_dir
-            deployment = Deployment(load(self.path, *how), self.options)
+    def start(self) -> App:
+        warnings.simplefilter("ignore", TruncationWarning)  # each response says so
+        app = App(Deployment(open_model(self.path, self.loading), self.options), self.queries)
+        gc.freeze()  # a large index has millions of objects, which no collection need walk
+        return app
+
+    def reload(self, app: App) -> str | None:
+        """Gives the app a new deployment, or returns what went wrong. No connection is closed."""
+        try:
+            app.deployment = Deployment(open_model(self.path, self.loading), self.options)
+        except Exception as error:
+            return problem_of(error)
+        if sys.platform == "linux":
             with suppress(AttributeError):  # glibc keeps what earlier versions have freed
                 ctypes.CDLL(None).malloc_trim(0)
-            return deployment
+        return None
 
-    def snapshot(self, folder: Path) -> Self:
-        """Copies the files into `folder`, where no later change reaches them."""
-        # Loaded where they are, so that an error names the operator's paths and not the copy's.
-        checked = self.load()
-        bundle, index, engines = checked.pipeline.bundle.path, self.options.index, None
-        if self.backend == "tensorrt":
-            engines = _copy(self.engine_dir or bundle / ENGINES, folder / ENGINES)
-        return replace(
-            self,
-            path=_copy(bundle, folder / "model" / bundle.absolute().name),
-            engine_dir=engines,
-            options=replace(self.options, index=index and _copy(index, folder / "index")),
-        )
+    def stamp(self) -> set[object]:
+        """A value that changes when any file of the model or the index does."""
+        folders = filter(None, (find_model(self.path), self.options.index))
+        with suppress(OSError):
+            found = [file for folder in folders for file in folder.iterdir()]
+            stats = [file.stat() for file in found if file != self.options.log]
+            return {(stat.st_ino, stat.st_size, stat.st_mtime_ns) for stat in stats}
+        return set()
 
-
-def _copy(folder: Path, to: Path) -> Path:
-    try:
-        to.mkdir(parents=True, exist_ok=True)
-        for file in filter(Path.is_file, folder.iterdir()):
-            shutil.copyfile(file, to / file.name)
-    except OSError as error:
-        raise UnavailableError(
-            f"{folder} could not be copied to {to} for the workers: {error.strerror}. "
-            "If room is short, name a larger temporary folder in TMPDIR."
-        ) from error
-    return to
-
-
-def catch_hangups() -> socket.socket:
-    """A socket that gets a byte for each SIGHUP. Those that one read takes make one reload."""
-    hangups, writer = socket.socketpair()
-    writer.setblocking(False)
-
-    def note(*_: object) -> None:
-        with suppress(OSError):  # a reload is due already, or the server is stopping
-            writer.send(b"\0")
-
-    signal.signal(signal.SIGHUP, note)
-    return hangups
-
-
-def reload_on_hangups(app: App, source: Source, hangups: socket.socket) -> None:
-    """A lone worker's reloads. It answers from the old deployment while the new one loads."""
-    while hangups.recv(4096):
-        try:
-            app.deployment = source.load()
-        except Exception as error:
-            log_reload(source, problem_of(error))
+    def log_reload(self, problem: str | None) -> None:
+        if problem:
+            log_event(f"The reload failed, and the earlier version is still served. {problem}")
         else:
-            log_reload(source, None)
+            index = f" and {self.options.index.name}" if self.options.index else ""
+            log_event(f"Reloaded {self.path.name}{index}", logging.INFO)
+
+
+class Trigger:
+    """What asks for a reload: SIGHUP or, with --watch, a change of the files that has ended."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._hung_up = source, False
+        self.stamp = self._last_seen = source.stamp()  # `stamp` is that of the latest load
+        if sys.platform != "win32":
+            signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_hung_up", True))
+
+    def due(self, asked: bool = False) -> bool:
+        """Whether to reload now. It is called a few times a second."""
+        if self._source.options.watch:
+            earlier, self._last_seen = self._last_seen, self._source.stamp()
+            asked |= earlier == self._last_seen != self.stamp
+        if asked := asked or self._hung_up:
+            self._hung_up, self.stamp = False, self._source.stamp()
+        return asked
 
 
 def problem_of(error: Exception) -> str:
     return str(error) if isinstance(error, SbaError | OSError) else repr(error)
 
 
-def log_reload(source: Source, problem: str | None) -> None:
-    if problem:
-        log_event(f"The reload failed, and the earlier version is still served. {problem}")
-    else:
-        index = f" and {source.options.index.name}" if source.options.index else ""
-        log_event(f"Reloaded {source.path.name}{index}", logging.INFO)
-
-
 def log_event(message: str, level: int = logging.WARNING) -> None:
-    """The server outlives its terminal, or whatever read its log."""
+    """Logs a line, even if the server has outlived its terminal or whatever read its log."""
     try:
         _log.log(level, message)
     except OSError:  # the line stays in the buffer, and starting a worker flushes that

@@ -1,29 +1,45 @@
-"""JSON responses, and the one shape of every error."""
+"""Responses, and the one shape of every error."""
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
-from starlette.responses import Response
 
 Json = dict[str, Any]
+Headers = tuple[tuple[bytes, bytes], ...]
 
-# For each status: the error's code, and its meaning in the OpenAPI document.
-ERRORS = {
-    400: ("invalid_request", "The body is not valid. error.param names the field or element."),
-    401: ("invalid_api_key", "The API key is missing or wrong."),
-    404: ("not_found", "This server has no such route."),
-    405: ("method_not_allowed", "The route takes another method."),
-    408: ("request_timeout", "The body took too long to arrive."),
-    413: ("too_large", "The request is over a limit. /info gives the limits."),
-    415: ("unsupported_media_type", "The body is not plain application/json."),
-    429: ("overloaded", "The queue is full. Try again after Retry-After seconds."),
-    499: ("client_closed_request", "Only the metrics see this status, which is nginx's."),
-    500: ("internal_error", "The server failed."),
+_CODES = {
+    400: "invalid_request",
+    401: "invalid_api_key",
+    403: "host_not_allowed",
+    404: "not_found",
+    405: "method_not_allowed",
+    408: "request_timeout",
+    413: "too_large",
+    415: "unsupported_media_type",
+    429: "overloaded",
+    431: "headers_too_large",
+    499: "client_closed_request",  # only the metrics see this status, which is nginx's
+    500: "internal_error",
 }
 _TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
-_HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": "1"}}
+_HEADERS = {
+    401: ((b"www-authenticate", b"Bearer"),),
+    429: ((b"retry-after", b"1"),),
+    431: ((b"connection", b"close"),),
+}
+
+
+class Response(NamedTuple):
+    body: bytes
+    kind: bytes = b"application/json"
+    status: int = 200
+    extra: Headers = ()
+
+    def headers(self) -> Headers:
+        length = b"content-length", b"%d" % len(self.body)
+        return (b"content-type", self.kind), length, *self.extra
 
 
 @dataclass(eq=False)
@@ -33,22 +49,28 @@ class HttpError(Exception):
     status: int
     message: str
     param: str | None = None
-    headers: Json | None = None
+    headers: Headers = ()
 
     def response(self) -> Response:
-        """In OpenAI's shape, so that its clients show the message."""
-        kind, code = _TYPES.get(self.status, "invalid_request_error"), ERRORS[self.status][0]
-        body = {"error": {"message": self.message, "type": kind, "param": self.param, "code": code}}
-        return json_response(body, self.status, self.headers or _HEADERS.get(self.status))
+        """The error. OpenAI's clients show its `error`, and Jina's its `detail`."""
+        kind, code = _TYPES.get(self.status, "invalid_request_error"), _CODES[self.status]
+        error = {"message": self.message, "type": kind, "param": self.param, "code": code}
+        body = to_json({"error": error, "detail": self.message})
+        return Response(body, status=self.status, extra=_HEADERS.get(self.status, self.headers))
+
+
+def check_limit(count: int, most: int, what: str, param: str | None = None) -> None:
+    if count > most:
+        problem = f"The request has {count:,} {what}, and the limit is {most:,}. Split it."
+        raise HttpError(413, problem, param)
 
 
 def overloaded() -> HttpError:
     return HttpError(429, "The server's queue is full. Try again shortly.")
 
 
-def json_response(content: Json, status: int = 200, headers: Json | None = None) -> Response:
+def to_json(content: Any) -> bytes:
     try:
-        body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+        return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
     except orjson.JSONEncodeError:  # a lone surrogate, or an integer of over 64 bits
-        body = json.dumps(content, separators=(",", ":")).encode()
-    return Response(body, status, headers, "application/json")
+        return json.dumps(content, separators=(",", ":")).encode()

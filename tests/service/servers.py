@@ -18,6 +18,8 @@ import pytest
 
 HOST = "127.0.0.1"
 KEY = "open-sesame"
+MARKUP = "<img src=x onerror=alert(1)> &amp; </script>"
+READY_MADE = "base-1"
 
 
 def sba_command(*arguments, prelude=""):
@@ -57,6 +59,18 @@ def workers_of(process):
     return [child for child in children if "--multiprocessing-fork" in child.cmdline()]
 
 
+@contextmanager
+def suspended(*processes):
+    for process in processes:
+        process.suspend()
+        until(lambda process=process: process.status() == psutil.STATUS_STOPPED)
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.resume()
+
+
 class Server:
     def __init__(self, process, log, key):
         self.process, self._log = process, log
@@ -70,7 +84,7 @@ class Server:
 
     @property
     def log(self):
-        return self._log.read_text()
+        return self._log.read_text("utf-8", "replace")
 
     def ask(self, method, path, body=None, **headers):
         """A dict goes as JSON, bytes as they are, and a list of bytes in chunks."""
@@ -90,9 +104,12 @@ class Server:
         found = re.search(rf"^{re.escape(name)} (\S+)$", self.get("/metrics"), re.MULTILINE)
         return float(found[1]) if found else 0
 
+    def connect(self):
+        return socket.create_connection((HOST, self.port), timeout=60)
+
     def begin(self, path, size):
         """A connection whose request the server has accepted, and whose body is yet to be sent."""
-        connection = socket.create_connection((HOST, self.port), timeout=60)
+        connection = self.connect()
         headers = self.headers | {"host": HOST, "content-length": size, "expect": "100-continue"}
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         connection.sendall(f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode())
@@ -121,11 +138,11 @@ def serving(bundle, *options, key=None, prelude=""):
         command = sba_command("serve", bundle, "--port", 0, *options, prelude=prelude)
         process = subprocess.Popen(command, stderr=file, env=environment)
         try:
-            yield Server(process, log, key)
+            yield (server := Server(process, log, key))
         finally:
             process.terminate()
             try:
                 process.wait(60)
             finally:
                 process.kill()
-        assert "Traceback" not in log.read_text()
+        assert "Traceback" not in server.log

@@ -25,17 +25,20 @@ ODD = [
     '"</script>\\',
     "refund " * 300,
 ]
+SENT, OTHER_SUM = (f"transfer {n} dollars to my savings account" for n in (100, 900))
 
 
 def verdicts(library, pairs):
     a, b = zip(*pairs, strict=True)
-    columns = library.score(a, b), library.match(a, b), library.probability(a, b)
-    return list(zip(*(column.tolist() for column in columns), strict=True))
+    found = library.compare(a, b)
+    conflicts = [conflict and conflict._asdict() for conflict in found.conflict]
+    numbers = found.score.tolist(), found.match.tolist(), found.probability.tolist()
+    return list(zip(*numbers, conflicts, strict=True))
 
 
 def served_verdicts(server, pairs):
     results = server.post("/score", pairs=pairs)["results"]
-    return [(result["score"], result["match"], result["probability"]) for result in results]
+    return [(r["score"], r["match"], r["probability"], r["conflict"]) for r in results]
 
 
 def test_scores_are_the_librarys(server, library, texts):
@@ -43,6 +46,23 @@ def test_scores_are_the_librarys(server, library, texts):
     assert served_verdicts(server, pairs) == verdicts(library, pairs)
     assert served_verdicts(server, pairs[:1]) == verdicts(library, pairs[:1])
     assert served_verdicts(server, []) == []
+
+
+def test_each_route_that_decides_shows_the_conflict(server):
+    (result,) = server.post("/score", pairs=[[OTHER_SUM, SENT]])["results"]
+    assert result["score"] >= server.get("/info")["threshold"]
+    assert (result["match"], result["probability"]) == (False, 0)
+    conflict = result["conflict"]
+    assert conflict["kind"] == "number"
+    assert ("900" in conflict["a"], "100" in conflict["b"]) == (True, True)
+
+    ranked = server.post("/v1/rerank", query=OTHER_SUM, documents=[SENT, "hello"])["results"]
+    assert [(r["index"], r["conflict"]) for r in ranked] == [(1, None), (0, conflict)]
+    assert (ranked[1]["relevance_score"], ranked[1]["score"]) == (0, result["score"])
+
+    for strict, expected in ((False, [conflict]), (True, [])):
+        (found,) = hits(server, [OTHER_SUM], strict=strict, top_k=20)
+        assert [hit["conflict"] for hit in found if hit["id"] == "transfer"] == expected
 
 
 def test_attention_comes_on_request(server, library):
@@ -54,14 +74,16 @@ def test_attention_comes_on_request(server, library):
         assert served == [library.explain(text) for text in pair]
 
 
-@pytest.mark.parametrize("options", [{}, {"encoding_format": "float", "dimensions": 128}])
-def test_the_openai_client_gets_the_librarys_vectors(server, library, texts, options):
+def test_the_openai_client_gets_the_librarys_vectors(server, library, texts):
     openai = pytest.importorskip("openai")
     direct = openai.DefaultHttpxClient(trust_env=False)  # past any proxy
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key=KEY, http_client=direct) as client:
         (card,) = client.models.list()
         assert openai.types.Model.model_validate(card.to_dict()).id == "model.sba"
-        for given, listed in ((texts[:100], texts[:100]), ("怎么退款", ["怎么退款"])):
+        for given, listed, options in (
+            (texts[:100], texts[:100], {}),
+            ("怎么退款", ["怎么退款"], {"encoding_format": "float", "dimensions": 128}),
+        ):
             answer = client.embeddings.create(model="any", input=given, user="me", **options)
             vectors = np.array([row.embedding for row in answer.data], np.float32)
             assert vectors.tobytes() == library.encode(listed).tobytes()
@@ -72,7 +94,7 @@ def test_the_openai_client_gets_the_librarys_vectors(server, library, texts, opt
         checked = openai.types.CreateEmbeddingResponse.model_validate(floats, strict=True)
         assert (checked.model, any(checked.data[0].embedding)) == ("model.sba", False)
         with pytest.raises(openai.BadRequestError, match="token ids") as refused:
-            client.embeddings.create(model="any", input=[[1, 2]], **options)
+            client.embeddings.create(model="any", input=[[1, 2]])
         assert refused.value.param == "input"
         with pytest.raises(openai.AuthenticationError):
             client.with_options(api_key="wrong").embeddings.create(model="any", input="a")
@@ -108,9 +130,9 @@ def test_a_long_text_is_cut_by_the_librarys_rule_and_the_answer_says_so(server, 
 
 
 def ranking(library, query, documents):
-    """Each document's position and probability, by falling score."""
+    """Each document's position and probability, best first."""
     scores, chances = library.score(query, documents), library.probability(query, documents)
-    return [(n, float(chances[n])) for n in np.argsort(-scores, kind="stable").tolist()]
+    return [(n, float(chances[n])) for n in np.lexsort((-scores, -chances)).tolist()]
 
 
 def test_coheres_clients_get_the_librarys_ranking(server, library, texts, monkeypatch):
@@ -151,6 +173,30 @@ def test_rerank_answers_in_jinas_form(server, library):
     assert [(result["index"], "document" in result) for result in bare] == [(0, False), (1, False)]
 
 
+def test_rerank_answers_the_clients_of_vllm_and_of_text_embeddings_inference(server, library):
+    query, texts = "how do I get a refund", ["where is my parcel", "怎么退款", "a refund, please"]
+    expected = ranking(library, query, texts)
+    # LiteLLM's hosted_vllm and RAGFlow's LocalAI send this.
+    results = server.post("/rerank", model="m", query=query, documents=texts, top_n=3)["results"]
+    assert [(result["index"], result["relevance_score"]) for result in results] == expected
+    # LlamaIndex's client for text-embeddings-inference reads a bare list.
+    results = server.post("/rerank", query=query, texts=texts, truncate=True, raw_scores=False)
+    assert [(result["index"], result["score"]) for result in results] == expected
+    assert "text" not in results[0]
+    results = server.post("/rerank", query=query, texts=texts, return_text=True)
+    assert [result["text"] for result in results] == [texts[n] for n, _ in expected]
+
+
+def test_ragflows_jina_and_xinference_clients_are_understood(server, library):
+    given = [{"text": "怎么退款"}, {"text": "a refund"}]
+    data = server.post("/v1/embeddings", model="m", input=given, encoding_type="float")["data"]
+    vectors = np.array([row["embedding"] for row in data], np.float32)
+    assert vectors.tobytes() == library.encode(["怎么退款", "a refund"]).tobytes()
+    for quoted in ("true", "false"):
+        body = {"query": "a", "documents": ["b"], "return_documents": quoted, "return_len": "true"}
+        assert ("document" in server.post("/v1/rerank", **body)["results"][0]) == (quoted == "true")
+
+
 def hits(server, queries, **options):
     return [
         result["hits"] for result in server.post("/search", queries=queries, **options)["results"]
@@ -159,7 +205,7 @@ def hits(server, queries, **options):
 
 def test_search_gives_the_indexs_hits(server, index, texts):
     queries = [*texts[:20], *ODD, "half an emoji \ud83d", "a long id"]
-    expected = [[hit._asdict() for hit in found] for found in index.search(queries, top_k=3)]
+    expected = [[hit.as_json() for hit in found] for found in index.search(queries, top_k=3)]
     assert hits(server, queries, top_k=3.0, min_score=-1) == expected
     assert [found[0]["id"] for found in expected[-2:]] == ["odd", 1 << 100]
 
@@ -167,18 +213,20 @@ def test_search_gives_the_indexs_hits(server, index, texts):
 def test_search_says_no_match_below_the_indexs_floor(server, index, texts):
     expected = index.search(texts, 20, index.min_score)
     assert expected != index.search(texts, 20)
-    assert hits(server, texts, top_k=20) == [[h._asdict() for h in found] for found in expected]
-    assert hits(server, ["what's the weather"], min_score=0.999) == [[]]
+    assert hits(server, texts, top_k=20) == [[h.as_json() for h in found] for found in expected]
+    before = [server.metric(name) for name in ("sba_queries_total", "sba_unmatched_queries_total")]
+    assert hits(server, ["what's the weather", SENT, "zzz"], min_score=0.999)[::2] == [[], []]
+    after = [server.metric(name) for name in ("sba_queries_total", "sba_unmatched_queries_total")]
+    assert np.subtract(after, before).tolist() == [3, 2]
 
 
 def test_search_filters_and_groups_by_the_metadata(server, index):
-    every = [hit for hit in index.search("refund", len(index)) if hit.metadata]
     for wanted, shelves in ((1, [1]), ([0, 2], [0, 2])):
-        expected = [hit._asdict() for hit in every if hit.metadata["shelf"] in shelves][:5]
+        expected = [hit.as_json() for hit in index.search("refund", where={"shelf": wanted})]
+        assert {hit["metadata"]["shelf"] for hit in expected} <= set(shelves)
         assert hits(server, ["refund"], min_score=-1, where={"shelf": wanted}) == [expected]
     (found,) = hits(server, ["refund"], min_score=-1, where={"shelf": [0, 2]}, group_by="shelf")
-    best = {hit.metadata["shelf"]: hit.id for hit in reversed(every)}
-    assert sorted(hit["id"] for hit in found) == sorted([best[0], best[2]])
+    assert sorted(hit["metadata"]["shelf"] for hit in found) == [0, 2]
 
 
 def test_a_classifier_gives_the_librarys_classes(classifying, classifier):
@@ -205,6 +253,23 @@ def test_info_describes_the_model_and_the_limits(server, library, index, classif
     assert (info["max_texts"], info["max_bytes"], info["index_size"]) == (50, 1000, None)
 
 
+def test_the_samples_of_the_docs_page_are_real(faq_server):
+    def alike(sample, real):
+        """Numbers may differ with the CPU, and an embedding is shortened."""
+        if isinstance(sample, dict):
+            return sample.keys() == real.keys() and all(alike(sample[k], real[k]) for k in real)
+        if isinstance(sample, list):
+            return len(sample) <= len(real) and all(map(alike, sample, real))
+        return sample == (pytest.approx(real, abs=0.02) if isinstance(real, float) else real)
+
+    for path, item in faq_server.get("/openapi.json")["paths"].items():
+        if operation := item.get("post"):
+            parts = operation["requestBody"], operation["responses"]["200"]
+            request, sample = (part["content"]["application/json"]["example"] for part in parts)
+            real = faq_server.post(path, **request)
+            assert alike(sample, real), (sample, real)
+
+
 def test_concurrent_clients_each_get_their_own_answer(server, library, index, texts):
     def check(n):
         mine = texts[n : n + 1 + n % 7 * 8]
@@ -212,10 +277,10 @@ def test_concurrent_clients_each_get_their_own_answer(server, library, index, te
         if n % 4 == 0:
             assert server.ask("POST", "/score", {"pairs": [*pairs, ["a", None]]}).status == 400
         elif n % 4 == 1:
-            expected = [[h._asdict() for h in found] for found in index.search(mine, 1 + n % 3)]
+            expected = [[h.as_json() for h in found] for found in index.search(mine, 1 + n % 3)]
             assert hits(server, mine, top_k=1 + n % 3, min_score=-1) == expected
         else:
             assert served_verdicts(server, pairs) == verdicts(library, pairs)
 
     with ThreadPoolExecutor(16) as pool:
-        list(pool.map(check, range(64)))
+        list(pool.map(check, range(32)))

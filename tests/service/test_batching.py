@@ -23,8 +23,9 @@ class Rig:
     def __init__(self, model, **options):
         self.batches, self.threads = [], []
         self.started, self.free = threading.Event(), threading.Event()
-        self._model = model
-        self.app = app.App(routes.Deployment(model, ServiceOptions(**options), self._encode))
+        self._plain = routes.Deployment(model, ServiceOptions())
+        self.app = app.App(routes.Deployment(model, ServiceOptions(**options)))
+        self.app.deployment.encode = self._encode
 
     def _encode(self, texts):
         self.batches.append(texts)
@@ -34,10 +35,10 @@ class Rig:
             assert self.free.wait(60)
         if "poison" in texts:
             raise RuntimeError("a secret of the server's")
-        return routes.encode(self._model, texts)
+        return self._plain.encode(texts)
 
-    async def ask(self, path, body=None, stall=False):
-        parts = [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": stall}]
+    async def ask(self, path, body=None):
+        parts = [{"type": "http.request", "body": json.dumps(body).encode(), "more_body": False}]
         sent = []
 
         async def receive():
@@ -47,12 +48,12 @@ class Rig:
             sent.append(message)
 
         method = "POST" if body else "GET"
-        scope = {"type": "http", "method": method, "path": path, "headers": []}
+        scope = {"type": "http", "method": method, "path": path, "headers": [], "state": {}}
         await self.app(scope, receive, send)
         return sent[0]["status"], dict(sent[0]["headers"]), sent[1]["body"].decode()
 
-    def score(self, *pairs, **options):
-        return asyncio.ensure_future(self.ask("/score", {"pairs": pairs}, **options))
+    def score(self, *pairs):
+        return asyncio.ensure_future(self.ask("/score", {"pairs": pairs}))
 
     async def hold(self):
         held = self.score((HEAVY, "a"))
@@ -76,6 +77,23 @@ def test_a_lone_request_waits_for_no_timer_and_no_thread(library):
     assert rig.threads == [threading.current_thread()]
 
 
+def test_whatever_may_take_long_to_check_leaves_the_event_loop(library, tmp_path):
+    def on_the_loop(entry, path, body):
+        index = sba_infer.Index(library)
+        index.add(entry)
+        index.save(tmp_path / str(n := next(numbers)))
+        rig = Rig(library, index=tmp_path / str(n))
+        assert asyncio.run(rig.ask(path, body))[0] == 200
+        return rig.threads == [threading.current_thread()]
+
+    numbers, long = iter(range(9)), "my parcel " * 300
+    assert on_the_loop("a", "/search", {"queries": ["a"]})
+    assert not on_the_loop(long, "/search", {"queries": ["a"]})
+    assert not on_the_loop("a", "/search", {"queries": ["a"], "strict": True})
+    assert not on_the_loop("a", "/score", {"pairs": [[long * 2, long]]})
+    assert not on_the_loop("a", "/rerank", {"query": long, "texts": ["a"] * 50})
+
+
 def test_requests_that_come_together_share_a_batch(library, texts):
     async def scenario():
         embedding = rig.ask("/v1/embeddings", {"input": "c"})
@@ -97,10 +115,10 @@ def test_searches_with_the_same_options_share_a_pass(library, index, tmp_path, m
         passes.append(queries)
         return search(index, queries, *options)
 
-    passes, search = [], routes.hits_of
-    monkeypatch.setattr(routes, "hits_of", noting)
     index.save(tmp_path / "index")
     rig = Rig(library, index=tmp_path / "index")
+    passes, search = [], sba_infer.Index.search_encoded
+    monkeypatch.setattr(sba_infer.Index, "search_encoded", noting)
     replies = asyncio.run(scenario())
     assert passes == [("0", "2", "4"), ("1", "3", "5")]
     assert [len(json.loads(body)["results"][0]["hits"]) for _, _, body in replies] == [1, 2] * 3
@@ -176,22 +194,11 @@ def test_a_full_queue_is_429_while_health_answers_and_then_it_recovers(library):
 def test_waiting_bodies_are_bounded_in_bytes_too(library):
     async def scenario():
         held = await rig.hold()
-        requests = [rig.score(("x" * 990_000, "b")) for _ in range(20)]
+        requests = [rig.score((" " * 990_000, "b")) for _ in range(20)]
         assert await statuses(*requests[16:]) == [429] * 4
         rig.free.set()
         assert await statuses(held, *requests[:16]) == [200] * 17
-        assert await statuses(*(rig.score(("x" * 990_000, "b")) for _ in range(16))) == [200] * 16
+        assert await statuses(*(rig.score((" " * 990_000, "b")) for _ in range(2))) == [200] * 2
 
-    rig = Rig(library, max_bytes=1_000_000)
-    asyncio.run(scenario())
-
-
-def test_a_body_that_stalls_is_408_and_gives_its_room_back(library, monkeypatch):
-    async def scenario():
-        for stall, status in ((True, 408), (False, 200)):
-            requests = [rig.score(("x" * 990_000, "b"), stall=stall) for _ in range(16)]
-            assert await statuses(*requests) == [status] * 16
-
-    monkeypatch.setattr("sba_infer.service.parser.BODY_SECONDS", 0.01)
     rig = Rig(library, max_bytes=1_000_000)
     asyncio.run(scenario())

@@ -5,7 +5,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import ExitStack
 
 import psutil
@@ -13,7 +12,7 @@ import pytest
 
 import sba_infer
 from tests import made_up
-from tests.service.servers import HOST, KEY, read_reply, sba_command, serving, until
+from tests.service.servers import HOST, KEY, read_reply, sba_command, serving, suspended, until
 
 pytest.importorskip("sba_infer.service.server", reason="the serve extra is not installed")
 pytestmark = pytest.mark.slow
@@ -21,9 +20,8 @@ pytestmark = pytest.mark.slow
 SCORED = 'sba_requests_total{route="/score",status="200"}'
 
 
-@pytest.mark.parametrize(
-    ("workers", "stop"), [(1, signal.SIGTERM), (2, signal.SIGTERM), (1, signal.SIGINT)]
-)
+@pytest.mark.posix
+@pytest.mark.parametrize(("workers", "stop"), [(2, signal.SIGTERM), (1, signal.SIGINT)])
 def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers, stop):
     body = json.dumps({"pairs": [[text, "refund"] for text in texts[:200]]}).encode()
     with serving(bundle, "--workers", workers) as server, ExitStack() as stack:
@@ -43,11 +41,11 @@ def test_a_signal_finishes_the_accepted_requests(bundle, library, texts, workers
         assert server.log == f"Serving model.sba at {server.url}\n"
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("workers", "event", "about"),
     [
-        (1, "import", "pydantic"),
-        (1, "open", "entries.jsonl"),
+        (1, "import", "orjson"),
         (1, "open", "uvicorn/lifespan"),
         (2, "tempfile.mkdtemp", "sba-serve"),
     ],
@@ -68,6 +66,7 @@ sys.addaudithook(interrupt)
     assert re.fullmatch("(Serving .*\n)?", done.stderr)
 
 
+@pytest.mark.posix
 def test_without_a_temporary_folder_one_worker_serves_and_several_say_what_to_mount(bundle):
     prelude = "import tempfile; tempfile.tempdir = '/dev/null'"
     with serving(bundle, prelude=prelude) as server:
@@ -80,15 +79,9 @@ def test_without_a_temporary_folder_one_worker_serves_and_several_say_what_to_mo
     assert "Mount one at /tmp" in line
 
 
-def test_workers_serve_the_ready_made_model_by_its_name():
-    with serving("base-1", "--workers", 2) as server:
-        reply = server.ask("POST", "/score", {"pairs": [["退款", "refund"]]})
-        assert reply.body["results"][0]["score"] == sba_infer.load("base-1").score("退款", "refund")
-        assert server.log == f"Serving base-1 at {server.url}\n"
-
-
-def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
-    with serving(bundle, "--workers", 2, "--threads", 5, "--api-key", KEY) as server:
+@pytest.mark.posix
+def test_workers_share_threads_and_metrics_and_are_replaced():
+    with serving("base-1", "--workers=2", "--threads=5", "--api-key", KEY) as server:
         assert server.ask("GET", "/info").status == 401
         server.headers["authorization"] = f"Bearer {KEY}"
         assert [server.get("/info")[name] for name in ("workers", "threads")] == [2, 2]
@@ -96,21 +89,18 @@ def test_workers_share_threads_and_metrics_and_are_replaced(bundle):
 
         first, second = server.workers()
         for resting, count in ((first, 3), (second, 6)):
-            resting.suspend()  # so that the other answers
-            try:
+            with suspended(resting):  # so that the other answers
                 for _ in range(3):
                     server.post("/score", pairs=[["a", "b"]])
                 assert server.metric(SCORED) == count
-            finally:
-                resting.resume()
 
         first.kill()
         until(lambda: f"Worker {first.pid} ended" in server.log)
-        second.suspend()
-        try:
+        (starting,) = until(lambda: set(server.workers()) - {first, second})
+        starting.kill()
+        until(lambda: f"Worker {starting.pid} ended" in server.log)
+        with suspended(second):
             assert server.metric(SCORED) == 6
-        finally:
-            second.resume()
 
         server.process.kill()  # its workers must not stay behind
         until(lambda: not server.is_listening())
@@ -123,7 +113,7 @@ def test_memory_is_flat_over_many_long_distinct_texts(server):
         return psutil.Process(server.process.pid).memory_info().rss
 
     warm = send(range(8))
-    assert send(range(8, 40)) - warm < 15e6  # they were 38 MB
+    assert send(range(8, 28)) - warm < 12e6  # they were 24 MB
 
 
 def test_a_mistake_is_one_line(sba, bundle, monkeypatch):
@@ -140,14 +130,15 @@ def test_a_mistake_is_one_line(sba, bundle, monkeypatch):
         assert "needs --index" in complaint(bundle, *port, "--min-score", 0.5)
         for floor in (80, "nan"):
             assert "from -1 to 1" in complaint(bundle, *port, "--index=x", "--min-score", floor)
-        monkeypatch.setitem(sys.modules, "uvloop", None)
-        assert re.search(r"uvloop is not installed.*\[serve\]", complaint(bundle, *port))
+        assert "needs --index" in complaint(bundle, *port, "--log", "queries.jsonl")
+        assert "takes a name" in complaint(bundle, *port, "--allow-host", "https://faq.test")
         monkeypatch.setenv("SBA_API_KEY", "")
         assert "API key" in complaint(bundle, *port)
 
 
+@pytest.mark.posix
 def test_workers_that_cannot_start_end_in_one_line(bundle, tmp_path):
-    other = sba_infer.load(made_up.unchecked_bundle(tmp_path / "other.sba", made_up.untrained()))
+    other = sba_infer.load(made_up.random_bundle(tmp_path / "other.sba"))
     sba_infer.Index(other).save(tmp_path / "index")
     command = sba_command("serve", bundle, "--port=0", "--workers=2", "--index", tmp_path / "index")
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)

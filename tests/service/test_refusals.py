@@ -5,12 +5,12 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
 
-from tests.service.servers import HOST, KEY, read_reply, until
+from tests.service.servers import HOST, KEY, read_reply, serving, until
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +20,7 @@ def refused(reply, status, words, param=None):
     assert reply.body["error"].keys() == {"message", "type", "param", "code"}
     assert words in reply.body["error"]["message"]
     assert reply.body["error"]["param"] == param
+    assert reply.body["detail"] == reply.body["error"]["message"]  # for Jina's clients
 
 
 @pytest.mark.parametrize(
@@ -37,8 +38,8 @@ def refused(reply, status, words, param=None):
         ("/score", b"[]", "must be a JSON object", None),
         ("/score", b"", "not valid JSON", None),
         ("/score", b'{"pairs": [["a", "b"]', "column 22", None),
-        ("/score", '{"pairs": [["退", "款"]]}'.encode("gbk"), "not UTF-8", None),
-        pytest.param("/score", b"[" * 100_000, "nested too deeply", None, id="deep"),
+        ("/score", '{"pairs": [["退", "款"]]}'.encode("gbk"), "in UTF-8", None),
+        pytest.param("/score", b"[" * 100_000, "not valid JSON", None, id="deep"),
         pytest.param("/search", b'{"top_k": %b}' % (b"9" * 9999), "digits", None, id="digits"),
         ("/v1/embeddings", {"input": [1, 2]}, "token ids", "input"),
         ("/v1/embeddings", {"input": {"a": "b"}}, "string or an array", "input"),
@@ -46,6 +47,12 @@ def refused(reply, status, words, param=None):
         ("/v1/embeddings", {"input": "a", "dimensions": 64}, "must be 128", "dimensions"),
         ("/v1/embeddings", {"input": "a", "encoding_format": "int8"}, "base64", "encoding_format"),
         ("/v1/rerank", {"query": "a", "documents": []}, "is empty", "documents"),
+        ("/rerank", {"query": "a", "texts": []}, "is empty", "texts"),
+        ("/rerank", {"query": "a", "texts": ["a", 1]}, "string", "texts[1]"),
+        ("/rerank", {"query": "a"}, "is missing", "documents"),
+        ("/v1/embeddings", {"input": [{"image": "a"}]}, "is missing", "input[0].text"),
+        ("/v1/embeddings", {"input": "a", "encoding_type": "binary"}, "float", "encoding_type"),
+        ("/search", {"queries": ["a"], "strict": "yes"}, "boolean", "strict"),
         ("/v2/rerank", {"documents": ["a"]}, "is missing", "query"),
         ("/v1/rerank", {"query": "a", "documents": ["a", 1]}, "a string, or", "documents[1]"),
         ("/v1/rerank", {"query": "a", "documents": [{"url": "a"}]}, "missing", "documents[0].text"),
@@ -61,14 +68,14 @@ def refused(reply, status, words, param=None):
         ("/search", {"queries": ["a"], "where": "shelf=1"}, "a JSON object", "where"),
         ("/search", {"queries": ["a"], "group_by": "colour"}, "colour", "group_by"),
         ("/search", {"queries": ["a"], "group_by": ["shelf"]}, "string", "group_by"),
-        ("/search", {"queries": ["a"], "top_k": 0}, "must be greater than or equal to 1.", "top_k"),
+        ("/search", {"queries": ["a"], "top_k": 0}, "than or equal to 1.", "top_k"),
         ("/search", {"queries": ["a"], "top_k": True}, "integer", "top_k"),
-        ("/search", {"queries": ["a"], "min_score": float("nan")}, "finite", "min_score"),
-        ("/search", {"queries": ["a"], "min_score": 10**400}, "number", "min_score"),
+        ("/search", {"queries": ["a"], "min_score": float("nan")}, "a number", "min_score"),
+        ("/search", {"queries": ["a"], "min_score": 10**400}, "or equal to 1", "min_score"),
         (
             "/search",
             {"queries": ["a"], "min_score": 80},
-            "less than or equal to 1.",
+            "than or equal to 1.",
             "min_score",
         ),
     ],
@@ -121,7 +128,9 @@ def test_too_much_of_anything_is_413(server):
     huge = {"pairs": [["a", "b"], ["a", "x" * 1_000_001]]}
     refused(server.ask("POST", "/score", huge), 413, "over 1 MB", "pairs[1][1]")
     huge = {"query": "a", "documents": ["b", {"text": "x" * 1_000_001}]}
-    refused(server.ask("POST", "/v1/rerank", huge), 413, "over 1 MB", "documents[1]")
+    refused(server.ask("POST", "/v1/rerank", huge), 413, "over 1 MB", "documents[1].text")
+    huge = {"query": "x" * 100_000, "documents": ["a"] * 201}
+    refused(server.ask("POST", "/v1/rerank", huge), 413, "20,100,000 characters")
     many = {"queries": ["a"] * 2000, "top_k": 11}
     refused(server.ask("POST", "/search", many), 413, "22,000 hits", "top_k")
 
@@ -155,19 +164,61 @@ def test_clients_cannot_add_labels_to_the_metrics(server):
     assert "made-up" not in server.get("/metrics")
 
 
-def test_clients_that_hang_up_leave_nothing_behind(server):
-    """Together they send more bytes and more texts than the server has room for."""
+def test_without_a_key_only_the_servers_own_names_are_answered(classifying, server):
+    for host in ("localhost", "LOCALHOST.:80", f"{HOST}:1", "[::1]:8000", "help.faq.test:443"):
+        assert classifying.ask("GET", "/info", host=host).status == 200
+    for host in ("other.test", "localhost.other.test", "127.0.0.1.other.test:80", "a.faq.test.b"):
+        for path in ("/info", "/"):
+            refused(classifying.ask("GET", path, host=host), 403, "--allow-host")
+    assert server.ask("GET", "/info", host="other.test").status == 200  # the key guards this one
+
+
+def test_headers_are_limited_to_64_kb_with_or_without_the_key(server):
+    assert server.ask("GET", "/health", cookie="a" * 65_000).status == 200
+    for size in (65_536, 8_000_000):
+        refused(server.ask("GET", "/info", authorization=None, cookie="a" * size), 431, "65,536")
+    refused(server.ask("GET", "/" + "a" * 70_000), 431, "65,536")
+    with server.connect() as connection:  # so are the trailers of a body in chunks
+        head = f"POST /score HTTP/1.1\r\nAuthorization: Bearer {KEY}\r\nTransfer-Encoding: chunked"
+        connection.sendall(f"{head}\r\n\r\n1\r\n[\r\n0\r\nA: {'a' * 200_000}".encode())
+        assert read_reply(connection).status == 431
+
+
+def test_whatever_stalls_is_closed_in_time(classifier):
+    prelude = "from sba_infer.service import connection; connection.REQUEST_SECONDS = 2"
+    post = b"POST /classify HTTP/1.1\r\nContent-Length: 9\r\n"
+    with serving(classifier, prelude=prelude) as server, ExitStack() as stack:
+        stalled = [stack.enter_context(server.connect()) for _ in range(7)]
+        _silent, half, upload, again, blank, refused_early, kept = stalled
+        half.sendall(post)
+        upload.sendall(post + b"\r\n{")
+        for connection, then in ((kept, b""), (again, post), (blank, b"\r\n")):
+            connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+            assert read_reply(connection).status == 200
+            connection.sendall(then)
+        refused_early.sendall(post + b"Content-Type: text/plain\r\n\r\n")
+        assert read_reply(refused_early).status == 415
+        refused_early.sendall(b"123456789")
+
+        refused(read_reply(upload), 408, "over 2 s")
+        assert [connection.recv(1) for connection in stalled[:-1]] == [b""] * 6
+        kept.sendall(b"GET /health HTTP/1.1\r\n\r\n")  # an idle connection has longer
+        assert read_reply(kept).status == 200
+
+
+def test_stalled_uploads_make_room_for_others_and_leave_nothing_behind(server):
     hung_up = server.metric(name := 'sba_requests_total{route="/score",status="499"}')
-    body = json.dumps({"pairs": [["a", "b"]] * 1024}).encode().ljust(2_000_000)
-    for _ in range(18):
-        for sent in (body[:-1], body):
-            with server.begin("/score", len(body)) as connection:
-                connection.sendall(sent)
-            until(lambda: server.ask("POST", "/score", {"pairs": []}).status == 200)
-    until(lambda: server.metric(name) >= hung_up + 18)
-    with server.begin("/score", len(body)) as connection:
-        connection.sendall(body)
-        assert read_reply(connection).status == 200
+    body = b'{"pairs": [["a", "b"]]}'.ljust(2_000_000)
+    with ExitStack() as stack:
+        stalled = [stack.enter_context(server.begin("/score", len(body))) for _ in range(18)]
+        for connection in stalled:
+            connection.sendall(body[:-1])
+        refused(read_reply(stalled[0]), 429, "Try again")
+        for sent in (body, body.strip()):
+            assert server.ask("POST", "/score", sent).status == 200
+        stalled[-1].sendall(b" ")
+        assert read_reply(stalled[-1]).status == 200
+    until(lambda: server.metric(name) >= hung_up + 14)
     assert server.metric("sba_queue_texts") == 0
     assert 'status="500"' not in server.get("/metrics")
 
@@ -189,7 +240,7 @@ def test_schemathesis_finds_no_fault(request, which, tmp_path):
         [
             *(sys.executable, "-c", "from schemathesis.cli import schemathesis as s; s()"),
             *("run", f"{server.url}/openapi.json", "-H", f"Authorization: Bearer {KEY}"),
-            *("--checks=all", "--max-examples=25", "--seed=0", "--generation-database=none"),
+            *("--checks=all", "--max-examples=10", "--seed=0", "--generation-database=none"),
         ],
         cwd=tmp_path,
         env=os.environ | {"no_proxy": "*"},

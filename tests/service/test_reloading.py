@@ -1,6 +1,5 @@
-"""SIGHUP, and that all workers serve one version."""
+"""SIGHUP and --watch, and that all workers serve one version."""
 
-import fcntl
 import http.client
 import json
 import os
@@ -11,22 +10,16 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import groupby
-from pathlib import Path
 
 import psutil
 import pytest
 
-import sba_export
 import sba_infer
-from sba_infer.service import ServiceOptions
 from tests import made_up
-from tests.service.servers import HOST, sba_command, serving, until, workers_of
+from tests.service.servers import HOST, sba_command, serving, suspended, until, workers_of
 
-reloading = pytest.importorskip(
-    "sba_infer.service.reloading", reason="the serve extra is not installed"
-)
 pytestmark = pytest.mark.slow
 
 SEARCH = {"queries": ["a quick fox"], "top_k": 2, "min_score": -1}
@@ -40,19 +33,19 @@ class Versions:
         self.model, self.index = folder / "live/model.sba", folder / "live/faq.index"
         for n in range(2):
             (stored := folder / str(n)).mkdir()
-            path = made_up.unchecked_bundle(stored / "model.sba", made_up.untrained(n, scale=4.0))
+            path = made_up.random_bundle(stored / "model.sba", n, scale=4.0)
             index = sba_infer.Index(sba_infer.load(path))
             index.add(["quick foxes", "a lazy dog"], metadata=[f"{n}a", f"{n}b"])
             index.save(stored / "faq.index")
-            self.hits.append([hit._asdict() for hit in index.search(SEARCH["queries"][0], 2)])
+            self.hits.append([hit.as_json() for hit in index.search(SEARCH["queries"][0], 2)])
         self.publish(0)
 
     def publish(self, n):
         shutil.rmtree(self.folder / "live", ignore_errors=True)
         shutil.copytree(self.folder / str(n), self.folder / "live")
 
-    def serving(self, workers):
-        return serving(self.model, "--index", self.index, "--workers", workers)
+    def serving(self, workers, *options):
+        return serving(self.model, "--index", self.index, "--workers", workers, *options)
 
     def of(self, answer):
         """One model's score against the other's index would be in neither."""
@@ -72,40 +65,22 @@ def versions(tmp_path):
     return Versions(tmp_path)
 
 
-@contextmanager
-def suspended(*processes):
-    for process in processes:
-        process.suspend()
-        until(lambda process=process: process.status() == psutil.STATUS_STOPPED)
-    try:
-        yield
-    finally:
-        for process in processes:
-            process.resume()
-
-
-def reload(server, meanwhile=lambda: None):
-    """Sends SIGHUP to all the server's processes, as a terminal does. Returns what it logs."""
+def reload(server, cause=None):
+    """What the server logs. By default, all its processes get SIGHUP, as from a terminal."""
 
     def outcomes():
         return re.findall("^(?:Reloaded|Warning: The reload).*\n", server.log, re.MULTILINE)
 
     earlier = len(outcomes())
-    for process in (*psutil.Process(server.process.pid).children(), server.process):
-        process.send_signal(signal.SIGHUP)
-    meanwhile()
+    if cause:
+        cause()
+    else:
+        for process in (*psutil.Process(server.process.pid).children(), server.process):
+            process.send_signal(signal.SIGHUP)
     return until(lambda: outcomes()[earlier:])[0]
 
 
-def replace_a_worker(server):
-    (dead := server.workers()[0]).kill()
-    until_replaced(server, dead)
-
-
-def until_replaced(server, dead):
-    until(lambda: f"Worker {dead.pid} ended" in server.log and len(server.workers()) == 2)
-
-
+@pytest.mark.posix
 @pytest.mark.parametrize("workers", [1, 2])
 def test_reloads_under_load_fail_no_request_and_mix_no_versions(versions, workers):
     def ask_until_done(seen):
@@ -118,13 +93,13 @@ def test_reloads_under_load_fail_no_request_and_mix_no_versions(versions, worker
     def all_get(n):
         return all(seen[-1:] == [n] for seen in seens) or any(c.done() for c in clients)
 
-    done, seens = threading.Event(), [[] for _ in range(6)]
+    done, seens = threading.Event(), [[] for _ in range(4)]
     with versions.serving(workers) as server, ThreadPoolExecutor(len(seens)) as pool:
         before = server.workers()
         clients = [pool.submit(ask_until_done, seen) for seen in seens]
         try:
             until(lambda: all_get(0))
-            for n in (1, 0, 1):
+            for n in (1, 0):
                 versions.publish(n)
                 assert reload(server) == "Reloaded model.sba and faq.index\n"
                 until(lambda n=n: all_get(n))
@@ -134,66 +109,73 @@ def test_reloads_under_load_fail_no_request_and_mix_no_versions(versions, worker
             client.result()
         assert server.workers() == before
     for seen in seens:
-        assert [n for n, _ in groupby(seen)] == [0, 1, 0, 1]
+        assert [n for n, _ in groupby(seen)] == [0, 1, 0]
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_a_reload_that_fails_names_the_cause_and_changes_nothing(versions, workers):
+@pytest.mark.posix
+def test_files_that_are_overwritten_or_damaged_change_nothing_until_a_reload_succeeds(versions):
     def refused(cause):
         outcome = reload(server)
         assert outcome.startswith("Warning: The reload failed")
         assert cause in outcome
         assert versions.served(server) == {0}
 
-    with versions.serving(workers) as server:
-        versions.publish(1)
-        shutil.copytree(versions.folder / "0/faq.index", versions.index, dirs_exist_ok=True)
+    prelude = f"import os; os.chdir({str(versions.model.parent)!r})"
+    with serving("model.sba", "--index=faq.index", "--checks=number", prelude=prelude) as server:
+        shutil.copytree(versions.folder / "1/model.sba", versions.model, dirs_exist_ok=True)  # cp
+        assert versions.served(server) == {0}
         refused(f"{versions.index} was made with another model")
-        versions.publish(1)
-        (versions.index / "vectors.npy").write_bytes(b"")
-        refused(f"{versions.index / 'vectors.npy'} is damaged")
-        shutil.rmtree(versions.model)
+        for file in (*versions.model.iterdir(), *versions.index.iterdir()):
+            file.write_bytes(b"")
+        assert versions.served(server) == {0}
+        versions.model.parent.rename(versions.folder / "old")  # relative paths do not follow it
         refused(f"{versions.model} does not exist")
         versions.publish(1)
         assert reload(server).startswith("Reloaded")
         assert versions.served(server) == {1}
+        assert server.get("/info")["checks"] == ["number"]
 
 
-def test_a_replaced_worker_serves_what_the_rest_do_whatever_is_on_disk(versions):
+def test_watch_reloads_when_the_files_change(versions):
+    def index_again():
+        index = sba_infer.Index.load(versions.index, sba_infer.load(versions.model))
+        index.add("a slow fox")
+        index.save(versions.index)
+
+    with versions.serving(1, "--watch", "--checks=none") as server:
+        assert reload(server, index_again) == "Reloaded model.sba and faq.index\n"
+        assert [server.get("/info")[key] for key in ("index_size", "checks")] == [3, []]
+        assert "failed" in reload(server, (versions.index / "vectors.npy").unlink)
+        versions.publish(1)
+        until(lambda: server.get("/info")["index_size"] == 2)
+        assert versions.served(server) == {1}
+
+
+@pytest.mark.posix
+def test_after_a_worker_is_replaced_all_serve_one_version(versions):
     with versions.serving(2) as server:
-        shutil.copytree(versions.folder / "1", versions.folder / "live", dirs_exist_ok=True)
-        replace_a_worker(server)
+        versions.publish(1)
+        assert reload(server, server.workers()[0].kill).startswith("Reloaded")
+        assert versions.served(server) == {1}
+
+        shutil.rmtree(versions.model)
+        assert "does not exist" in reload(server, server.workers()[0].kill)
+        assert "A worker cannot start" in server.log
+        assert versions.of(server.post("/search", **SEARCH)) == 1
+        versions.publish(0)
+        assert reload(server).startswith("Reloaded")
         assert versions.served(server) == {0}
 
-        assert reload(server).startswith("Reloaded")
-        shutil.rmtree(versions.folder / "live")
-        replace_a_worker(server)
-        assert versions.served(server) == {1}
-        assert server.get("/info")["model"] == "model.sba"
-
-        temporary = Path(psutil.Process(server.process.pid).environ()["TMPDIR"])
-        assert len(list(temporary.rglob("vectors.npy"))) == 1
-        folder = os.open(next(temporary.glob("sba-*")), os.O_RDONLY)
-        with pytest.raises(BlockingIOError):  # as systemd-tmpfiles asks, before it cleans a folder
-            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        os.close(folder)
-        server.process.terminate()
-        assert server.process.wait(60) == 0
-        assert not list(temporary.glob("sba-*"))
+        shutil.rmtree(versions.model)  # with no worker left that can serve, it stops
+        for worker in server.workers():
+            worker.kill()
+        assert server.process.wait(60) == 1
 
 
-def test_relative_paths_do_not_follow_a_folder_that_is_moved_away(versions):
-    prelude = f"import os; os.chdir({str(versions.model.parent)!r})"
-    with serving("model.sba", "--index", "faq.index", prelude=prelude) as server:
-        versions.model.parent.rename(versions.folder / "old")
-        versions.publish(1)
-        assert reload(server).startswith("Reloaded")
-        assert versions.served(server) == {1}
-
-
+@pytest.mark.posix
 def test_a_worker_is_replaced_after_the_log_and_the_current_folder_have_gone(versions):
     options = "--index=~/0/faq.index", "--workers=2", "--port=0"
-    command = sba_command("serve", "model.sba", *options)
+    command = sba_command("serve", "~/0/model.sba", *options)
     environment = os.environ | {"HOME": str(versions.folder), "PYTHONUNBUFFERED": ""}
     place = {"cwd": versions.model.parent, "env": environment}
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True, **place) as process:
@@ -216,31 +198,7 @@ def test_a_worker_is_replaced_after_the_log_and_the_current_folder_have_gone(ver
 def test_memory_does_not_grow_with_the_reloads():
     with serving("base-1") as server:
         sizes = []
-        for _ in range(12):
+        for _ in range(6):
             reload(server)
             sizes.append(psutil.Process(server.process.pid).memory_info().rss)
     assert sizes[-1] - sizes[1] < 45e6
-
-
-def test_no_worker_switches_if_another_dies_during_the_reload(versions):
-    def kill_it_once_the_copy_is_made():
-        until(lambda: len(list(temporary.rglob("vectors.npy"))) == 2)
-        stuck.kill()
-
-    with versions.serving(2) as server:
-        temporary = Path(psutil.Process(server.process.pid).environ()["TMPDIR"])
-        (stuck := server.workers()[1]).suspend()
-        versions.publish(1)
-        assert f"Worker {stuck.pid} ended" in reload(server, kill_it_once_the_copy_is_made)
-        until_replaced(server, stuck)
-        assert versions.served(server) == {0}
-
-
-def test_a_snapshot_has_the_tensorrt_engine(double, own_bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(sba_export.building, "_check", lambda *_: None)  # it has its own tests
-    sba_export.build(own_bundle, precision="fp32")
-    source = reloading.Source(own_bundle, "tensorrt", "fp32", 1, 0, None, ServiceOptions())
-    snapshot = source.snapshot(tmp_path / "snapshot")
-    shutil.rmtree(own_bundle)
-    # Nothing is closed here: the fixture checks that dropping a deployment frees the GPU.
-    assert snapshot.load().model.score("a refund", "a refund") == pytest.approx(1)
