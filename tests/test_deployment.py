@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def needs(module):
 
 @pytest.fixture
 def model(bundle, tmp_path):
-    (tmp_path / "model.sba").symlink_to(bundle)
+    shutil.copytree(bundle, tmp_path / "model.sba")
     return sba_infer.load(bundle)
 
 
@@ -54,6 +55,7 @@ def test_asyncio(python, model):
 
 
 @pytest.mark.slow
+@pytest.mark.posix
 def test_pre_forking(python, model):
     answers = python(example("In a pre-forking service") + PRE_FORK).splitlines()
     assert list(map(json.loads, answers)) == [{"score": model.score("退款", "a refund")}] * 2
@@ -79,7 +81,7 @@ def test_semhash(python, model):
 
 
 def test_the_containers_command_is_one_that_sba_takes():
-    (line,) = re.findall("^CMD (.*)", (CHECKOUT / "Dockerfile").read_text(), re.MULTILINE)
+    (line,) = re.findall("^CMD (.*)", (CHECKOUT / "Dockerfile").read_text("utf-8"), re.MULTILINE)
     name, *arguments = json.loads(line)
     with main.commands[name].make_context(name, arguments) as context:
         assert (context.params["host"], context.params["port"]) == ("0.0.0.0", 8000)
