@@ -23,9 +23,9 @@ from sba_infer import data as tables
 from sba_infer.data.supervision import read_supervision
 from sba_infer.errors import InputError
 from sba_train.dataset.word_lists import read_words
-from sba_train.starts.word_vectors import read_vectors
+from sba_train.initialization.word_vectors import read_vectors
 
-MODULES = ("sba_infer.data.", "sba_train.starts.")
+MODULES = ("sba_infer.data.", "sba_train.initialization.")
 NAMES = ["text1", "text2", "label"]
 ROWS = [["退款", 'say "hi", Li', 1], ["a\nb", "'=1", 0]]
 SHEET = "xl/worksheets/sheet1.xml"

@@ -1,28 +1,18 @@
-"""Which columns hold the texts and the label: as asked, else by name, else by content."""
+"""Which columns hold the texts and the label: as asked, else by name, else by what is left."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, NoReturn
 
-from sba_infer.data.cells import NotText, column, share
-from sba_infer.data.labels import is_value, parse_grade, parse_label, parse_number
-from sba_infer.data.names import TEXT_ROLES, bare_name, name_key, roles_of
+from sba_infer.data.cells import NotText, share
+from sba_infer.data.labels import is_value, parse_grade
+from sba_infer.data.names import QUESTION, TEXT_ROLES, WEAK_TEXT, bare_name, name_key, squeezed
 from sba_infer.data.table import Table
 from sba_infer.errors import InputError, counted, quoted
 
-LabelKind = Literal["binary", "graded", "class", "ignored"]
+LabelKind = Literal["number", "class", "ignored"]
 
-_LABEL_ROLES = {
-    "binary": ("label", "score"),
-    "graded": ("label", "score"),
-    "class": ("label", "class", "answer", "score"),
-}
-_CODE = re.compile(r"(?=.*\d)[\w:./+-]+( [\d:.]+)?", re.ASCII)  # an id, a date or a time
-_GRADES, _NUMBERS, _CODES, _WORDS = range(4)  # what a column holds, each more like a text
-_HIGHEST_GRADE = 5
-_MOST_GRADES = 20
-_REVIEWS, _LONGEST_RATING = ("review", "comment", "评价", "评论", "評價", "評論"), 15
-_TITLES = ("title", "标题", "標題")
+_LABEL_ROLES = {"number": ("label", "score"), "class": ("label", "class", "answer", "score")}
 
 
 class NoSuchColumnError(InputError):
@@ -34,79 +24,46 @@ class Columns(NamedTuple):
     label: int | None
 
 
-class _Column:
-    """What a column's name and its cells in the table's sample show."""
-
-    def __init__(self, table: Table, position: int, role: str | None) -> None:
-        self.position, self.name, self.role = position, bare_name(table.names[position]), role
-        self.cells = cells = column(table.sample, position)
-        self.mean_bytes = len("".join(cells).encode(errors="replace")) / max(len(cells), 1)
-        self.holds_ids = role is None and len(cells) > 2 and all(map(str.isdecimal, cells))
-        # Whole numbers that never repeat, as no label or grade would.
-        self.is_key = self.holds_ids and len(cells) == len(set(cells)) > _MOST_GRADES
-        if share(cells, is_value) >= 0.5:
-            self.content = _GRADES if share(cells, _is_grade) >= 0.5 else _NUMBERS
-        else:
-            self.content = _CODES if share(cells, _CODE.fullmatch) == 1 else _WORDS
-
-
 def choose_columns(table: Table, count: int, kind: LabelKind) -> Columns:
     """`count` text columns, and a label column unless labels are ignored."""
     labelled = kind != "ignored"
-    if table.requested:
-        chosen = _requested(table)
+    wanted = ("one text", "two texts")[count - 1] + " and a label" * labelled
+    if chosen := requested_columns(table):
         # The option that trained on a file also scores it, so a pair's label may be named too.
         if len(chosen) != count + labelled and (count, len(chosen)) != (2, 3):
-            raise InputError(
-                f"--columns names {counted(len(chosen), 'column')}, "
-                f"but must name {_wanted(count, labelled)} of {table.name}."
-            )
+            found = counted(len(chosen), "column")
+            raise InputError(f"--columns names {found}, but must name {wanted} of {table.name}.")
         return Columns(chosen[:count], chosen[count] if labelled else None)
 
-    def unsure(cause: str) -> InputError:
-        advice = f"Choose {_wanted(count, labelled)} with --columns, by name or by number."
-        if count + labelled == 1 and not (table.header or table.layout.typed):
+    def stop(cause: str, positions: Sequence[int] = table.columns) -> NoReturn:
+        advice = f"Choose {wanted} with --columns, by name or by number."
+        if len(table.columns) < count + labelled:
+            advice = f"Each row needs {wanted}. In a text file, put a tab or a comma between them."
+        elif count + labelled == 1 and not (table.header or table.layout.typed):
             advice += " If each line is one text, pass --format lines."
-        return InputError(f"{table.name} {cause}. {advice}")
+        raise InputError(f"{table.name} {cause} {_listed(table, positions)}. {advice}")
 
-    columns = _without_ids(table, count + labelled)
-    if len(table.columns) < count + labelled:
-        found = ", ".join(map(table.column_name, table.columns)) if table.header else ""
-        raise InputError(
-            f"{table.name} has {counted(len(table.columns), 'column')}{found and f' ({found})'}, "
-            f"but each row needs {_wanted(count, labelled)}. "
-            "In a text file, put a tab or a comma between them."
-        )
-    label = None
-    if labelled:
-        labels = _label_candidates(columns, kind, table.header is not None)
-        if not labels:
-            raise unsure(f"has no label column among {_listed(table, table.columns)}")
-        if len(labels) > 1:
-            found = _listed(table, [c.position for c in labels])
-            raise unsure(f"could have its label in any of the columns {found}")
-        label = labels[0].position
-    texts = _text_candidates([c for c in columns if c.position != label], count, labelled)
-    positions = [c.position for c in texts]
+    roles = content_columns(table)
+    labels = _labels(table, roles, kind) if labelled else []
+    if labelled and not labels:
+        stop("has no label column among")
+    if labels[1:]:
+        stop("could have its label in any of the columns", labels)
+    texts = _texts(table, {p: role for p, role in roles.items() if p not in labels}, count)
     if len(texts) > count:
-        raise unsure(f"has several text columns: {_listed(table, positions)}")
-    if len(texts) < count:
-        raise unsure(f"has too few text columns among {_listed(table, table.columns)}")
-    for text in texts:
-        if not text.cells:
-            raise unsure(f"has no text at the top of column {table.column_name(text.position)}")
-        if text.holds_ids and any(other.content == _WORDS for other in texts):
-            found = _listed(table, [text.position])
-            raise unsure(f"seems to have ids, not texts, in column {found}")
-    return Columns(positions, label)
+        stop("has several text columns:", texts)
+    if len(texts) < count or not all(map(table.top, texts)):
+        stop("has too few text columns among")
+    first, numbers = table.sample[0], [p for p in roles if roles[p] == "number" and p not in labels]
+    if not table.header and not all(is_value(first.cells[p] or "0") for p in numbers):
+        stop(f"may have a header of unknown names in {table.where(first)}:")
+    return Columns(texts, labels[0] if labels else None)
 
 
 def every_text_column(table: Table) -> list[int]:
-    columns = [c for c in _without_ids(table, 1) if c.role or c.content == _WORDS]
-    texts = [c.position for c in columns if c.role in (None, *TEXT_ROLES)]
-    if table.requested:
-        *first, last = _requested(table)
-        return first if first and last not in texts else [*first, last]
+    texts = [p for p, role in _roles(table).items() if role in (None, *TEXT_ROLES)]
+    if chosen := requested_columns(table):  # the last may be a label
+        return chosen[:-1] if chosen[1:] and chosen[-1] not in texts else chosen
     return texts or choose_columns(table, 1, "ignored").texts
 
 
@@ -115,37 +72,21 @@ def distinguishing_columns(table: Table) -> list[int]:
     return [p for p in table.columns if table.roles[p] in ("answer", "input", "label", "class")]
 
 
-def unnumbered_columns(table: Table) -> list[tuple[int, str | None]]:
-    """The position and the role of each column that was asked for, or else that is not an id."""
-    if table.requested:
-        roles = roles_of(table.names)
-        return [(position, roles[position]) for position in _requested(table)]
-    columns = _without_ids(table, 2)
-    return [(c.position, c.role) for c in [c for c in columns if not c.is_key] or columns]
+def content_columns(table: Table) -> dict[int, str | None]:
+    """The role of each column in --columns, or else of each that holds no ids or lists."""
+    if chosen := requested_columns(table):
+        return {position: table.roles[position] for position in chosen}
+    roles = _roles(table)
+    return {position: role for position, role in roles.items() if role != "id"} or roles
 
 
-def _wanted(count: int, labelled: bool) -> str:
-    return ("one text", "two texts")[count - 1] + (" and a label" if labelled else "")
-
-
-def _listed(table: Table, positions: Sequence[int]) -> str:
-    def described(position: int) -> str:
-        cells = [] if table.header else column(table.sample, position)
-        return table.column_name(position) + (f" ({quoted(cells[0])})" if cells else "")
-
-    return ", ".join(map(described, positions[:12])) + (", ..." if len(positions) > 12 else "")
-
-
-def _requested(table: Table) -> list[int]:
+def requested_columns(table: Table) -> list[int]:
     chosen = []
     for wanted in table.requested:
+        found = [p for p in table.columns if name_key(table.names[p]) == name_key(wanted)]
+        found = found or [p for p in table.columns if bare_name(table.names[p]) == name_key(wanted)]
         if wanted.isdecimal():
             found = [position for position in range(table.width) if position + 1 == int(wanted)]
-        else:
-            found = [p for p in table.columns if name_key(table.names[p]) == name_key(wanted)]
-            found = found or [
-                p for p in table.columns if bare_name(table.names[p]) == name_key(wanted)
-            ]
         if len(found) != 1:
             raise NoSuchColumnError(
                 f"{table.name} has {'more than one' if found else 'no'} column {quoted(wanted)}. "
@@ -158,88 +99,60 @@ def _requested(table: Table) -> list[int]:
     return chosen
 
 
-def _without_ids(table: Table, needed: int) -> list[_Column]:
-    roles = roles_of(table.names)
-    columns = [_Column(table, p, roles[p]) for p in table.columns if roles[p] != "id"]
-    longest = max((c.mean_bytes for c in columns if not c.role and c.content == _WORDS), default=0)
-    columns = [c for c in columns if c.role or (c.cells and share(c.cells, _is_no_text) < 0.5)]
-    for index, c in enumerate(columns):  # short words such as "satisfied" are a rating
-        if c.name in _REVIEWS and c.mean_bytes <= _LONGEST_RATING and c.mean_bytes < longest:
-            columns[index] = _Column(table, c.position, role=None)
-    if len(columns) < 2 or columns[0].role:
-        return columns
-    first, last = columns[0].cells, columns[-1].cells
-    if table.header and not table.header[0] and columns[0].position == 0:
-        # pandas gives its index no name, and it is out of order once rows move.
-        is_index = all(map(str.isdecimal, first)) and len(set(first)) == len(first)
-    else:
-        is_index = any(first == [str(start + n) for n in range(len(first))] for start in (0, 1))
-        if len(first) <= 2:  # so few rows count up whether they start with ids or with labels
-            id_is_last = all(cell.isdecimal() and not _is_grade(cell) for cell in last)
-            is_index = is_index and len(columns) > needed and not id_is_last
-    return columns[1:] if is_index else columns
+def _roles(table: Table) -> dict[int, str | None]:
+    """A column with no known name is "number" or "id" if it holds those, as in the public sets."""
+    roles, sizes = {}, {p: len("".join(table.top(p))) for p in table.columns}
+    longest = max((sizes[p] for p in table.columns if not table.roles[p]), default=0)
+    for position in table.columns:
+        role, cells = table.roles[position], table.top(position)
+        if re.fullmatch(WEAK_TEXT, squeezed(table.names[position])) and sizes[position] < longest:
+            role = None
+        if not role and table.columns[1:] and share(cells, is_value) > 0.5:
+            is_index = table.header and not table.names[position] and position == 0  # pandas'
+            role = "id" if is_index or _are_ids(cells) else "number"
+        if role or share(cells, lambda cell: not isinstance(cell, NotText)) > 0.5:
+            roles[position] = role
+    return roles
 
 
-def _is_no_text(cell: str) -> bool:
-    return isinstance(cell, NotText)
+def _are_ids(cells: list[str]) -> bool:
+    """Whether whole numbers count up, or are distinct or long as labels and grades are not."""
+    numbers = [n for n in map(parse_grade, cells) if n is not None]
+    counts_up = len(numbers) > 2 and all(n == numbers[0] + k for k, n in enumerate(numbers))
+    are_distinct = len({*numbers}) > 0.9 * len(numbers) and max(numbers) > 5
+    return all(map(float.is_integer, numbers)) and (counts_up or are_distinct or min(numbers) > 999)
 
 
-def _is_grade(cell: str) -> bool:
-    """A label, or a number that is more like a score than an id."""
-    grade = parse_grade(cell)
-    return grade is not None and (abs(grade) <= _HIGHEST_GRADE or not grade.is_integer())
-
-
-def _is_label(cell: str) -> bool:
-    return parse_label(cell) is not None
-
-
-def _label_candidates(columns: list[_Column], kind: LabelKind, has_header: bool) -> list[_Column]:
-    """The columns with the best claim to be the label. Shares decide, so a bad label cannot."""
+def _labels(table: Table, roles: dict[int, str | None], kind: LabelKind) -> list[int]:
     for role in _LABEL_ROLES[kind]:
-        if named := [c for c in columns if c.role == role]:
-            return [c for c in named if c.name in ("label", "标签")] or named
-    if kind == "class" and sorted(str(c.role) for c in columns) == ["first", "second"]:
-        # A FAQ of standard questions and their variants: the one that repeats names the group.
-        free = columns
-    else:
-        free = [c for c in columns if c.role not in TEXT_ROLES and not c.is_key]
-    if kind != "class":  # years, counts and the like
-        free = [c for c in free if not (c.holds_ids and all(len(cell) > 3 for cell in c.cells))]
-
-    def claim(c: _Column) -> tuple[float, ...]:
-        if kind == "class":
-            return c.content == _GRADES, len(c.cells) - len(set(c.cells)), c.content == _NUMBERS
-        return (
-            share(c.cells, _is_grade),
-            share(c.cells, _is_label) if kind == "binary" else 0,
-            share(c.cells, lambda cell: parse_number(cell) is not None),
-        )
-
-    best = max(map(claim, free), default=())
-    if any(best) or kind == "class":
-        return [c for c in free if claim(c) == best]
-    # No label is valid. Taking the usual place lets the first row be reported with its line.
-    return free[-1:] if len(columns) == 3 and not has_header else []
+        if named := [p for p in roles if roles[p] == role]:
+            return [p for p in named if bare_name(table.names[p]) in ("label", "标签")] or named
+    if (numbers := [p for p in roles if roles[p] == "number"]) or kind == "number":
+        return numbers
+    # Of two columns of words, the class is the one that repeats more.
+    free = [p for p in roles if roles[p] in (None, "first", "second")]
+    repeats = {p: len(table.top(p)) - len({*table.top(p)}) for p in free}
+    return [p for p in free if len(roles) > 2 or repeats[p] == max(repeats.values())]
 
 
-def _text_candidates(columns: list[_Column], count: int, label_taken: bool) -> list[_Column]:
-    """Narrow the columns down to `count` if there is a reason to, in the order of the pair."""
-    columns = [c for c in columns if c.role is None or c.role in TEXT_ROLES]
-    numbered = [c for c in columns if c.role in ("first", "second")]
-    if count == 2 and numbered:
-        named = numbered if len(numbered) > 1 else [c for c in columns if c.role]
-        return sorted(named, key=lambda c: (c.role != "first", c.role == "second"))
-    if count == 1:
-        named = [c for c in columns if c.role not in (None, "answer")]
-        # Beside a title there may be a body, under any name.
-        if named and (label_taken or all(c.name not in _TITLES for c in named)):
-            columns = named
-    if not label_taken and len(columns) > 1:
-        columns = [
-            c for c in columns if c.role or len(c.cells) < 2 or share(c.cells, _is_label) < 1
-        ]
-    # The `count` columns that are most like texts, and any that are as much so.
-    likeness = [_WORDS if c.role else c.content for c in columns]
-    least = min(sorted(likeness)[-count:], default=0)
-    return [c for c, like in zip(columns, likeness, strict=True) if like >= least]
+def _texts(table: Table, roles: dict[int, str | None], count: int) -> list[int]:
+    """The columns with the best claim to hold the texts, in the order of a pair."""
+    names = {
+        p: squeezed(table.names[p]) for p, role in roles.items() if role in (None, *TEXT_ROLES)
+    }
+    named = sorted((p for p in names if roles[p]), key=lambda p: TEXT_ROLES.index(roles[p]))
+    if count == 2:
+        numbered = [p for p in named if roles[p] in ("first", "second")]
+        is_named = numbered or (named[1:] and "answer" in roles.values())
+        return numbered if numbered[1:] else named if is_named else [*names]
+    questions = [p for p in named if re.fullmatch(QUESTION, names[p])]
+    asking = [p for p in names if roles[p] != "answer"] or named
+    return questions or [p for p in asking if roles[p]] or asking
+
+
+def _listed(table: Table, positions: Sequence[int]) -> str:
+    def described(position: int) -> str:
+        cells = [] if table.header else table.top(position)
+        return table.column_name(position) + (f" ({quoted(cells[0])})" if cells else "")
+
+    return ", ".join(map(described, positions[:12])) + (", ..." if len(positions) > 12 else "")

@@ -2,16 +2,13 @@
 
 import codecs
 import io
-import logging
 import re
 from collections.abc import Iterator
 from itertools import chain
 
 from sba_infer.data.cells import MAX_ROW_CHARS, check_limit
-from sba_infer.data.source import CHUNK_BYTES, Source
+from sba_infer.data.source import START_BYTES, Source
 from sba_infer.errors import InputError, quoted
-
-log = logging.getLogger(__name__)
 
 Line = tuple[int, str]
 
@@ -21,109 +18,69 @@ UNDECODABLE = "\udcff"
 codecs.register_error(__name__, lambda error: (UNDECODABLE, error.end))
 
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030")
-_UTF16 = ["utf_16_le", "utf_16_be"]
-# The likeliest first. Korean and Japanese are here so that they are not taken for Chinese.
-_LEGACY = ["cp1252", "gb18030", "cp950", "cp932", "cp949"]
-_ON_A_MAC = ["cp1252", "mac_roman", *_LEGACY[1:]]
-# In charset_normalizer's measure of chaos: a place down that list, and a lead that is in doubt.
-_HANDICAP, _DOUBT = 0.03, 0.1
+_DETECTED = ["utf_8", "gb18030", "cp950", "cp1252"]
 # Files said to be in GB2312, GBK or Big5 often use characters of their superset.
-_READ_AS = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950", "utf-32": "utf-32-le"}
-# A word or two in GBK can be valid UTF-8 too, of other alphabets: 学习 gives ѧϰ.
-_GBK_OR_UTF8 = re.compile(rb"(?:[^A-Za-z\x80-\xff]|(?:[\xc2-\xd7][\xa1-\xbf]){2,}+)++")
-_CHINESE_WORD = re.compile("[\u4e00-\u9fff]{2}")
+_READ_AS = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}
+_READ_AS |= {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}
+# No longer character holds one of these bytes, so a sample may end after it.
+_WHOLE_CHARACTERS = re.compile(rb".*[\0-/]|", re.DOTALL)
 
 
 class TextFile:
     """A source as text, with every kind of line end as a newline. It is read once."""
 
     def __init__(self, source: Source, encoding: str | None, has_option: bool = True) -> None:
-        """`has_option`: whether --encoding applies to this file, so that errors may offer it."""
-        self.name, self.suffix, self.is_legacy = source.name, source.suffix, False
+        """`has_option` says whether --encoding applies to this file, so that errors offer it."""
+        self.name, self.suffix = source.name, source.suffix
         self._remedy = "Save it as UTF-8" + ", or name its encoding with --encoding" * has_option
-        # A byte-order mark decides, then the user, then the first bytes beyond ASCII.
         marked = (name for name in _MARKED if source.start.startswith("\ufeff".encode(name)))
-        self._codec = next(marked, None if encoding is None else _codec(encoding))
-        if self._codec == "utf-16" or (not self._codec and b"\0" in source.start):
-            self._codec = self._guess(source.start, _UTF16, required=bool(self._codec))
-        rest, self.start = self._decoded(source.chunks), ""
-        for chunk in rest:  # up to a whole line, unless that is a JSON array of rows
-            self.start += chunk
-            is_enough = "\n" in self.start.lstrip()[:-1] or self.start.startswith(("[{", "[["))
-            if len(self.start) > (CHUNK_BYTES if is_enough else MAX_ROW_CHARS):
-                break
-        self.start = self.start.lstrip("\ufeff")
-        self.chunks = chain([self.start], rest)
-
-    @property
-    def encoding(self) -> str:
-        return (self._codec or "utf-8").upper().replace("CP950", "Big5")
+        codec = _codec(next(marked, encoding) or self._detected(source.start))
+        self.encoding = codec.upper().replace("CP950", "Big5")
+        chunks = _decoded(source.chunks, codec)
+        self.start = next(chunks)
+        self.chunks = chain([self.start], chunks)
+        if 10 * self.start.count("\0") > len(self.start):  # as UTF-16 without its mark has
+            raise InputError(f"{self.name} is not {self.encoding} text. {self._remedy}.")
 
     def lines(self) -> Iterator[Line]:
-        """Each line's number and text. str.splitlines would also cut at form feeds and U+2028."""
-        number, rest, blank = 1, "", 0
-        for chunk in self.chunks:
-            blank = blank + len(chunk) if chunk.isspace() else 0
-            check_limit(self.name, blank, MAX_ROW_CHARS, "blank characters in a row")
-            lines = (rest + chunk).split("\n")
-            where = f"{self.name}, line {number}: the row"
-            check_limit(where, len(lines[0]), MAX_ROW_CHARS, "characters")
-            rest = lines.pop()
-            yield from enumerate(lines, number)
-            number += len(lines)
-        if rest:
-            yield number, rest
+        """Each line's number and text, without its line break."""
+        return enumerate((line.removesuffix("\n") for line in self.whole_lines()), 1)
+
+    def whole_lines(self) -> Iterator[str]:
+        return chain.from_iterable(map(io.StringIO, self._blocks()))
 
     def damage(self, text: str) -> str | None:
-        """The problem with a part of the file that did not decode, or is from another file."""
-        if UNDECODABLE in text:
-            return f"some bytes are not {self.encoding}. {self._remedy}"
-        if self.is_legacy and not text.isascii():
-            as_utf8 = text.encode(self._codec or "", "replace").decode(errors="replace")
-            if "\ufffd" not in as_utf8 and _CHINESE_WORD.search(as_utf8):
-                return f"this row is in UTF-8, not {self.encoding}"
-        return None
-
-    def _decoded(self, chunks: Iterator[bytes]) -> Iterator[str]:
-        newlines, decoder = io.IncrementalNewlineDecoder(None, translate=True), None
-        for data in chunks:
-            if not (self._codec or data.isascii()):
-                self._codec = self._encoding_of(data := data + next(chunks, b""))
-            if self._codec and not decoder:
-                self.is_legacy = not self._codec.startswith("utf")
-                decoder = codecs.getincrementaldecoder(self._codec)(__name__)
-            yield newlines.decode(decoder.decode(data) if decoder else data.decode())
-        yield newlines.decode(decoder.decode(b"", True) if decoder else "", True)
-
-    def _encoding_of(self, data: bytes) -> str | None:
-        if len(data) > CHUNK_BYTES:
-            data = data.rstrip(bytes(range(128, 256)))  # its last character may be cut
-        lines = [line for line in data.splitlines(keepends=True) if not line.isascii()]
-        others = [line for line in lines if UNDECODABLE in line.decode(errors=__name__)]
-        telling = sum(not _GBK_OR_UTF8.fullmatch(line) for line in lines)
-        if lines and not telling:
-            log.warning(f"{self.name} is read as UTF-8, but could be gb18030. {self._remedy}.")
-        if 2 * len(others) <= telling:  # the others are then damaged rows
-            return "utf-8"
-        # Excel for the Mac has its own encoding, and ends lines with a carriage return alone.
-        candidates = _LEGACY if b"\n" in data or b"\r" not in data else _ON_A_MAC
-        return self._guess(b"".join(others), candidates, required=True)
-
-    def _guess(self, data: bytes, candidates: list[str], required: bool) -> str | None:
-        from charset_normalizer import from_bytes  # a file in UTF-8 does not wait for this
-
-        matches = from_bytes(data, threshold=0.4, cp_isolation=candidates)
-        if not matches and required:
-            raise InputError(f"{self.name} is not text in a usual encoding. {self._remedy}.")
-        ranked = sorted(
-            (match.chaos + _HANDICAP * candidates.index(name), codecs.lookup(name).name)
-            for match in matches
-            for name in [min(match.could_be_from_charset, key=candidates.index)]
+        """The problem with a part of the file that did not decode."""
+        return (
+            f"some bytes are not {self.encoding}. {self._remedy}" if UNDECODABLE in text else None
         )
-        if len(ranked) > 1 and ranked[1][0] < ranked[0][0] + _DOUBT:
-            best, second = ranked[0][1], ranked[1][1]
-            log.warning(f"{self.name} is read as {best}, but could be {second}. {self._remedy}.")
-        return ranked[0][1] if ranked else None
+
+    def _blocks(self) -> Iterator[str]:
+        number, rest = 1, ""
+        for chunk in self.chunks:
+            block, newline, rest = (rest + chunk).rpartition("\n")
+            yield block + newline
+            number += chunk.count("\n")
+            check_limit(f"{self.name}, line {number}: it", len(rest), MAX_ROW_CHARS, "characters")
+        yield rest
+
+    def _detected(self, start: bytes) -> str:
+        from charset_normalizer import from_bytes  # only the commands that read files wait for it
+
+        sample = start if len(start) < START_BYTES else _WHOLE_CHARACTERS.match(start)[0]  # type: ignore[index]
+        found = from_bytes(sample, threshold=9, cp_isolation=_DETECTED, preemptive_behaviour=False)
+        # They come best first, but accents or symbols in UTF-8 can rank below a false reading.
+        best = min(found, key=lambda match: match.encoding != "utf_8", default=None)
+        if best and (best.encoding == "utf_8" or best.chaos < 0.2):
+            return best.encoding
+        raise InputError(f"{self.name} is not text in one usual encoding. {self._remedy}.")
+
+
+def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(__name__), True)
+    for data in chunks:  # files that were joined have byte-order marks anywhere
+        yield decoder.decode(data).replace("\ufeff", "")
+    yield decoder.decode(b"", True)
 
 
 def _codec(requested: str) -> str:

@@ -1,138 +1,172 @@
-"""Excel workbooks (.xlsx), through openpyxl."""
+"""Excel workbooks (.xlsx), through openpyxl's read-only reader."""
 
+import io
 import logging
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
+from xml.etree import ElementTree
 
-from sba_infer.data.cells import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled, trimmed
+from sba_infer.data.cells import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled
 from sba_infer.data.names import find_header, has_names, name_key
+from sba_infer.data.number_formats import formatted
 from sba_infer.data.source import Source
-from sba_infer.errors import InputError, quoted, require
+from sba_infer.errors import InputError, counted, quoted, require
 
 log = logging.getLogger(__name__)
 
+_MOST_EMPTY_ROWS = 100_000
+_STYLES = "xl/styles.xml"
+# That reader gives the cells alone, so these find the rest in a sheet's XML.
+_ROW = re.compile(rb'[<:]row [^<>]*?\br="(\d+)"')
+_HIDDEN = re.compile(rb'[<:](row|col) (?=[^<>]*hidden="(?:1|true)")([^<>]*)')
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_UNSAVED = re.compile(
+    rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+_ESCAPE = re.compile("_x([0-9a-fA-F]{4})_")
+
 
 class _Sheet:
-    def __init__(self, sheet: Any, source: Source, names: Sequence[str]) -> None:
+    """The rows of a sheet that hold something, each as its cells by position."""
+
+    def __init__(self, sheet: Any, xml: bytes, source: Source, names: Sequence[str]) -> None:
         self.title: str = sheet.title
-        self.rows = _rows(sheet, source.name)
-        sample, _ = sampled(iter(self.rows))
-        self.width = max((len(row.cells) for row in sample), default=0)
-        self.header = find_header(sample, names)
-        if self.header is None and self.width == 1:  # the one column's name may be below a title
-            self.header = find_header(sample[1:], names)
-        self.names = list(map(name_key, self.header.cells if self.header else ()))
-        # How much it looks like a table. Sheets that look less so are taken for notes.
-        self.rank = (
-            bool(self.header and has_names(self.header, names)),
-            bool(self.names),
-            self.width > 1,
-        )
+        self.hidden_rows, self.hidden_columns = set[int](), set[int]()
+        for tag, attributes in _HIDDEN.findall(xml):
+            found = {key: int(n) for key, n in re.findall(rb'\b(r|min|max)="(\d+)"', attributes)}
+            if tag == b"row":
+                self.hidden_rows.add(found[b"r"])
+            elif (first := found[b"min"] - 1) not in self.hidden_columns:
+                self.hidden_columns.update(range(first, min(found[b"max"], MAX_COLUMNS)))
+        self.rows = _stored_rows(sheet, xml, source)
+        self.width = max((max(cells) + 1 for cells in self.rows.values()), default=0)
+        check_limit(source.name, self.width, MAX_COLUMNS, "columns")
+        source.check_unpacked(8 * self.width * len(self.rows), 0, self.width * len(self.rows))
+        positions = range(self.width)
+        rows = (Row(n, [cells.get(p, "") for p in positions]) for n, cells in self.rows.items())
+        self.header = find_header(sampled(rows)[0], names)
+        cells = self.header.cells if self.header else []
+        self.names = {p: name_key(name) for p, name in enumerate(cells) if name}
+        # Sheets that look less like a table than another does are taken for notes.
+        self.rank = has_names(cells, names), bool(self.header), self.width > 1
 
 
-def excel_layout(source: Source, names: Sequence[str], title: str | None) -> Layout:
+def excel_layout(
+    source: Source, names: Sequence[str], title: str | None, visible_only: bool
+) -> Layout:
     """The sheet `title`, or else the visible sheets that hold a table, if they share its header."""
-    file, size = source.seekable()
     # openpyxl warns of styles and other parts that are not read.
     with source.reporting_damage("Excel workbook"), warnings.catch_warnings(action="ignore"):
-        parts = zipfile.ZipFile(file).infolist()
-        if not any(part.filename.startswith("xl/") and ".xml" in part.filename for part in parts):
-            raise InputError(
-                f"{source.name} is a zip archive but not an .xlsx workbook. Unpack it."
-            )
-        source.check_unpacked_size(size, sum(part.file_size for part in parts))
-        book = require("openpyxl", "tables").load_workbook(file, read_only=True, keep_links=False)
-        if not book.worksheets:
-            raise InputError(
-                f"{source.name} has no worksheet, or is in Strict Open XML. "
-                "Save it as an ordinary Excel workbook."
-            )
-        wanted = [s for s in book.worksheets if s.sheet_state == "visible"]
-        if title is not None:
-            wanted = [s for s in book.worksheets if name_key(s.title) == name_key(title)]
-        if title is not None and not wanted:
-            titles = ", ".join(map(quoted, book.sheetnames))
-            raise InputError(f"{source.name} has no sheet {quoted(title)}. It has {titles}.")
-        sheets = [found for sheet in wanted if (found := _Sheet(sheet, source, names)).rows]
-    if not sheets:
+        found = [_Sheet(*each, source, names) for each in _wanted_sheets(source, title)]
+    if not (found := [sheet for sheet in found if sheet.rows]):
         return Layout("", "row", None, iter(()))
-    first = max(sheets, key=lambda sheet: sheet.rank)
-    best = [sheet for sheet in sheets if sheet.rank == first.rank]
-    titles = ", ".join(quoted(sheet.title) for sheet in best)
-    if len(best) > 1 and not all(s.names and sorted(s.names) == sorted(first.names) for s in best):
+    first = max(found, key=lambda sheet: sheet.rank)
+    sheets = [sheet for sheet in found if sheet.rank == first.rank]
+    read = f"sheet{'s' * (len(sheets) > 1)} {', '.join(quoted(sheet.title) for sheet in sheets)}"
+    if sheets[1:] and not all(sheet.names and sheet.names == first.names for sheet in sheets):
         raise InputError(
-            f"{source.name} has data on several sheets: {titles}, which do not share a header. "
-            "Choose one with --sheet."
+            f"{source.name} has data on {read}, which do not share a header. Choose with --sheet."
         )
-    read = f"sheet{'s' * (len(best) > 1)} {titles}"
-    if others := ", ".join(quoted(sheet.title) for sheet in sheets if sheet not in best):
+    if others := ", ".join(quoted(sheet.title) for sheet in found if sheet not in sheets):
         log.warning("%s: read %s, and not %s (--sheet chooses)", source.name, read, others)
-    width = max(sheet.width for sheet in best)
+    width = max(sheet.width for sheet in sheets)
+    hidden = {p for sheet in sheets for p in sheet.hidden_columns if p < width}
+    kept = [p for p in range(width) if not (visible_only and p in hidden)]
+    hidden_rows = sum(len(sheet.hidden_rows & sheet.rows.keys()) for sheet in sheets)
+    if visible_only and (hidden or hidden_rows):
+        both = f"{counted(hidden_rows, 'hidden row')} and {counted(len(hidden), 'hidden column')}"
+        log.warning(f"{source.name}: left out {both}. Unhide them to have them read.")
 
     def rows() -> Iterator[Row]:
-        for sheet in best:
-            top = sheet.header.line if sheet.header and sheet is not first else 0
-            moved = sorted(zip(_by_name(first), _by_name(sheet), strict=True))
-            for row in (row for row in sheet.rows if row.line > top):
-                cells = row.cells + [""] * (width - len(row.cells))
-                if sheet.names != first.names:
-                    cells[: len(first.names)] = [cells[position] for _, position in moved]
-                yield row._replace(cells=cells, sheet=sheet.title * (len(best) > 1))
+        for sheet in sheets:
+            for number in range(sheet.header.line + 1 if sheet.header else 1, max(sheet.rows) + 1):
+                stored, is_hidden = sheet.rows.get(number), number in sheet.hidden_rows
+                cells = [stored.get(p, "") for p in kept] if stored else []
+                if not (is_hidden and visible_only):
+                    cells = [] if cells.count("") == len(cells) else cells
+                    yield Row(number, cells, None, sheet.title * (len(sheets) > 1), is_hidden)
 
-    header = first.header and Row(first.header.line, (first.header.cells + [""] * width)[:width])
-    return Layout(f"{read} of an Excel workbook", "row", header, rows(), typed=True)
-
-
-def _by_name(sheet: _Sheet) -> list[int]:
-    """Its columns' positions. Those with one name, or none, keep their order."""
-    return sorted(range(len(sheet.names)), key=sheet.names.__getitem__)
+    padded = first.header.cells + [""] * width if first.header else []
+    header = first.header and Row(first.header.line, [padded[p] for p in kept])
+    columns = [] if visible_only else sorted(hidden)
+    return Layout(f"{read} of an Excel workbook", "row", header, rows(), hidden_columns=columns)
 
 
-def _rows(sheet: Any, name: str) -> list[Row]:
-    """Its rows that hold something. A cell that is merged downwards belongs to each of its rows."""
-    # Unlike iter_rows, the parser behind it gives only the stored cells, and the merged ranges.
-    reader, book = require("openpyxl.worksheet._reader", "tables"), sheet.parent
-    unescape = require("openpyxl.utils.escape", "tables").unescape
-    dates = book.epoch, book._date_formats, book._timedelta_formats
-    parser = reader.WorkSheetParser(None, sheet._shared_strings, True, *dates)
+def _wanted_sheets(source: Source, title: str | None) -> list[tuple[Any, bytes]]:
+    """openpyxl's sheets, each with its XML."""
+    archive = zipfile.ZipFile(copy := io.BytesIO(source.seekable().read()))
+    if not (parts := [name for name in archive.namelist() if re.search("xl/.*(xml|rels)", name)]):
+        raise InputError(
+            f"{source.name} is a zip archive but not an .xlsx workbook. If it is a spreadsheet "
+            "such as .ods, save it as .xlsx; if not, unpack it."
+        )
+    source.check_unpacked(sum(part.file_size for part in archive.infolist()))
+    source.check_unpacked(cells=sum(archive.read(part).count(b"<") for part in parts))
+    if _STYLES in parts:  # openpyxl refuses many valid fonts and fills, so it is not shown them
+        styles = ElementTree.fromstring(archive.read(_STYLES))
+        styles[:] = [part for part in styles if part.tag.endswith(("numFmts", "cellXfs"))]
+        with zipfile.ZipFile(copy, "a") as patched:
+            patched.writestr(_STYLES, ElementTree.tostring(styles))
+    excel = require("openpyxl.reader.excel", "tables")
+    reader = excel.ExcelReader(copy, read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    wanted = [sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"]
+    if title is not None:
+        wanted = [s for s in reader.wb.worksheets if name_key(s.title) == name_key(title)]
+    if not reader.wb.worksheets:
+        raise InputError(f"{source.name} has no sheet, or is in Strict Open XML. Save it as .xlsx.")
+    if title is not None and not wanted:
+        titles = ", ".join(map(quoted, reader.wb.sheetnames))
+        raise InputError(f"{source.name} has no sheet {quoted(title)}. It has {titles}.")
+    paths = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    return [(sheet, reader.archive.read(paths[sheet.title])) for sheet in wanted]
 
-    def value(element: Any) -> tuple[int, object]:
-        cell = reader.WorkSheetParser.parse_cell(parser, element)
-        check_limit(name, cell["column"], MAX_COLUMNS, "columns")
-        found = cell["value"]
-        if (
-            found is None
-            and element.get("t") != "str"
-            and element.find(reader.FORMULA_TAG) is not None
-        ):
-            found = NotText("a formula with no saved value")
-        elif isinstance(found, str):
-            is_error = cell["data_type"] == "e"
-            found = NotText(f"the error {found}") if is_error else trimmed(unescape(found))
-        return cell["column"] - 1, "" if found is None else found
 
-    parser.parse_cell = value
-    rows: dict[int, list[object]] = {}
-    merged: Sequence[Any] = ()
-    # Its own loop also parses filters and drop-down lists, and fails on some that WPS writes.
-    for _, element in reader.iterparse(sheet._get_source()):
-        if element.tag == reader.MERGE_TAG:
-            merged = reader.MergeCells.from_tree(element).mergeCell
-        elif element.tag == reader.ROW_TAG:
-            number, stored = parser.parse_row(element)
-            element.clear()
-            if cells := {position: found for position, found in stored if found != ""}:
-                if number in rows:
-                    raise ValueError(f"it has row {number} twice")
-                rows[number] = [cells.get(position, "") for position in range(max(cells) + 1)]
-    for area in merged:
-        above = rows.get(area.min_row, [])[area.min_col - 1 : area.min_col]
-        for number in range(area.min_row + 1, min(area.max_row, 1 << 20) + 1) if above else ():
-            if row := rows.get(number):
-                row += [""] * (area.min_col - len(row))
-                row[area.min_col - 1] = above[0]
-    numbers = sorted(rows)
-    check_limit(name, max(numbers, default=0), 1 << 20, "rows on a sheet")
-    return [Row(n, rows[n], n - last - 1) for last, n in zip([0, *numbers], numbers, strict=False)]
+def _stored_rows(sheet: Any, xml: bytes, source: Source) -> dict[int, dict[int, Any]]:
+    """A cell that is merged downwards belongs to each of its rows."""
+    # Reading ends with the last value. Below are formatted rows, and rules that openpyxl fails on.
+    if (end := max(map(xml.rfind, (b"v>", b"is>", b"f>")))) < 0:
+        return {}
+    numbers = [*map(int, _ROW.findall(xml, 0, end))]
+    if numbers != sorted({*numbers}):
+        raise ValueError("it has a row twice, or out of order")
+    if numbers and numbers[-1] - len(numbers) > _MOST_EMPTY_ROWS:
+        raise InputError(
+            f"{source.name}, sheet {quoted(sheet.title)}: row {numbers[-1]:,} lies below more than "
+            f"the limit of {_MOST_EMPTY_ROWS:,} empty rows. Delete it, or move it up."
+        )
+    unsaved = {coordinate.decode() for coordinate in _UNSAVED.findall(xml)}
+    rows, count = dict[int, dict[int, Any]](), 0
+    sheet.reset_dimensions()  # some programs state them wrongly
+    for number, row in enumerate(islice(sheet.iter_rows(), max(numbers, default=None)), 1):
+        source.check_unpacked(rows=number, cells=(count := count + len(row)))
+        cells = {p: _value(cell) for p, cell in enumerate(row) if cell.value is not None}
+        for p, cell in enumerate(row) if unsaved else ():
+            if getattr(cell, "coordinate", None) in unsaved:
+                cells[p] = NotText("a formula with no saved value")
+        if any(not isinstance(value, str) or value.strip() for value in cells.values()):
+            rows[number] = cells
+    column_number = require("openpyxl.utils", "tables").column_index_from_string
+    last = max(rows, default=0)
+    for letters, top, bottom in _MERGED.findall(xml):
+        position = column_number(letters.decode()) - 1
+        below = range(int(top), min(int(bottom), last) + 1)
+        source.check_unpacked(cells=(count := count + len(below)))
+        if position in rows.get(below.start, ()):
+            for number in filter(rows.__contains__, below):
+                rows[number][position] = rows[below.start][position]
+    # A text is stored once, however many cells hold it.
+    source.check_unpacked(sum(len(v) for r in rows.values() for v in r.values() if type(v) is str))
+    return rows
+
+
+def _value(cell: Any) -> Any:
+    if not isinstance(value := cell.value, str):
+        return formatted(value, cell.number_format)
+    if cell.data_type == "e":
+        return NotText(f"the error {value}")
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), value) if "_x" in value else value

@@ -7,39 +7,32 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from sba_infer.data.cells import NotText, Row, as_text, column, share
-from sba_infer.data.columns import choose_columns, unnumbered_columns
+from sba_infer.data.cells import NotText, Row, as_text, share
+from sba_infer.data.columns import choose_columns, content_columns, requested_columns
 from sba_infer.data.labels import is_value
-from sba_infer.data.names import bare_name, roles_of
-from sba_infer.data.table import BadRow, Table
-from sba_infer.errors import counted, quoted
-from sba_infer.texts import MAX_TEXT_BYTES
+from sba_infer.data.names import QUESTION, squeezed
+from sba_infer.data.table import BadRow, Table, check_length
+from sba_infer.data.writing import as_written
+from sba_infer.errors import InputError, counted, quoted
 
 log = logging.getLogger(__name__)
 
-_QUESTION = re.compile(
-    "(faq|standard|main)?[ _]?(questions?|query|q)"
-    "|(标准|標準|用户|常见|主)?(问题?|問題?|问句|提问|问法)"
-)
+_QUESTION = re.compile(QUESTION)
 _NUMBERED = "[0-9一二三四五六七八九]*"
 _PHRASINGS = re.compile(
     "((similar|alt|alternat(iv)?e|other|extended|additional|sample|example|training|question)"
     "(question|q|phrasing|phrase|wording|utterance|querie|query|variant|variation)s?"
-    "|(paraphrase|(re)?phrasing)s?|utterances|questions|(other)?waystoask"
+    "|(paraphrase|(re)?phrasing)s?|utterances|(other)?waystoask"
     "|(相似|扩展|擴展|类似|類似|其他|其它|同义|同義)([问問][题題法句]?|表述|说法)(列表)?"
     f"|问法){_NUMBERED}"
 )
 # These mean that only beside a question or an answer. A product has variants too.
 _IN_AN_FAQ = re.compile(
-    "((variant|variation|alternative|alternate|alt|synonym)s?|aliases|examples|patterns|similar"
+    "((variant|variation|alternative|alternate|alt|synonym)s?|aliases|indexes|examples|patterns|similar"
     f"|用户问法){_NUMBERED}"
 )
-_ALL_PHRASINGS = ("utterances", "examples", "patterns")  # with no main one beside
+_ALL_PHRASINGS = re.compile(f"utterances|examples|patterns|{QUESTION}")  # with no main one beside
 _FURTHER_QUESTION = re.compile("(question|q|问题)([2-9]|[1-9][0-9])")
-_ANSWER = re.compile(
-    "(faq|standard|bot)answer|answertext|responses|intent|意图|意圖"
-    "|(标准|標準|机器人|客服)?(答案|回答|回复|答复)(内容)?"
-)
 
 _BARS = re.compile(r"##|&&|[|｜]")
 _SEPARATOR = re.compile(rf"{_BARS.pattern}|[\r\n]|<br ?/?>")
@@ -53,65 +46,47 @@ _QUOTED = re.compile(r"""(['"])((?:\\.|(?!\1)[^\\])*+)\1""")
 
 
 def text_and_named_columns(table: Table) -> list[int]:
-    """The column of questions if its name shows it, else the usual one; or all in --columns."""
-    columns = unnumbered_columns(table)
-    if table.requested:
-        return [position for position, _ in columns]
-    best = [p for p in table.columns if _QUESTION.fullmatch(bare_name(table.names[p]))]
-    if not best and {role for _, role in columns} == {None, "answer"}:
-        best = [position for position, role in columns if role is None]
-    if len(best) == 1 and column(table.sample, best[0]):
-        return best
-    return choose_columns(table, 1, "ignored").texts
+    """All the columns in --columns, or else the one text column."""
+    return requested_columns(table) or choose_columns(table, 1, "ignored").texts
 
 
 def phrasing_columns(table: Table) -> list[int]:
-    usable, roles, names = _usable(table), roles_of(table.names), list(map(_squeezed, table.names))
-    has_answer = bool(_answer_columns(table))
+    usable, has_answer = _usable(table), _answer_column(table) is not None
+    names = {position: squeezed(table.names[position]) for position in sorted(usable)}
     judgments = ("label",) if has_answer else ("label", "score")
-    labels = (column(table.sample, p) for p in usable if roles[p] in judgments)
-    if any(cells and all(map(is_value, cells)) for cells in labels):
+    if any(share(table.top(p), is_value) == 1 for p in usable if table.roles[p] in judgments):
         return []  # labelled pairs, whose second text may be no match
-    is_faq = has_answer or any(map(_QUESTION.fullmatch, names))
+    is_faq = has_answer or any(map(_QUESTION.fullmatch, names.values()))
     found: list[int] = []
-    for position in sorted(usable):
-        name = names[position]
+    for position, name in names.items():
         if (
             _PHRASINGS.fullmatch(name)
             or (is_faq and _IN_AN_FAQ.fullmatch(name))
             or (has_answer and _FURTHER_QUESTION.fullmatch(name))
-            or (has_answer and _QUESTION.fullmatch(name) and _holds_several(table, position))
-            or (not name and position - 1 in found)  # they run on to the right, with no names
+            or (_QUESTION.fullmatch(name) and _holds_several(table, position, has_answer))
+            or (not name and found[-1:] == [position - 1])  # they run on to the right, unnamed
         ):
             found.append(position)
     return found
 
 
 def _usable(table: Table) -> list[int]:
-    """If --columns names more than the text, only those."""
-    return text_and_named_columns(table) if table.requested[1:] else table.columns
+    """If --columns names more than the text, only those columns are used."""
+    return requested_columns(table) if table.requested[1:] else table.columns
 
 
-def _squeezed(name: str) -> str:
-    return re.sub(r"[\s_.#-]", "", bare_name(name))
-
-
-def _answer_columns(table: Table) -> list[int]:
+def _answer_column(table: Table) -> int | None:
     """An answer comes before an intent."""
-    roles = roles_of(table.names)
-    found = [
-        p
-        for p, name in enumerate(table.names)
-        if roles[p] == "answer" or _ANSWER.fullmatch(_squeezed(name))
-    ]
-    return sorted(found, key=lambda p: (roles[p] != "answer", roles[p] == "class"))
+    answers = [p for p in _usable(table) if table.roles[p] == "answer"]
+    intents = [p for p in _usable(table) if squeezed(table.names[p]) in ("intent", "意图", "意圖")]
+    return next(iter(answers + intents), None)
 
 
-def _holds_several(table: Table, position: int) -> bool:
+def _holds_several(table: Table, position: int, has_answer: bool) -> bool:
     """Whether cells that may as well be single questions are lists of them."""
-    marks = _SEPARATOR if _squeezed(table.names[position]) == "questions" else _BARS
-    cells = column(table.sample, position)
-    return share(cells, lambda cell: isinstance(cell, NotText) or marks.search(cell)) >= 0.5
+    marks = _SEPARATOR if squeezed(table.names[position]) == "questions" else _BARS
+    cells = table.top(position)
+    return share(cells, lambda c: isinstance(c, NotText) or (has_answer and marks.search(c))) >= 0.5
 
 
 class Faq:
@@ -119,66 +94,70 @@ class Faq:
 
     def __init__(self, table: Table) -> None:
         self._table, self.phrasings = table, phrasing_columns(table)
-        names, roles = list(map(_squeezed, table.names)), roles_of(table.names)
-        self.answer = next((p for p in _answer_columns(table) if p in _usable(table)), None)
-        others = [p for p in table.columns if p not in self.phrasings]
-        questions = [p for p in others if roles[p] in ("first", "text")]
-        questions = [p for p in others if _QUESTION.fullmatch(names[p])] or questions
-        first = names[self.phrasings[0]] if self.phrasings else ""
-        if not (questions or first in _ALL_PHRASINGS or _QUESTION.fullmatch(first)):
-            free = [p for p, role in unnumbered_columns(table) if not role and p != self.answer]
-            questions = [p for p in free if p in others]
+        self.answer = _answer_column(table)
         if table.requested or not self.phrasings:
             self.question = text_and_named_columns(table)[0]
         else:
-            self.question = (questions or self.phrasings)[0]
-        # With no main question beside it, such a column may well have a text a cell.
-        has_lists = any(isinstance(cell, NotText) for cell in column(table.sample, self.question))
-        if self.question in self.phrasings and not has_lists:
-            is_list = names[self.question] != "questions" or _holds_several(table, self.question)
-            if not (is_list and _answer_columns(table)):
-                self.phrasings.remove(self.question)
+            names = [squeezed(name) for name in table.names]
+            listing = {*self.phrasings}
+            roles = {p: role for p, role in content_columns(table).items() if p not in listing}
+            found = [p for p in roles if _QUESTION.fullmatch(names[p])]
+            found += [p for p in roles if roles[p] in ("first", "text")]
+            if not _ALL_PHRASINGS.fullmatch(names[self.phrasings[0]]):
+                found += [p for p in roles if not roles[p]]
+            self.question = (found or self.phrasings)[0]
+        # With no main question and no answer beside it, such a column has a text a cell.
+        has_lists = any(isinstance(cell, NotText) for cell in table.top(self.question))
+        if self.question in self.phrasings and not has_lists and self.answer is None:
+            self.phrasings.remove(self.question)
 
     def rows(self, label: int | None = None) -> Iterator[tuple[Row, list[str]]]:
         """Each row with its distinct phrasings, the main question first.
 
         A row with nothing but phrasings continues the one above, as merged cells do in CSV.
         """
-        table, separator = self._table, self._doubtful_separator()
-        roles = roles_of(table.names)
-        own = [p for p in range(table.width) if p not in self.phrasings]
-        own = [p for p in own if roles[p] not in ("id", "class") or p in (self.answer, label)]
-        may_continue = self.phrasings and self.question in own
+        table, phrasings, separator = self._table, self.phrasings, self._doubtful_separator()
+        own = sorted({*range(table.width)} - {*phrasings})
+        own = [p for p in own if table.roles[p] not in ("id", "class") or p in (self.answer, label)]
+        has_question = self.question not in phrasings
 
         def with_texts(row: Row, cells: Any) -> tuple[Row, list[str]]:
-            texts = [] if self.question in self.phrasings else [cells[0]]
-            texts += (text for p in self.phrasings for text in listed(row.cells[p], separator))
-            if any(len(text.encode(errors="replace")) > MAX_TEXT_BYTES for text in texts):
-                raise BadRow("a text is over the limit of 1 MB")
-            return row, texts
+            texts = [
+                t for p in phrasings if (cell := row.cells[p]) for t in listed(cell, separator)
+            ]
+            check_length(max(texts, key=len, default=""))
+            return row, cells[:has_question] + texts
 
         rows, joined = list[tuple[Row, list[str]]](), 0
-        for row, texts in table.read(
-            [self.question], label, with_texts, self.question in self.phrasings
-        ):
-            if rows and may_continue and not any(as_text(row.cells[p]) for p in own):
+        for row, texts in table.read([self.question], label, with_texts, not has_question):
+            if rows and phrasings and has_question and not any(as_text(row.cells[p]) for p in own):
                 rows[-1][1].extend(texts)
                 joined += 1
             else:
                 rows.append((row, texts))
         if joined:
             log.info(f"{table.name}: joined {counted(joined, 'row')} of phrasings to the row above")
+        # An index stores a row's other cells once for each of its phrasings.
+        sizes = (len(ts) * len(as_written(r.cells[p])) for r, ts in rows if ts[1:] for p in own)
+        if sum(sizes) > (limit := table.source.max_bytes):
+            raise InputError(
+                f"{table.name} has more than the limit of {limit // 10**6} MB once each phrasing "
+                "has its answer. Shorten the answers, or give an intent or an id in their place."
+            )
         return ((row, list(dict.fromkeys(filter(None, texts))) or [""]) for row, texts in rows)
 
     def _doubtful_separator(self) -> str | None:
-        cells = [c for p in self.phrasings for c in column(self._table.sample, p)]
-        cells = [cell for cell in cells if not _PLACEHOLDER.fullmatch(cell)]
-        if len(self.phrasings) != 1 or len(cells) < 2 or any(listed(c) != [c] for c in cells):
-            return None
-        for mark, pattern in _DOUBTFUL.items():
-            if share(cells, re.compile(pattern).search) > 0.6:
-                log.info(f"{self._table.name}: the phrasings in a cell are split at {quoted(mark)}")
-                return pattern
+        cells = [
+            cell
+            for p in self.phrasings
+            for cell in self._table.top(p)
+            if not _PLACEHOLDER.fullmatch(cell)
+        ]
+        if len(self.phrasings) == 1 and cells[1:] and all(_split(c, None) == [c] for c in cells):
+            for mark, pattern in _DOUBTFUL.items():
+                if share(cells, re.compile(pattern).search) > 0.6:
+                    log.info(f"{self._table.name}: phrasings are split at {quoted(mark)}")
+                    return pattern
         return None
 
 

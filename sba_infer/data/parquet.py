@@ -1,54 +1,49 @@
 """Parquet files, through pyarrow."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from itertools import compress
+from typing import Any, Literal
 
-from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, WholeRows, as_text, check_limit
-from sba_infer.data.source import MAX_PACKING_RATIO, Source
+from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, as_text, check_limit
+from sba_infer.data.source import Source
 from sba_infer.errors import require
 
-_FORM = "Parquet file"
+# Whether a reader wants every column; "streamed" if it keeps no rows to write again.
+WholeRows = bool | Literal["streamed"]
 
 
 def parquet_layout(source: Source, whole_rows: WholeRows) -> Layout:
     """Nested columns, such as stored vectors, hold no text, and are read only for `whole_rows`."""
-    arrow, parquet = require("pyarrow", "tables"), require("pyarrow.parquet", "tables")
-    stream, packed = source.seekable()
-    with source.reporting_damage(_FORM):
-        file = parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
-        schema = file.schema_arrow
+    types, parquet = require("pyarrow", "tables").types, require("pyarrow.parquet", "tables")
+    with source.reporting_damage("Parquet file"):
+        file = parquet.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
+        schema, count = file.schema_arrow, file.metadata.num_rows
         check_limit(source.name, len(schema), MAX_COLUMNS, "columns")
-        unread = [
-            p for p, t in enumerate(schema.types) if arrow.types.is_nested(t) and not whole_rows
-        ]
-        wanted = (
-            [name for p, name in enumerate(schema.names) if p not in unread] if unread else None
-        )
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        # A value that repeats takes no bytes until it is read, so the batches are counted too.
-        stated = sum(max(group.total_byte_size, group.num_rows * len(schema)) for group in groups)
-        source.check_unpacked_size(packed, stated)
-    batch_rows = 1 if stated > max(MAX_PACKING_RATIO * packed, 1 << 20) else 256
-    batches = deque[Any](maxlen=None if whole_rows is True else 0)
+        is_read = [whole_rows or not types.is_nested(kind) for kind in schema.types]
+        sizes = [file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)]
+        source.check_unpacked(sum(sizes), count, count * len(schema))
+    # A value that repeats takes no bytes until it is read, so each batch is counted too. No batch
+    # may go far past the limit, even if each of its rows is as large as a whole group of rows.
+    batch_rows = min(2 * source.max_bytes // max([1, *sizes]), 1024)
+    batches: list[Any] = []
 
     def rows() -> Iterator[Row]:
-        number = unpacked = gap = 0
-        with source.reporting_damage(_FORM):
+        number = size = 0
+        wanted = None if all(is_read) else list(compress(schema.names, is_read))
+        with source.reporting_damage("Parquet file"):
             for batch in file.iter_batches(batch_rows, columns=wanted, use_threads=False):
-                source.check_unpacked_size(packed, unpacked := unpacked + batch.nbytes)
-                batches.append(batch)
-                columns = [_values(arrow.types, column) for column in batch.columns]
-                for position in unread:
-                    columns.insert(position, [[]] * len(batch))
-                for cells in zip(*columns, strict=True):
-                    number, gap = number + 1, gap + 1
-                    if len(cells) == 1 or any(map(as_text, cells)):
-                        yield Row(number, cells, gap - 1)
-                        gap = 0
+                columns = [
+                    c.dictionary_decode() if types.is_dictionary(c.type) else c for c in batch
+                ]
+                source.check_unpacked(size := size + sum(column.nbytes for column in columns))
+                batches.extend([batch] * (whole_rows is True))
+                values = iter([_values(types, column) for column in columns])
+                cells = [next(values) if read else [[]] * len(batch) for read in is_read]
+                for row in zip(*cells, strict=True):
+                    yield Row(number := number + 1, row if any(map(as_text, row)) else ())
 
-    return Layout("Parquet", "row", Row(0, schema.names), rows(), True, batches)
+    return Layout("Parquet", "row", Row(0, schema.names), rows(), batches=batches)
 
 
 def _values(types: Any, column: Any) -> list[Any]:
@@ -61,5 +56,5 @@ def _values(types: Any, column: Any) -> list[Any]:
             column = column.cast("string")
     try:
         return list(column.to_pylist())
-    except ValueError:  # Python's times have no nanoseconds, nor every zone
+    except (ValueError, OverflowError):  # Python's times lack nanoseconds and years past 9999
         return list(column.cast("string").to_pylist())

@@ -1,21 +1,37 @@
-"""Whole rows: each text with every other value beside it, in the types that the file has."""
+"""Whole rows, with every value that stands beside a text, and how they are written again."""
 
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from contextlib import suppress
+from itertools import groupby
+from typing import Any, BinaryIO
 
-from sba_infer.data.cells import NotText, Row
-from sba_infer.data.json_rows import JsonObject
-from sba_infer.data.names import bare_name, role_of
+from sba_infer.data.cells import (
+    MAX_KEYS,
+    Formatted,
+    JsonFloat,
+    JsonObject,
+    NotText,
+    Row,
+    check_limit,
+)
+from sba_infer.data.names import bare_name, roles_of
 from sba_infer.data.table import Table
-from sba_infer.errors import counted
+from sba_infer.data.writing import (
+    as_json_text,
+    as_written,
+    has_many_digits,
+    write_excel,
+    write_json,
+    write_table,
+)
+from sba_infer.errors import InputError, counted, printable, require
 
 log = logging.getLogger(__name__)
 
 # Written as an int would be, and short enough for a JavaScript client to read exactly.
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,14}")
-_OWN_ID = re.compile("(faq|ticket|case|doc|item|record)[ _]?id|问题编号|问题id|工单(编?号|id)")
 
 
 class Records:
@@ -26,15 +42,12 @@ class Records:
         self.rows: Sequence[Row]
         self.texts: Sequence[Sequence[str]]
         self.rows, self.texts = zip(*rows, strict=True)
-        if isinstance(self.rows[0].cells, JsonObject):
-            self.names = column_keys(table, text)  # by position
-            self.keys = list(dict.fromkeys(key for row in self.rows for key in row.cells.members))
-            self.header: list[str] | None = self.keys
-        else:
-            # In a sheet, later rows may reach further than the first.
-            width = max(len(row.cells) for row in self.rows)
-            self.keys = self.names = column_keys(table, text, width)
-            self.header = table.header and table.header + [""] * (width - table.width)
+        self.keys = self.names = column_keys(table, text)  # `names` goes by position
+        self.header = table.header
+        if isinstance(self.rows[0].cells, JsonObject):  # later objects may have further keys
+            keys = {key: None for row in self.rows for key in fields_of(row, self.names)}
+            self.header = self.keys = list(keys)
+            check_limit(table.name, len(keys), MAX_KEYS, "distinct keys")
         self._text_key = self.names[text]
         warn_of_errors(table, self.rows)
 
@@ -43,10 +56,10 @@ class Records:
 
     def ids(self) -> tuple[str, list[Any]] | None:
         """The column that is named as an id, and its values."""
-        names = {key: bare_name(key) for key in self.keys if key != self._text_key}
-        keys = [k for k, name in names.items() if role_of(name) == "id" or _OWN_ID.fullmatch(name)]
+        roles = zip(self.keys, roles_of(self.keys), strict=True)
+        names = {key: bare_name(key) for key, role in roles if role == "id"}
         # A user's id is not the row's, and pandas' row numbers yield to any other.
-        if not (keys := [key for key in keys if not names[key].startswith("user")]):
+        if not (keys := [k for k in names if k != self._text_key and names[k][:4] != "user"]):
             return None
         key = min(keys, key=lambda k: (names[k] != "id", names[k].startswith(("unnamed", "_"))))
         ids = [self.fields(position).get(key) for position in range(len(self.rows))]
@@ -54,12 +67,12 @@ class Records:
         return key, [int(id) if are_ints and id else id for id in ids]
 
 
-def column_keys(table: Table, text: int, width: int = 0) -> list[str]:
+def column_keys(table: Table, text: int) -> list[str]:
     """A distinct name for each column. JSON's are as written."""
     header = table.layout.header
     names = list(header.cells) if header and not header.line else table.names
     keys: dict[str, None] = {}
-    for position, name in enumerate(names + [""] * (width - len(names))):
+    for position, name in enumerate(names):
         key = name or ("text" if position == text else str(position + 1))
         while key in keys:
             key += f"_{position + 1}"
@@ -67,12 +80,12 @@ def column_keys(table: Table, text: int, width: int = 0) -> list[str]:
     return list(keys)
 
 
-def fields_of(row: Row, keys: list[str]) -> dict[str, Any]:
-    """A row's values by key. A JSON object has only its own."""
+def fields_of(row: Row, keys: list[str], exact: bool = False) -> dict[str, Any]:
+    """A row's values by key, trimmed unless `exact`. A JSON object has only its own."""
     if isinstance(row.cells, JsonObject):
         return row.cells.members
-    cells = ["" if type(cell) is NotText else cell for cell in row.cells]
-    return dict(zip(keys, cells + [""] * (len(keys) - len(cells)), strict=False))
+    cells = (c.strip() if type(c) is str and not exact else c for c in row.cells)
+    return {key: "" if type(c) is NotText else c for key, c in zip(keys, cells, strict=True)}
 
 
 def warn_of_errors(table: Table, rows: Iterable[Row]) -> None:
@@ -82,3 +95,70 @@ def warn_of_errors(table: Table, rows: Iterable[Row]) -> None:
             f"{table.name}: errors, or formulas with no saved value, are left empty in "
             f"{counted(len(faulty), 'row')}. The first is {table.where(faulty[0])}."
         )
+
+
+def write_records(file: BinaryIO, suffix: str, records: Records, kept: Sequence[int]) -> None:
+    """Writes some of a file's rows again, unchanged, in the format that `suffix` names."""
+    table, chosen = records.table, [records.rows[position] for position in kept]
+    fields = (fields_of(row, records.keys, exact=True) for row in chosen)
+    hidden = [n for n, row in enumerate(chosen, bool(records.header)) if row.hidden]
+    if suffix != ".xlsx" and (hidden or table.layout.hidden_columns):
+        log.warning(f"{table.name} hides rows or columns, which only an .xlsx output keeps hidden.")
+    if suffix in (".json", ".jsonl"):
+        return write_json(file, suffix, map(_exact_json, fields))
+    rows = [list(map(values.get, records.keys)) for values in fields]
+    if suffix == ".parquet":
+        return _write_parquet(file, records, chosen, rows)
+    rows[:0] = [records.header] if records.header else []
+    if suffix == ".xlsx":
+        return write_excel(file, table.name, rows, hidden, table.layout.hidden_columns)
+    texts = [list(map(as_written, row)) for row in rows]
+    if suffix == ".txt" and all(len(row) == 1 and not re.search("[\n\r]", row[0]) for row in texts):
+        file.writelines(f"{text}\n".encode(errors="backslashreplace") for (text,) in texts)
+    elif texts:  # a first row is written like a header
+        write_table(file, "csv" if suffix == ".csv" else "tsv", texts[0], texts[1:])
+
+
+def _exact_json(value: Any) -> str:
+    """The json module would spell each number anew, and round the long ones."""
+    if isinstance(value := getattr(value, "original", value), dict):  # a chat as it was read
+        return (
+            "{" + ", ".join(f"{as_json_text(k)}: {_exact_json(v)}" for k, v in value.items()) + "}"
+        )
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_exact_json, value)) + "]"
+    return value.spelling if isinstance(value, JsonFloat) else as_json_text(value)
+
+
+def _write_parquet(
+    file: BinaryIO, records: Records, kept: list[Row], rows: list[list[Any]]
+) -> None:
+    arrow = require("pyarrow", "tables")
+
+    def typed(values: Sequence[Any]) -> Any:
+        values = [
+            v.value if isinstance(v, Formatted) and hasattr(v.value, "year") else v for v in values
+        ]
+        if not any(isinstance(value, JsonFloat) and has_many_digits(value) for value in values):
+            with suppress(
+                arrow.ArrowException, OverflowError, TypeError, ValueError
+            ):  # mixed types
+                return arrow.array(values)
+        texts = (None if value is None else as_written(value) for value in values)
+        return arrow.array([t and t.encode(errors="backslashreplace").decode() for t in texts])
+
+    try:
+        if batches := records.table.layout.batches:  # `take` lacks some types, and `slice` none
+            whole = arrow.Table.from_batches(batches)
+            runs = [[*run] for _, run in groupby(enumerate(kept), lambda at: at[1].line - at[0])]
+            slices = [whole.slice(run[0][1].line - 1, len(run)) for run in runs]
+            table = arrow.concat_tables([whole.slice(0, 0), *slices])
+        else:
+            columns = [typed([row[p] for row in rows]) for p in range(len(records.keys))]
+            table = arrow.table(columns, names=records.keys)
+        require("pyarrow.parquet", "tables").write_table(table, file)
+    except (arrow.ArrowException, UnicodeError) as error:
+        raise InputError(
+            f"The rows of {records.table.name} cannot be written as Parquet "
+            f"({printable(str(error)[:200])}). Write .jsonl instead."
+        ) from error

@@ -1,23 +1,61 @@
-"""A file to learn from or to measure on, whose columns tell what kind of supervision it holds."""
+"""Texts, pairs and groups from a table. A file is opened when its first row is asked for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from sba_infer.data.cells import NotText, column
-from sba_infer.data.columns import choose_columns, unnumbered_columns
+from sba_infer.data.cells import Formatted, NotText, Row
+from sba_infer.data.columns import choose_columns, content_columns, every_text_column
 from sba_infer.data.faq import Faq, listed, phrasing_columns
-from sba_infer.data.labels import parse_grade
-from sba_infer.data.readers import Pair, classes_in, pairs_in, texts_in
-from sba_infer.data.table import ReadOptions, Table, open_table
+from sba_infer.data.labels import SPELLINGS, is_value, parse_grade, parse_label
+from sba_infer.data.table import BadRow, ReadOptions, Table, open_table
 from sba_infer.data.writing import as_written
+from sba_infer.errors import quoted
 from sba_infer.storage import StrPath
 
+Labels = Literal["binary", "graded", "ignored"]
 Kind = Literal["labelled pairs", "graded pairs", "matching pairs", "groups", "texts"]
+
+_DEFAULTS = ReadOptions()
+
+
+class Pair(NamedTuple):
+    a: str
+    b: str
+    label: float | None
 
 
 class Supervision(NamedTuple):
     kind: Kind
     rows: list[Pair]  # for groups, a text and its group; for texts, a text and nothing
+
+
+def read_texts(path: StrPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
+    """One text a row. An empty line or cell is an empty text, so that rows keep their places."""
+    with open_table(path, options, prose=True) as table:
+        yield from _texts(table)
+
+
+def read_every_text(path: StrPath, options: ReadOptions = _DEFAULTS) -> Iterator[str]:
+    """Every text that is not empty, row by row, from every text column."""
+    with open_table(path, options, prose=True) as table:
+        for cells in table.read(every_text_column(table), None, lambda _, c: c, lenient=True):
+            yield from filter(None, cells)
+
+
+def read_pairs(
+    path: StrPath, options: ReadOptions = _DEFAULTS, *, labels: Labels
+) -> Iterator[Pair]:
+    """Labels are 0.0 or 1.0 if binary, any finite number if graded, and None if ignored."""
+    with open_table(path, options, prose=False) as table:
+        yield from _pairs(table, labels)
+
+
+def read_classes(path: StrPath, options: ReadOptions = _DEFAULTS) -> Iterator[tuple[str, str]]:
+    """Each row's text and its label as written."""
+    with open_table(path, options, prose=False) as table:
+        if faq := _with_phrasings(table):
+            faq.answer = choose_columns(table, 1, "class").label
+        yield from (pair[:2] for pair in _phrasings(faq)) if faq else _classes(table)
 
 
 def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
@@ -27,38 +65,32 @@ def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool)
 
 
 def supervision_in(table: Table) -> tuple[Kind, Iterator[Pair]]:
+    """A table to learn from or to measure on. Its columns tell which kind it is."""
     if faq := _with_phrasings(table):
         return "groups", _phrasings(faq)
-    kind = _kind(table)
-    if kind == "texts":
-        return kind, (Pair(text, "", None) for text in texts_in(table) if text)
-    if kind == "groups":
-        return kind, (Pair(*row, None) for row in classes_in(table))
-    if kind == "matching pairs":
-        return kind, pairs_in(table, "ignored")
-    return kind, pairs_in(table, "graded" if kind == "graded pairs" else "binary")
-
-
-def _with_phrasings(table: Table) -> Faq | None:
-    """A question beside just one phrasing, with no answer, is a pair."""
-    if not phrasing_columns(table):
-        return None
-    faq = Faq(table)
-    cells = [cell for position in faq.phrasings for cell in column(table.sample, position)]
-    several = faq.phrasings[1:] or any(isinstance(c, NotText) or listed(c)[1:] for c in cells)
-    return faq if faq.phrasings and (several or faq.answer is not None) else None
-
-
-def _phrasings(faq: Faq) -> Iterator[Pair]:
-    """A group is named by its answer or, without one, by its main question."""
-    seen = set[Pair]()
-    for row, texts in faq.rows():
-        answer = "" if faq.answer is None else row.cells[faq.answer]
-        group = ("" if isinstance(answer, NotText) else as_written(answer).strip()) or texts[0]
-        for pair in (Pair(text, group, None) for text in texts if text):
-            if pair not in seen:
-                seen.add(pair)
-                yield pair
+    columns = content_columns(table)
+    roles = {*columns.values()}
+    if len(columns) == 1:
+        return "texts", (Pair(text, "", None) for text in _texts(table) if text)
+    if len(columns) == 2:
+        repeats = any(repeats_like_groups(table.top(position)) for position in columns)
+        is_named = roles & {"class", "label", "answer", "number"}
+        are_groups, has_labels = roles != {"first", "second"} and (is_named or repeats), False
+    else:
+        are_groups = roles & {"class", "answer"} and not roles & {"label", "score", "second"}
+        has_labels = not {"first", "second"} <= roles or bool(roles & {"label", "score", "number"})
+    if are_groups:
+        return "groups", (Pair(*row, None) for row in _classes(table))
+    if not has_labels:
+        return "matching pairs", _pairs(table, "ignored")
+    label = choose_columns(table, 2, "number").label
+    assert label is not None
+    grades = _grades(table.top(label))
+    if grades in (sorted(grades), sorted(grades, reverse=True)):  # the top shows only one end
+        grades = _grades(table.whole_column(label))
+    if are_grades(grades):
+        return "graded pairs", _pairs(table, "graded")
+    return "labelled pairs", _pairs(table, "binary")
 
 
 def are_grades(labels: list[float]) -> bool:
@@ -75,32 +107,62 @@ def repeats_like_groups(cells: list[str]) -> bool:
     return len(set(cells)) <= 0.7 * len(cells)
 
 
-def _kind(table: Table) -> Kind:
-    columns = unnumbered_columns(table)
-    roles = {role for _, role in columns}
-    cells = [column(table.sample, position) for position, _ in columns]
-    if len(columns) == 1:
-        return "texts"
-    if len(columns) == 2:
-        if roles == {"first", "second"}:
-            return "matching pairs"
-        named = roles & {"class", "label", "answer"}
-        return "groups" if named or any(map(repeats_like_groups, cells)) else "matching pairs"
-    if roles & {"class", "answer"} and not roles & {"label", "score", "second"}:
-        return "groups"
-    if {"first", "second"} <= roles and not roles & {"label", "score", None}:
-        return "matching pairs"
-    return "graded pairs" if _label_form(table) == "graded" else "labelled pairs"
-
-
-def _label_form(table: Table) -> Literal["binary", "graded"]:
-    label = choose_columns(table, 2, "binary").label
-    assert label is not None
-    grades = _grades(column(table.sample, label))
-    if grades in (sorted(grades), sorted(grades, reverse=True)):  # the top shows only one end
-        grades = _grades(table.whole_column(label))
-    return "graded" if are_grades(grades) else "binary"
-
-
 def _grades(cells: Iterable[str]) -> list[float]:
     return [grade for grade in map(parse_grade, cells) if grade is not None]
+
+
+def _texts(table: Table) -> Iterator[str]:
+    return table.read(*choose_columns(table, 1, "ignored"), lambda _, cells: cells[0])
+
+
+def _pairs(table: Table, labels: Labels) -> Iterator[Pair]:
+    parse, expected = (parse_label, "0 or 1") if labels == "binary" else (parse_grade, "a number")
+    texts, position = choose_columns(table, 2, "ignored" if labels == "ignored" else "number")
+
+    def pair(row: Row, cells: Sequence[str]) -> Pair:
+        if position is None:
+            return Pair(cells[0], cells[1], None)
+        a, b, cell = cells
+        if isinstance(shown := row.cells[position], Formatted):  # the sheet may show it rounded
+            cell = str(shown.value)
+        if (label := SPELLINGS.get(cell)) is None and (label := parse(cell)) is None:
+            may_be_header = table.header is None and row.line == table.sample[0].line
+            hint = (
+                " (if this is a header, pass its names to --columns)"
+                if may_be_header and not is_value(cell)
+                else ""
+            )
+            raise BadRow(f"label {quoted(cell)} is not {expected}{hint}")
+        return Pair(a, b, label)
+
+    return table.read(texts, position, pair)
+
+
+def _classes(table: Table) -> Iterator[tuple[str, str]]:
+    def labelled(_: Row, cells: Sequence[str]) -> tuple[str, str]:
+        text, label = cells
+        if not (text and label):
+            raise BadRow(f"label {quoted(label)} has no text" if label else "the label is empty")
+        return text, label
+
+    return table.read(*choose_columns(table, 1, "class"), labelled)
+
+
+def _with_phrasings(table: Table) -> Faq | None:
+    """A question beside just one phrasing, with no answer, is a pair."""
+    if not phrasing_columns(table):
+        return None
+    faq = Faq(table)
+    cells = [cell for position in faq.phrasings for cell in table.top(position)]
+    several = faq.phrasings[1:] or any(isinstance(c, NotText) or listed(c)[1:] for c in cells)
+    return faq if faq.phrasings and (several or faq.answer is not None) else None
+
+
+def _phrasings(faq: Faq) -> Iterator[Pair]:
+    """A group is named by its answer or, without one, by its main question."""
+    pairs: dict[Pair, None] = {}
+    for row, texts in faq.rows():
+        answer = "" if faq.answer is None else row.cells[faq.answer]
+        group = ("" if isinstance(answer, NotText) else as_written(answer).strip()) or texts[0]
+        pairs |= {Pair(text, group, None): None for text in texts if text}
+    return iter(pairs)

@@ -5,28 +5,16 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
-from operator import itemgetter
 from typing import Any, TypeVar
 
-from sba_infer.data.cells import (
-    MAX_COLUMNS,
-    Layout,
-    NotText,
-    Row,
-    WholeRows,
-    as_text,
-    check_limit,
-    column,
-    sampled,
-)
+from sba_infer.data.cells import Layout, NotText, Row, as_text, below, sampled
 from sba_infer.data.decoding import TextFile
-from sba_infer.data.delimited import delimited, plain_lines
+from sba_infer.data.delimited import delimited
 from sba_infer.data.excel import excel_layout
-from sba_infer.data.json_rows import json_layout
-from sba_infer.data.names import count_titles, doubt_about_first_row, roles_of
-from sba_infer.data.parquet import parquet_layout
+from sba_infer.data.names import implied_names, last_title, roles_of
+from sba_infer.data.parquet import WholeRows, parquet_layout
 from sba_infer.data.source import Source, open_source
+from sba_infer.data.structured import structured_format, structured_layout
 from sba_infer.errors import InputError, counted, printable, quoted
 from sba_infer.storage import StrPath
 from sba_infer.texts import MAX_TEXT_BYTES
@@ -35,8 +23,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-FORMATS = ("csv", "tsv", "lines", "jsonl", "json")
-HEADER_HINT = "if this is a header, pass its names to --columns"
+FORMATS = ("csv", "tsv", "lines", "jsonl", "json", "yaml", "markdown")
 _TOTALS = {"total", "totals", "grand total", "sum", "合计", "总计", "汇总"}
 
 
@@ -60,68 +47,69 @@ class NoRowsError(InputError):
 
 
 class Table:
+    """An open file's columns, a sample of its first rows as text, and all its rows, once."""
+
     def __init__(
-        self, source: Source, options: ReadOptions, prose: bool, whole_rows: WholeRows
+        self,
+        source: Source,
+        options: ReadOptions,
+        prose: bool,
+        whole_rows: WholeRows,
+        visible_only: bool = False,
     ) -> None:
-        """`prose`: the caller can use plain lines. `whole_rows`: it wants every column."""
-        self.name, self._options = source.name, options
+        self.name, self.source, self._options = source.name, source, options
         asked = [] if options.columns is None else re.split("[,，]", options.columns)
         self.requested = [part.strip() for part in asked]
         if not all(self.requested):
             raise InputError("--columns has an empty name. Write it like q1,q2,label or 2,3,1.")
-        self.layout = layout = self._layout_of(source, prose and not asked, whole_rows)
+        self.layout = layout = self._layout(prose and not asked, whole_rows, visible_only)
         self.header = list(map(as_text, layout.header.cells)) if layout.header else None
-
-        top, rows = sampled(layout.rows)
-        self._titles = count_titles(top, layout.header) if options.format != "lines" else 0
-        above = self._titles + bool(layout.header and layout.header.line)
-        top, self._rows = sampled(islice(rows, above, None))
+        top, self._rows = sampled(layout.rows)
+        if not self.header and (title := last_title(top)):
+            log.info(f"{self.name}: took what stands down to {self.where(title)} for a title")
+            top, self._rows = sampled(below(title, self._rows))
         if not top:
-            raise NoRowsError(
-                f"{self.name} {'has a header but no rows' if self.header else 'is empty'}."
-            )
+            cause = "has a header but no rows" if self.header else "is empty"
+            raise NoRowsError(f"{self.name} {cause}.")
         self.sample = [row for row in top if row.problem is None]
         if not self.sample:
             raise InputError(f"{self.name}, {self.where(top[0])}: {top[0].problem}. Fix the row.")
         self.width = len(self.header or self.sample[0].cells)
-        check_limit(self.name, self.width, MAX_COLUMNS, "columns")
-        self._bad, self._first_bad = 0, ""
-        self.names = self.header or [""] * self.width
+        self.names = self.header or implied_names(self.sample)
         self.roles = roles_of(self.names)
-        # The columns that have a name or something in them.
-        self.columns = [p for p, name in enumerate(self.names) if name or column(self.sample, p)]
+        # The positions of the columns that have a name or something in them.
+        self.columns = [p for p, name in enumerate(self.names) if name or self.top(p)]
 
-    def _layout_of(self, source: Source, prose: bool, whole_rows: WholeRows) -> Layout:
-        format, sheet = self._options.format, self._options.sheet
+    def _layout(self, prose: bool, whole_rows: WholeRows, visible_only: bool) -> Layout:
+        source, format, sheet = self.source, self._options.format, self._options.sheet
         if format not in (None, *FORMATS):
             raise InputError(f"--format is one of {', '.join(FORMATS)}, not {format!r}.")
-        if sheet is not None and source.kind != "xlsx":
-            log.warning("%s is not a workbook, so --sheet does not apply to it", self.name)
         names = [name for name in self.requested if not name.isdecimal()]
         if source.kind == "xlsx":
-            return excel_layout(source, names, sheet)
+            return excel_layout(source, names, sheet, visible_only)
+        if sheet is not None:
+            log.warning("%s is not a workbook, so --sheet does not apply to it", self.name)
         if source.kind == "parquet":
             return parquet_layout(source, whole_rows)
         file = TextFile(source, self._options.encoding)
-        if format == "lines":
-            return plain_lines(file, file.lines())
-        as_json = format not in ("csv", "tsv") and json_layout(file, names, format, prose)
-        return as_json or delimited(file, names, format, prose)
+        if (format := format or structured_format(file)) in FORMATS[3:]:
+            return structured_layout(file, names, format)
+        return delimited(file, names, format, prose)
+
+    def top(self, position: int) -> list[str]:
+        """A column's first cells that are not empty."""
+        return [row.cells[position] for row in self.sample if row.cells[position]]
+
+    def whole_column(self, position: int) -> list[str]:
+        """All its cells that can be trusted. The rest of the file is then held in memory."""
+        self._rows = iter(rows := list(self._rows))
+        return [as_text(row.cells[position]) for row in rows if row.cells and not row.problem]
 
     def column_name(self, position: int) -> str:
         return quoted(self.names[position]) if self.names[position] else str(position + 1)
 
-    def top(self, position: int) -> list[str]:
-        """A column's first cells that are not empty."""
-        return column(self.sample, position)
-
     def where(self, row: Row) -> str:
         return f"sheet {quoted(row.sheet)}, " * bool(row.sheet) + f"{self.layout.unit} {row.line}"
-
-    def whole_column(self, position: int) -> list[str]:
-        """Its cells that can be trusted. The rest of the file is then held in memory."""
-        self._rows = iter(rows := list(self._rows))
-        return [as_text(row.cells[position]) for row in rows if not row.problem]
 
     def read(
         self,
@@ -133,60 +121,54 @@ class Table:
         """Builds a result from each row and its cells in those columns, as text.
 
         A bad row, or `BadRow` from `build`, stops the run or is counted. In a single column an
-        empty row is an empty cell; in a wider table it is spacing. If `lenient`, what is no text
+        empty row is an empty text; in a wider table it is spacing. If `lenient`, what is no text
         is empty, and nothing is said of empty cells.
         """
         self._announce(texts, label)
         positions = texts if label is None else [*texts, label]
-        # The fastest way to take cells. Given one position, it would not give a sequence.
-        pick = itemgetter(*positions if positions[1:] else [slice(texts[0], texts[0] + 1)])
-        is_sure = lenient or self.header or self.requested
-        doubt = None if is_sure else doubt_about_first_row(self.sample, self.columns, texts, label)
-        is_wide, typed = len(self.columns) > 1, self.layout.typed
-        good = spacing = empty = 0
+        is_wide, typed, header = len(self.columns) > 1, self.layout.typed, self.header
+        good = spacing = empty = bad = 0
+        first_bad, surely_small = "", MAX_TEXT_BYTES // 4
         for row in self._rows:
-            line, whole, gap, problem, _, _ = row
-            if gap and is_wide:
-                spacing += gap
-            elif gap:
-                empty += gap
-                yield from (build(Row(n, [""] * self.width), [""]) for n in range(line - gap, line))
+            if not (row.cells or row.problem):
+                if is_wide:
+                    spacing += 1
+                    continue
+                row = row._replace(cells=[""] * self.width)
             try:
-                if problem or (is_wide and whole == self.header):
-                    raise BadRow(problem or "the header is repeated here")
-                cells = [self._text(whole, p, lenient) for p in positions] if typed else pick(whole)
-                is_odd = "" in cells or len("".join(cells)) > MAX_TEXT_BYTES // 4
-                is_empty = is_odd and _is_empty(whole, cells[: len(texts)], lenient)
+                if row.problem or (is_wide and row.cells == header):
+                    raise BadRow(row.problem or "the header is repeated here")
+                cells = []
+                for p in positions:
+                    cell = self._text(row.cells, p, lenient) if typed else row.cells[p].strip()
+                    if not 0 < len(cell) < surely_small:
+                        check_length(cell)
+                        if not (cell or lenient) and as_text(row.cells[0]).lower() in _TOTALS:
+                            raise BadRow("this is a row of totals")
+                        empty += not cell and p != label
+                    cells.append(cell)
                 result = build(row, cells)
-                if doubt and line == self.sample[0].line:
-                    remedy = f"{HEADER_HINT}; if not, pass the columns' numbers"
-                    raise BadRow(f"this row {doubt} ({remedy})")
             except BadRow as fault:
-                self._skip(f"{self.where(row)}: {fault}")
+                if not self._options.skip_bad_rows:
+                    advice = "Fix the row, or pass --skip-bad-rows."
+                    raise InputError(f"{self.name}, {self.where(row)}: {fault}. {advice}") from None
+                bad, first_bad = bad + 1, first_bad or f"{self.where(row)}: {fault}"
                 continue
             good += 1
-            empty += is_empty
             yield result
         if not good:
-            raise InputError(f"{self.name} has only bad rows. The first is {self._first_bad}.")
+            raise InputError(f"{self.name} has only bad rows. The first is {first_bad}.")
         if spacing:
             log.warning(f"{self.name}: skipped {counted(spacing, 'empty row')}")
-        if self._bad:
-            log.warning(f"{self.name}: skipped {counted(self._bad, 'bad row')} ({self._first_bad})")
+        if bad:
+            log.warning(f"{self.name}: skipped {counted(bad, 'bad row')} ({first_bad})")
         if empty and not lenient:
-            log.warning(f"{self.name}: kept {counted(empty, 'row')} with an empty text")
-
-    def _skip(self, fault: str) -> None:
-        if not self._options.skip_bad_rows:
-            advice = "Fix the row, or pass --skip-bad-rows."
-            raise InputError(f"{self.name}, {fault}. {advice}") from None
-        self._bad, self._first_bad = self._bad + 1, self._first_bad or fault
+            log.warning(f"{self.name}: kept {counted(empty, 'empty text')}")
 
     def _announce(self, texts: list[int], label: int | None) -> None:
         form, unit, header, *_ = self.layout
         if not header or header.line:
             form += f", header in {unit} {header.line}" if header else ", no header"
-            form += f" below {counted(self._titles, 'title row')}" if self._titles else ""
         use = "texts in columns " if texts[1:] else "text in column "
         use += " and ".join(map(self.column_name, texts))
         use += "" if label is None else f", label in {self.column_name(label)}"
@@ -201,13 +183,9 @@ class Table:
         raise BadRow(f"column {self.column_name(position)} {fault}")
 
 
-def _is_empty(row: Any, texts: Sequence[str], lenient: bool) -> bool:
-    """Whether a text is empty. Raises for one that is too long, and for a row of totals."""
-    if any(len(text.encode(errors="replace")) > MAX_TEXT_BYTES for text in texts):
+def check_length(text: str) -> None:
+    if len(text.encode(errors="replace")) > MAX_TEXT_BYTES:
         raise BadRow("a text is over the limit of 1 MB")
-    if "" in texts and not lenient and next(filter(None, map(as_text, row)), "").lower() in _TOTALS:
-        raise BadRow("this is a row of totals")
-    return "" in texts
 
 
 @contextmanager
@@ -219,5 +197,6 @@ def open_table(
     whole_rows: WholeRows = False,
     visible_only: bool = False,
 ) -> Iterator[Table]:
+    """With `prose` plain lines will do. `visible_only` leaves out what a sheet hides."""
     with open_source(path, None if options.format else "CSV, JSON Lines or xlsx") as source:
-        yield Table(source, options, prose, whole_rows)
+        yield Table(source, options, prose, whole_rows, visible_only)

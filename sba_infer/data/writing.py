@@ -12,19 +12,17 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
-from sba_infer.errors import InputError, printable, require
+from sba_infer.data.cells import Formatted, JsonFloat
+from sba_infer.errors import InputError, require
 from sba_infer.storage import descriptor_of
-
-if TYPE_CHECKING:
-    from sba_infer.data.records import Records
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".json", ".xlsx", ".parquet")
 
-# Apostrophes that a text already starts with are looked through. Otherwise a text that looks
-# escaped would lose one when it is read back.
-_FORMULA = re.compile(r"'*+(?![+-](\d++\.?\d*+|\.\d+)([eE][+-]?\d+)?\Z)([\t\r]|\s*[=+@＝＋－＠-])")
+# After a sign, a number or a phone number is no formula. Apostrophes that a text already starts
+# with are looked through, or a text that looks escaped would lose one when it is read back.
+_FORMULA = re.compile(r"'*+(?![+-]([\d .,%()]*+|[\d.]++[eE][+-]?\d+)\Z)([\t\r]|\s*[=+@＝＋－＠-])")
 # JSON allows these unescaped, but terminals act on them and some programs end a line at them.
 _CONTROLS = re.compile("[\x7f-\x9f\u2028\u2029]")
 # What XML cannot hold, and what would be read as Excel's escape for it.
@@ -62,6 +60,15 @@ def as_json_value(value: Any) -> Any:
 def as_json_text(value: Any) -> str:
     text = _to_json(as_json_value(value))
     return text if text.isprintable() else _CONTROLS.sub(lambda c: f"\\u{ord(c[0]):04x}", text)
+
+
+def as_written(value: Any) -> str:
+    """A value as the text of a cell."""
+    if isinstance(value, JsonFloat) and not math.isnan(value):
+        return value.spelling
+    if (value := as_json_value(value)) is None:
+        return ""
+    return value if isinstance(value, str) else _to_json(value)
 
 
 def json_line(record: dict[str, Any]) -> bytes:
@@ -106,64 +113,23 @@ def suffix_of(out: Path, offered: Sequence[str] = SUFFIXES) -> str:
     return suffix
 
 
-def write_records(file: BinaryIO, suffix: str, records: "Records", kept: Sequence[int]) -> None:
-    """Some of a file's rows again, whole, in the format that `suffix` names."""
-    if suffix in (".json", ".jsonl"):
-        lines = map(json_line, map(records.fields, kept))
-        if suffix == ".json":
-            file.write(b"[\n" + b",\n".join(line[:-1] for line in lines) + b"\n]\n")
-        file.writelines(lines)
-        return
-    rows: list[list[Any]] = [
-        list(map(records.fields(position).get, records.keys)) for position in kept
-    ]
-    if suffix == ".parquet":
-        _write_parquet(file, records, kept, rows)
-        return
-    rows[:0] = [records.header] if records.header else []
-    if suffix == ".xlsx":
-        write_excel(file, records.table.name, rows)
-        return
-    texts = [list(map(as_written, row)) for row in rows]
-    if suffix == ".txt" and all(len(row) == 1 and not re.search("[\n\r]", row[0]) for row in texts):
-        file.writelines(f"{text}\n".encode(errors="backslashreplace") for (text,) in texts)
-    elif texts:  # a first row is written like a header
-        write_table(file, "csv" if suffix == ".csv" else "tsv", texts[0], texts[1:])
+def has_many_digits(value: Any) -> bool:
+    """Whether a spreadsheet or a double would round this number."""
+    if not isinstance(value, int | float | Decimal) or value != value:
+        return False
+    is_decimal = isinstance(value, JsonFloat | Decimal)
+    digits = re.sub(r"[eE].*|\D", "", as_written(value)).strip("0") if is_decimal else ""
+    return len(digits) > _EXCEL_DIGITS or abs(value) >= 10**_EXCEL_DIGITS
 
 
-def as_written(value: Any) -> str:
-    if (value := as_json_value(value)) is None:
-        return ""
-    return value if isinstance(value, str) else _to_json(value)
-
-
-def _write_parquet(
-    file: BinaryIO, records: "Records", kept: Sequence[int], rows: list[list[Any]]
+def write_excel(
+    file: BinaryIO,
+    name: str,
+    given: Iterable[Sequence[Any]],
+    hidden_rows: Iterable[int] = (),
+    hidden_columns: Iterable[int] = (),
 ) -> None:
-    arrow = require("pyarrow", "tables")
-
-    def typed(values: Sequence[Any]) -> Any:
-        with suppress(arrow.ArrowException, OverflowError, TypeError, ValueError):  # several types
-            return arrow.array(values)
-        texts = (None if value is None else as_written(value) for value in values)
-        return arrow.array([t and t.encode(errors="backslashreplace").decode() for t in texts])
-
-    try:
-        if batches := records.table.layout.batches:
-            lines = arrow.array([records.rows[position].line - 1 for position in kept], "int64")
-            table = arrow.Table.from_batches(batches).take(lines)
-        else:
-            columns = [typed([row[p] for row in rows]) for p in range(len(records.keys))]
-            table = arrow.table(columns, names=records.keys)
-        require("pyarrow.parquet", "tables").write_table(table, file)
-    except (arrow.ArrowException, UnicodeError) as error:
-        raise InputError(
-            f"The rows of {records.table.name} cannot be written as Parquet "
-            f"({printable(str(error)[:200])}). Write .jsonl instead."
-        ) from error
-
-
-def write_excel(file: BinaryIO, name: str, given: Iterable[Sequence[Any]]) -> None:
+    """Writes one sheet, in which no text is a formula. What is hidden is counted from 0."""
     rows = [list(map(_excel_value, row)) for row in given]
     texts = (value for row in rows for value in row if isinstance(value, str))
     if len(rows) > _EXCEL_ROWS or max(map(len, texts), default=0) > _EXCEL_CHARS:
@@ -171,21 +137,48 @@ def write_excel(file: BinaryIO, name: str, given: Iterable[Sequence[Any]]) -> No
             f"{name} does not fit a sheet, which holds {_EXCEL_ROWS:,} rows, and "
             f"{_EXCEL_CHARS:,} characters in a cell. Write .csv instead."
         )
-    book = require("openpyxl", "tables").Workbook(write_only=True)
-    sheet, new_cell = book.create_sheet(), require("openpyxl.cell", "tables").WriteOnlyCell
-    for row in rows:
-        cells = [new_cell(sheet, value) for value in row]
-        for cell in cells:
-            if isinstance(cell.value, str):
-                cell.data_type = "s"  # openpyxl takes a text that starts with = for a formula
-        sheet.append(cells)
-    book.save(file)
+    openpyxl = require("openpyxl", "tables")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for position in hidden_rows:
+        sheet.row_dimensions[position + 1].hidden = True
+    for position in hidden_columns:
+        sheet.column_dimensions[openpyxl.utils.get_column_letter(position + 1)].hidden = True
+
+    def cell_of(value: Any) -> Any:
+        cell = openpyxl.cell.WriteOnlyCell(sheet, value)
+        if isinstance(value, Formatted):
+            cell.value, cell.number_format = value.value, value.number_format
+        elif isinstance(value, str):
+            cell.data_type = "s"  # openpyxl takes a text that starts with = for a formula
+        return cell
+
+    try:
+        for row in rows:
+            sheet.append(list(map(cell_of, row)))
+        book.save(whole := io.BytesIO())  # or a failure would leave its archive open on the file
+    except OSError:  # in its temporary file, whose writers would fail again as they are collected
+        with suppress(Exception):
+            sheet.close()
+        raise
+    file.write(whole.getbuffer())
 
 
 def _excel_value(value: Any) -> Any:
-    if isinstance(value, int | float | Decimal) and abs(value) < 10**_EXCEL_DIGITS:
+    """What a sheet cannot hold exactly becomes text."""
+    if isinstance(value, int | float | Decimal) and value == value and not has_many_digits(value):
         return value
     is_time = isinstance(value, datetime.date | datetime.time | datetime.timedelta)
-    if is_time and getattr(value, "tzinfo", None) is None:
+    fits = (
+        is_time and getattr(value, "tzinfo", None) is None and getattr(value, "year", 1900) > 1899
+    )
+    if fits or isinstance(value, Formatted):
         return value
     return _EXCEL_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", as_written(value)) or None
+
+
+def write_records(*arguments: Any) -> None:
+    """It is in `records` now. This goes once its importer has moved."""
+    from sba_infer.data import records
+
+    records.write_records(*arguments)

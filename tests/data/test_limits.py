@@ -2,29 +2,28 @@
 
 import gzip
 import io
+import json
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
-from sba_infer.data import source
-
-MEMORY, SECONDS = 1 << 30, 200
+MEMORY, SECONDS = 1 << 30, 60
 CHILD = f"""if True:
     import resource, sys
     from sba_infer import SbaError
-    from sba_infer.data import read_pairs
+    from sba_infer.data import ReadOptions
+    from sba_infer.data.supervision import read_supervision
     resource.setrlimit(resource.RLIMIT_DATA, ({MEMORY}, {MEMORY}))
     resource.setrlimit(resource.RLIMIT_CPU, ({SECONDS}, {SECONDS}))
     for path in sys.argv[2:]:
         try:
             if sys.argv[1] == "vectors":
-                from sba_train.starts.word_vectors import read_vectors
+                from sba_train.initialization.word_vectors import read_vectors
                 read_vectors(path, str.split)
             else:
-                for pair in read_pairs(path, labels="binary"):
-                    pass
+                read_supervision(path, ReadOptions(), may_be_texts=False)
         except SbaError as error:
             print(error)
 """
@@ -56,19 +55,21 @@ def refuse(python, tmp_path):
 
 
 TEXT_FILES = {
-    "endless line": (lambda: "a,b,1\n" + "x" * 9_000_000, f"line 2: the row {ROW}"),
-    "endless quote": (lambda: 'a,b,1\n"' + "c,d,0\n" * 2_000_000, "line 2: a quote is not closed"),
-    "blank lines": (lambda: "a,b,1" + "\n" * 5_000_000 + "c,d,0", "4,000,000 blank characters"),
-    "wide rows": (
-        lambda: "a,b,1\n" + ("c" + "," * 3_900_000 + "\n") * 4,
-        "has too many cells, not 3",
+    "endless line": (lambda: "a,b,1\n" + "x" * 5_000_000, f"line 2: it {ROW}"),
+    "endless quote": (lambda: 'q1,q2\na,b\n"' + "c,d\n" * 9999, "line 3: a quote is not closed"),
+    "CSV columns": (lambda: "a," * 17_000, "limit of 16,384 columns"),
+    "JSON columns": (lambda: "[[" + "1," * 2000 + "1]]", "limit of 1,000 keys or columns"),
+    "keys": (lambda: json.dumps([{f"{n}.{k}": 1 for k in range(9)} for n in range(200)]), "1,000 k"),
+    "deep array": (lambda: "[" * 900_000, "nested more than 64"),
+    "deep.yml": (lambda: "[" * 900_000, "limit of 64 levels"),
+    "long.md": (lambda: "# a\n" * 60_000, "limit of 50,000 lines"),
+    "long answer": (
+        lambda: f"question,variants,answer\na,{'|'.join(map(str, range(5000)))},{'x' * 50_000}",
+        "limit of 64 MB once each phrasing has its answer",
     ),
-    "CSV columns": (lambda: "1," * 20_000, "limit of 16,384 columns"),
-    "JSON columns": (lambda: "[[" + "1," * 20_000 + "1]]", "limit of 16,384 columns"),
-    "deep array": (lambda: "[" * 3_000_000, "nested more than 64"),
-    "deep object": (lambda: '{"a":' * 500_000, "nested more than 64"),
-    "endless string": (lambda: '[["' + "x" * 20_000_000, ROW),
-    "gzip": (lambda: gzip.compress((b"a" * 5000 + b",b,1\n") * 200) * 250, UNPACKED),
+    "gzip": (lambda: gzip.compress((b"a" * 50_000 + b",b,1\n") * 20) * 70, UNPACKED),
+    "gzip of rows": (lambda: gzip.compress(b"a\n" * 500_000), "more than 400,000 rows"),
+    "gzip of cells": (lambda: gzip.compress(b"[[" + b"[]," * 1_100_000), "2,000,000 cells"),
 }
 
 
@@ -83,7 +84,7 @@ def test_a_line_that_never_ends_is_refused_from_a_pipe(monkeypatch):
     with subprocess.Popen([sys.executable, "-c", endless], **quiet) as feed:
         command = [sys.executable, "-c", CHILD, "pairs", "-"]
         said = subprocess.check_output(command, stdin=feed.stdout, text=True, timeout=120)
-    assert f"standard input, line 1: the row {ROW}" in said
+    assert f"standard input, line 1: it {ROW}" in said
 
 
 def workbook_with(rows, before=""):
@@ -100,13 +101,10 @@ def workbook_with(rows, before=""):
 ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
 DOCTYPE = f'<!DOCTYPE w [<!ENTITY e0 "x">{ENTITIES}]>'
 WORKBOOKS = {
-    "expands": (lambda: workbook_with(" " * (source.FREELY_UNPACKED_BYTES + 1)), UNPACKED),
+    "expands": (lambda: workbook_with(" " * 64_000_001), UNPACKED),
     "entities": (lambda: workbook_with("&e9;", DOCTYPE), "damaged Excel workbook"),
-    "cells": (lambda: workbook_with("<row>" + "<c/>" * 20_000 + "</row>"), "16,384 columns"),
-    "far row": (
-        lambda: workbook_with('<row r="2000000000"><c><v>1</v></c></row>'),
-        "1,048,576 rows",
-    ),
+    "columns": (lambda: workbook_with(f"<row>{'<c><v>1</v></c>' * 17_000}</row>"), "16,384 columns"),
+    "cells": (lambda: workbook_with(f"<row>{'<c/>' * 3_000_000}</row>"), "2,000,000 cells"),
 }
 
 
@@ -124,7 +122,7 @@ def parquet_repeating(text, count):
 
 
 def test_parquet_that_expands_is_refused(refuse):
-    long = (lambda: parquet_repeating("x" * 30_000_000, 200), UNPACKED)
+    long = (lambda: parquet_repeating("x" * 3_000_000, 200), UNPACKED)
     refuse({"long": long, "many": (lambda: parquet_repeating("x" * 900_000, 5000), UNPACKED)})
 
 

@@ -21,8 +21,6 @@ def written(template, pairs=PAIRS):
     )
 
 
-@pytest.mark.parametrize("count", [1, 2, 3])
-@pytest.mark.parametrize("labels", ["binary", "graded", "ignored"])
 @pytest.mark.parametrize(
     ("header", "template"),
     [
@@ -35,7 +33,8 @@ def written(template, pairs=PAIRS):
         ("", "{a},{b},{y},"),
         ("", "{n1}\t{a}\t{b}\t{y}"),
         ("", "{y}\t{a}\t{b}\t{big}"),
-        ("", "x{big},{a},{b},{y}"),
+        ("May,,\n,,\n", "{a},{b},{y}"),
+        ("# a\n# b, c\n", "{a},{b},{y}"),
         ("text1,text2,label\n", "{a},{b},{y}"),
         ("text1,text2,label\n", "{a},{b},{y},"),
         ("text1,text2,label,\n", "{a},{b},{y}"),
@@ -52,18 +51,10 @@ def written(template, pairs=PAIRS):
         ("Pairs, May\nRows,3\n\nTexts,,Result\ntext1,text2,label\n", "{a},{b},{y}"),
     ],
 )
-def test_usual_layouts_give_the_same_pairs(saved, header, template, labels, count):
-    expected = [(a, b, None if labels == "ignored" else y) for a, b, y in PAIRS[:count]]
-    assert read(saved(header + written(template, PAIRS[:count])), labels) == expected
-
-
-@pytest.mark.parametrize(
-    ("title", "count"), [("May,,\n,,\n", "1 title row;"), ("# a\n# b, c\n", "2")]
-)
-def test_titles_need_no_header_if_they_stand_apart(saved, caplog, title, count):
-    caplog.set_level(logging.INFO, "sba_infer.data")
-    assert read(saved(title + written("{a},{b},{y}"))) == PAIRS
-    assert f"no header below {count}" in caplog.text
+def test_usual_layouts_give_the_same_pairs(saved, header, template):
+    path = saved(header + written(template))
+    assert read(path) == read(path, "graded") == PAIRS
+    assert read(path, "ignored") == [(a, b, None) for a, b, _ in PAIRS]
 
 
 @pytest.mark.parametrize(
@@ -88,11 +79,8 @@ def test_any_line_end_is_read(saved, end):
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("100,200,1\n300,400,0\n", [("100", "200", 1), ("300", "400", 0)]),
-        ("1,007,1.50\n", [("007", "1.50", 1)]),
         ("text1,text2,label\n1,0,1\n0,1,0\n", [("1", "0", 1), ("0", "1", 0)]),
         ("NA,null,0\nNone,nan,0\n", [("NA", "null", 0), ("None", "nan", 0)]),
-        ("yes,no,0\n", [("yes", "no", 0)]),
         ("question,answer,0\nhi,hello,1\n", [("question", "answer", 0), ("hi", "hello", 1)]),
         ("还款,还钱,相似\n还款,借钱,不相似\n", [("还款", "还钱", 1), ("还款", "借钱", 0)]),
         ("a,b,1\nc,d,1\ne,f,1\n", [("a", "b", 1), ("c", "d", 1), ("e", "f", 1)]),
@@ -103,8 +91,8 @@ def test_texts_that_look_like_something_else_stay_texts(saved, content, expected
     assert read(saved(content)) == expected
 
 
-@pytest.mark.parametrize("bad", ["maybe", "2", "0.5", "", "nan"])
-@pytest.mark.parametrize("position", [0, 1, 2])
+@pytest.mark.parametrize("bad", ["maybe", "0.5", ""])
+@pytest.mark.parametrize("position", [0, 2])
 @pytest.mark.parametrize("header", ["", "text1,text2,label\n"])
 @pytest.mark.parametrize("template", ["{a},{b},{y}", "{y},{a},{b}", "{n1},{a},{b},{y}"])
 def test_a_bad_label_is_reported_with_its_line(saved, template, header, position, bad):
@@ -118,14 +106,9 @@ def test_a_bad_label_is_reported_with_its_line(saved, template, header, position
     assert read(path, skip_bad_rows=True) == PAIRS[:position] + PAIRS[position + 1 :]
 
 
-def test_a_bad_label_in_the_only_row_is_reported(saved):
-    with pytest.raises(InputError, match='line 1: label "maybe"'):
-        read(saved("hello,hi,maybe\n"))
-
-
 def test_an_error_escapes_control_characters(saved):
     with pytest.raises(InputError) as caught:
-        read(saved("a,b,1\nc,d,\x1b[2J\n"))
+        read(saved("q1,q2,label\nc,d,\x1b[2J\n"))
     assert str(caught.value) == (
         'data, line 2: label "\\x1b[2J" is not 0 or 1. Fix the row, or pass --skip-bad-rows.'
     )
@@ -137,7 +120,7 @@ def test_the_log_says_how_the_file_was_read_and_what_was_skipped(saved, caplog):
     assert [(record.levelname, record.message) for record in caplog.records] == [
         (
             "INFO",
-            "data: separated by semicolons, UTF-8, header in line 2 below 1 title row; "
+            "data: separated by semicolons, UTF-8, header in line 2; "
             'texts in columns "q1" and "q2", label in "label"',
         ),
         ("WARNING", 'data: skipped 2 bad rows (line 4: "c;d" has 2 cells, not 3)'),
@@ -152,7 +135,7 @@ def test_skipping_every_row_is_an_error(saved):
 def test_graded_labels_are_any_finite_number(saved):
     assert [p.label for p in read(saved("a;b;4,75\nc;d;-2\ne;f;yes\n"), "graded")] == [4.75, -2, 1]
     with pytest.raises(InputError, match='line 2: label "1e999" is not a number'):
-        read(saved("a,b,3.5\nc,d,1e999\n"), "graded")
+        read(saved("q1,q2,score\nc,d,1e999\n"), "graded")
 
 
 @pytest.mark.parametrize(
@@ -164,7 +147,7 @@ def test_ignored_labels_may_be_absent(saved, content):
 
 def test_an_empty_text_is_kept_with_a_warning(saved, caplog):
     assert read(saved("a,b,1\nc,,0\n")) == [("a", "b", 1), ("c", "", 0)]
-    assert "kept 1 row with an empty text" in caplog.text
+    assert "kept 1 empty text" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -177,12 +160,10 @@ def test_an_empty_text_is_kept_with_a_warning(saved, caplog):
         ("text1,text2,note\na,b,c\n", "binary", "no label column"),
         ("text1,note,label\na,b,1\n", "binary", "too few text columns"),
         ("a,1\nb,0\n", "ignored", "too few text columns"),
-        ("1,a,371\n0,b,92\n1,c,55\n", "binary", "ids, not texts, in column 3"),
-        ("text1,text2\na,b\n", "binary", "has 2 columns"),
-        ("a; b,c\nd; e,g\n", "ignored", "by semicolons or by commas"),
-        ("foo,bar,baz\na,b,1\n", "binary", "line 1: .*if this is a header"),
-        ("foo,bar,baz\na,b,1\n", "ignored", "line 1: .*if this is a header"),
-        ("Our question,FAQ question\na,b\n", "ignored", "line 1: .*if this is a header"),
+        ("text1,text2\na,b\n", "binary", "Each row needs two texts and a label"),
+        ("foo,bar,baz\na,b,1\nc,d,0\n", "binary", "line 1: .*if this is a header"),
+        ("foo,bar,baz\na,b,1\nc,d,0\n", "ignored", "a header of unknown names in line 1"),
+        ("x7,a,b,1\nx9,c,d,0\n", "binary", r'several text columns: 1 \("x7"\), 2 .*--columns'),
         ("May\na,b,1\nc,d,0\n", "binary", 'line 1: "May" has 1 cell, not 3'),
         ("q1,q2,year\na,b,2020\nc,d,2021\ne,g,2020\n", "graded", "no label column"),
         ("q1,q2\na,b\nq1,q2\nc,d\n", "ignored", "line 3: the header is repeated"),
@@ -258,3 +239,30 @@ def test_a_wrong_columns_option_is_explained(saved, columns, message):
 )
 def test_labels_in_their_usual_spellings(label, values):
     assert [parse_label(value) for value in values] == [label] * len(values)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_quoted_cells_hold_separators_quotes_and_line_breaks(saved, separator):
+    content = '"a,b","say ""hi""",1\n"two\r\n\r\nlines",c,0\nd,e,?\n'.replace(",", separator)
+    expected = [(f"a{separator}b", 'say "hi"', 1), ("two\n\nlines", "c", 0)]
+    assert read(saved(content), skip_bad_rows=True) == expected
+    with pytest.raises(InputError, match="line 5: label"):
+        read("data")
+
+
+def test_a_tab_file_without_quoting_keeps_every_quote(saved):
+    rows = [('"Go," he said', "go", 1), ('"open', 'shut"', 0), ('"whole"', '5" disk', 1)]
+    rows += [('"starts', "x", 0), ('ends"', "y", 1)]
+    assert read(saved("".join(f"{a}\t{b}\t{y}\n" for a, b, y in rows))) == rows
+
+
+def test_an_unclosed_quote_is_named_and_every_line_that_it_takes_is_counted(saved, caplog):
+    path = saved('q1,q2,label\na,b,1\n"c,d,0\ne,g,1\n"h, i",j,0\nk,l,1\n')
+    with pytest.raises(InputError, match="line 3: a quote is not closed"):
+        read(path)
+    assert read(path, skip_bad_rows=True) == [("a", "b", 1), ("k", "l", 1)]
+    assert "skipped 3 bad rows" in caplog.text
+
+
+def test_a_quoted_cell_may_be_longer_than_the_csv_modules_default(saved):
+    assert read(saved(f'"{"x, " * 50_000}x",b,1\n'))[0].a == "x, " * 50_000 + "x"

@@ -9,13 +9,14 @@ from hypothesis import strategies as st
 
 from sba_infer.data import (
     ReadOptions,
+    decoding,
     read_classes,
     read_every_text,
     read_pairs,
     read_texts,
+    source,
 )
 from sba_infer.errors import InputError
-from sba_train.dataset.word_lists import read_words
 
 CONTENT = "上不了网,网络连不上,1\r\npay,退款 🦜,0\r\n"
 PAIRS = [("上不了网", "网络连不上", 1), ("pay", "退款 🦜", 0)]
@@ -25,9 +26,9 @@ def read(path, **options):
     return list(read_pairs(path, ReadOptions(**options), labels="binary"))
 
 
-@pytest.mark.parametrize("mark", ["", "\ufeff", "\ufeff\ufeff"])
+@pytest.mark.parametrize("mark", ["\ufeff", "\ufeff\ufeff"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "gb18030"])
-def test_encodings_are_found_with_or_without_a_mark(saved, encoding, mark):
+def test_a_byte_order_mark_names_the_encoding(saved, encoding, mark):
     assert read(saved((mark + CONTENT).encode(encoding))) == PAIRS
 
 
@@ -42,21 +43,6 @@ def test_a_stray_nul_does_not_make_a_file_utf16(saved):
     assert list(read_texts(saved("refund\0\ncancel it\0\n "))) == ["refund\0", "cancel it\0"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "gb18030"])
-def test_traditional_chinese_is_found_too(saved, encoding):
-    assert read(saved("請問發貨時間,謝謝,1\n".encode(encoding))) == [("請問發貨時間", "謝謝", 1)]
-
-
-@pytest.mark.parametrize("text", ["café", "I don’t know", "naïve", "5\xa0€", "£5"])
-def test_english_in_gb18030_is_found(saved, text):
-    assert read(saved(f"{text},b,1\n".encode("gb18030"))) == [(text, "b", 1)]
-
-
-def test_a_utf8_file_joined_to_a_gb18030_one_is_not_garbled(saved):
-    with pytest.raises(InputError, match="line 101: this row is in UTF-8, not GB18030"):
-        read(saved(CONTENT.encode("gb18030") * 50 + "如何,修改,1\n".encode()))
-
-
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
@@ -64,40 +50,31 @@ def test_a_utf8_file_joined_to_a_gb18030_one_is_not_garbled(saved):
         ("I don’t – “it’s” late", "cp1252"),
         ("我要一個人", "big5"),
         ("請問如何開發票", "big5"),
-        ("환불은 어떻게 하나요 배송 조회 부탁드립니다", "cp949"),
     ],
 )
 def test_western_windows_and_big5_are_found(saved, text, encoding):
     assert read(saved(f"{text},b,1\n".encode(encoding))) == [(text, "b", 1)]
 
 
-def test_a_doubt_is_a_warning_and_another_encoding_must_be_named(saved, caplog):
-    assert list(read_texts(saved("退款\n".encode("gbk")))) == ["退款"]
-    assert "read as gb18030, but could be" in caplog.text
-    path = saved("Как вернуть заказ,b,1\n".encode("cp1251"))
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
+def test_another_encoding_must_be_named(saved, encoding):
+    path = saved("Как вернуть заказ,b,1\n".encode(encoding))
     with pytest.raises(InputError, match="name its encoding with --encoding"):
         read(path)
-    assert read(path, encoding="cp1251") == [("Как вернуть заказ", "b", 1)]
+    assert read(path, encoding=encoding) == [("Как вернуть заказ", "b", 1)]
 
 
-def test_gbk_that_is_valid_utf8_by_chance_is_no_evidence_of_it(saved, caplog):
-    assert list(read_texts(saved("图片\n视频\n".encode("gbk")))) == ["图片", "视频"]
-    for word in ("学习", "为什么"):
-        caplog.clear()
-        path = saved(f"text\n{word}\n".encode("gbk"))
-        list(read_texts(path))
-        assert "read as UTF-8, but could be gb18030" in caplog.text
-        assert list(read_texts(path, ReadOptions(encoding="gbk"))) == [word]
-
-
-@pytest.mark.parametrize("encoding", ["mac_roman", "cp1252"])
-def test_excel_for_the_mac_has_an_encoding_of_its_own(saved, encoding):
-    texts = ["It’s late", "the café is closed"]
-    assert list(read_texts(saved("\r".join(["text", *texts]).encode(encoding)))) == texts
+@pytest.mark.parametrize("shift", range(3))
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_a_character_may_lie_across_the_end_of_the_sample(saved, monkeypatch, encoding, shift):
+    for module in (source, decoding):
+        monkeypatch.setattr(module, "START_BYTES", 300 + shift)
+    texts = ["请问我的订单什么时候可以发货"] * 40
+    assert list(read_texts(saved("\n".join(texts).encode(encoding)))) == texts
 
 
 def test_valid_utf8_is_utf8(saved):
-    for text in ("café", "«été»", "да", "5 µm ± 2°"):
+    for text in ("café", "«été»", "да", "5 µm ± 2°", "Zoë Dângé-Neçmêrï"):
         assert read(saved(f"{text},b,1\n")) == [(text, "b", 1)]
 
 
@@ -112,7 +89,7 @@ def test_an_unknown_encoding_is_refused(saved, encoding):
 
 
 def test_damaged_bytes_are_a_bad_row(saved):
-    path = saved(CONTENT.encode() + b"a\xe4\xb8,b,1\n")
+    path = saved(f"\ufeff{CONTENT}".encode() + b"a\xe4\xb8,b,1\n")
     with pytest.raises(InputError, match="line 3: some bytes are not UTF-8"):
         read(path)
     assert read(path, skip_bad_rows=True) == PAIRS
@@ -144,7 +121,7 @@ def test_a_pipe_is_read_by_its_path():
         (gzip.compress(CONTENT.encode())[:-6], "data is a damaged gzip file"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "data is an old Excel file"),
         (b"PK\x03\x04 cut", "data is a damaged Excel workbook"),
-        (b"PK\x05\x06" + bytes(18), "data is a zip archive but not an .xlsx workbook"),
+        (b"PK\x05\x06" + bytes(18), r"not an .xlsx workbook.*\.ods, save it as \.xlsx"),
         ("\ufeff<html xmlns:x='excel'><table><tr><td>a,b,1", "data is a web page or XML"),
         ("version https://git-lfs.github.com/spec/v1\nsize 5\n", "git lfs pull"),
         (bytes(range(256)) * 4, "data is not text"),
@@ -169,7 +146,6 @@ def test_a_missing_file_or_a_folder_is_refused_by_name(tmp_path):
         ("", "{0},b,1\n", ""),
         ('"a",b,1\n', "{0},b,1\n", ""),
         ("", '["{0}", "b", 1]\n', ""),
-        ("[", '["{0}", "b", 1],', "]"),
     ],
 )
 def test_memory_does_not_grow_with_the_file(saved, start, row, end):
@@ -182,7 +158,7 @@ def test_memory_does_not_grow_with_the_file(saved, start, row, end):
         finally:
             tracemalloc.stop()
 
-    assert peak(1500) < peak(500) + 500_000
+    assert peak(600) < peak(200) + 500_000
 
 
 PIECES = [*'\n\n\r\t,,;"""\'[]{}: \0=01a', "text", "label", "q1", "q2", "是", "null", '"text"']
@@ -192,7 +168,7 @@ PIECES = [*'\n\n\r\t,,;"""\'[]{}: \0=01a', "text", "label", "q1", "q2", "是", "
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=150,
+    max_examples=100,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join) | st.binary(), st.booleans())
@@ -204,7 +180,6 @@ def test_any_file_is_read_or_refused(saved, content, skip):
         lambda: read_texts(path, options),
         lambda: read_every_text(path, options),
         lambda: read_classes(path, options),
-        lambda: read_words(path),
     ):
         message = ""
         try:

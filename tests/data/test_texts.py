@@ -55,7 +55,6 @@ def test_an_empty_cell_keeps_its_place(saved, content):
 @pytest.mark.parametrize(
     ("content", "names"),
     [
-        ("question,comment\na,b\n", '"question", "comment"'),
         ("title,body\na,b\n", '"title", "body"'),
         ("a,b,1\nc,d,0\n", r'1 \("a"\), 2 \("b"\)'),
         ("a\tb\n", r'1 \("a"\), 2 \("b"\)'),
@@ -109,21 +108,12 @@ def test_classes_keep_their_labels_as_written(saved, content, labels):
     [
         ("text,label\na,x\nb,\n", "line 3: the label is empty"),
         ("text,label\na,x\n,y\n", 'line 3: label "y" has no text'),
-        (
-            "Ticket,Team\n" + "a b,x\nc d,z\ne f,x\ng h,z\ni,x\nj,z\n",
-            "line 1: .*if this is a header",
-        ),
         ("good,food\nslow,time\n", "could have its label in any.*--columns"),
     ],
 )
 def test_a_doubtful_class_file_is_refused(saved, content, message):
     with pytest.raises(InputError, match=message):
         list(read_classes(saved(content)))
-
-
-def test_labels_that_differ_only_in_case_or_width_are_pointed_out(saved, caplog):
-    assert len(set(read_classes(saved("text,label\na,vip\na,ＶＩＰ\nb,VIP\n")))) == 3
-    assert caplog.messages == ['data: labels "vip" and "ＶＩＰ" are kept as two classes']
 
 
 def test_one_column_as_a_spreadsheet_saves_it_loses_its_quoting(saved):
@@ -143,3 +133,52 @@ def test_a_text_over_a_megabyte_is_a_bad_row(saved):
 def test_an_faq_gives_its_questions_under_any_usual_header(saved, header):
     path = saved(f"{header}\nHow do I pay?,By card\nWhere is my parcel,On its way\n")
     assert list(read_texts(path)) == ["How do I pay?", "Where is my parcel"]
+
+
+@pytest.mark.parametrize(
+    "header", ["Question*,Answer*", "问题（必填）,答案（选填，不超过500字）", "问题【必填】,回答"]
+)
+def test_a_templates_notes_do_not_hide_its_header(saved, header):
+    assert list(read_texts(saved(f"{header}\nlost my key,Call\nlate,Wait\n"))) == [
+        "lost my key",
+        "late",
+    ]
+
+
+@pytest.mark.parametrize("content", ['0\nlate\n"lost, I fear"\n', ',0\n0,late\n1,"lost, I fear"\n'])
+def test_the_numbers_that_pandas_gives_nameless_columns_are_a_header(saved, content):
+    assert list(read_texts(saved(content, "data.csv"))) == ["late", "lost, I fear"]
+
+
+def test_a_table_with_no_known_names_is_not_read_as_lines(saved):
+    for content, name in (
+        ('Late,"Hi, help"\nLost,Bye\n', "data"),
+        ("Late,Hi\nLost,Bye\n", "a.csv"),
+    ):
+        with pytest.raises(InputError, match=r"several text columns.*--columns.*--format lines"):
+            list(read_texts(saved(content, name)))
+    for lines in (["hello, world", "good, thanks"], ["question (about my bill)", 'I said, "go"']):
+        assert list(read_texts(saved("\n".join(lines), "a.csv"))) == lines
+
+
+@pytest.mark.parametrize(
+    ("format", "content", "expected"),
+    [
+        ("lines", "text\na,1\n<html>\n", ["text", "a,1", "<html>"]),
+        ("lines", '"a"\n"b"\n', ['"a"', '"b"']),
+        ("csv", '"a"\n"b\nc"\n', ["a", "b\nc"]),
+        ("tsv", "1,a\n2,c\n", ["1,a", "2,c"]),
+        ("jsonl", "12\n1.50\n", ["12", "1.50"]),
+        ("markdown", "# Is it free\nNever\n", ["Is it free"]),
+    ],
+)
+def test_the_format_option_settles_it(saved, format, content, expected):
+    assert list(read_texts(saved(content), ReadOptions(format=format))) == expected
+
+
+def test_ratings_are_not_taken_for_the_texts(saved):
+    path = saved("Complaint,Review\nMy key is bent,poor\nIt was cold,poor\nI lost a coat,good\n")
+    with pytest.raises(InputError, match='several text columns: "Complaint", "Review"'):
+        list(read_texts(path))
+    assert next(read_classes(path)) == ("My key is bent", "poor")
+    assert list(read_texts(saved("shop,review\nCafe,The soup was cold\n"))) == ["The soup was cold"]

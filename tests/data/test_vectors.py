@@ -9,7 +9,7 @@ from gensim.models import FastText, KeyedVectors
 from gensim.models.fasttext import save_facebook_model
 
 from sba_infer.errors import InputError
-from sba_train.starts.word_vectors import read_vectors
+from sba_train.initialization.word_vectors import read_vectors
 
 VECTORS = {"the": [0.5, -1, 2], "我们": [0.25, 0, 3], "退款": [1, 1, 1]}
 TEXT = "".join(f"{word} {' '.join(map(str, row))}\n" for word, row in VECTORS.items())
