@@ -71,25 +71,18 @@ def _with_negatives(rows: list[Pair], are_groups: bool, name: str) -> Iterator[P
         members[b][a] = None
     if are_groups and all(parse_label(group) is not None for group in members):
         raise InputError(f"{name} has one text and a label of 0 or 1 in each row. Pairs need two.")
-    if are_groups and any(len(texts) > 1 for texts in members.values()):
-        matches = [(a, b, group) for group, texts in members.items() for a, b in pairwise(texts)]
-    else:  # a question and its answer, as training takes them
-        matches = [(a, b, b) for a, b, _ in rows]
-    pool = (
-        [(a, group) for a, group, _ in rows]
-        if matches[0][1] != matches[0][2]
-        else [(b, b) for b in members]
-    )
     if len(members) < 2:
         raise InputError(f"{name} has only one group, so no pair can be a non-match. Add another.")
+    if are_groups and any(len(texts) > 1 for texts in members.values()):
+        matches = [pair for texts in members.values() for pair in pairwise(texts)]
+        pool = [(a, group) for a, group, _ in rows]
+    else:  # a question and its answer, as training takes them
+        matches, pool = [(a, b) for a, b, _ in rows], [(b, b) for b in members]
     rng = random.Random(0)
-    for a, b, group in matches:
+    for a, b in matches:
         yield Pair(a, b, 1.0)
         draws = (rng.choice(pool) for _ in range(100))
-        for other in islice(
-            (text for text, its in draws if its != group and a not in members[its]), 1
-        ):
-            yield Pair(a, other, 0.0)
+        yield from islice((Pair(a, text, 0.0) for text, its in draws if a not in members[its]), 1)
 
 
 def evaluate_pairs(

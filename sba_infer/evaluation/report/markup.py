@@ -97,5 +97,5 @@ def _heading(name: str) -> str:
 
 
 def _table(kind: str, header: Iterable[str], rows: Iterable[str]) -> str:
-    head, body = "".join(header), "".join(f"\n<tr>{row}" for row in rows)
+    head, body = "".join(header), "".join(f"<tr>\n{row}" for row in rows)
     return f'<div class="wide"><table class="{kind}"><thead><tr>{head}<tbody>{body}</table></div>'
