@@ -175,10 +175,3 @@ def _excel_value(value: Any) -> Any:
     if fits or isinstance(value, Formatted):
         return value
     return _EXCEL_ESCAPED.sub(lambda match: f"_x{ord(match[0]):04X}_", as_written(value)) or None
-
-
-def write_records(*arguments: Any) -> None:
-    """It is in `records` now. This goes once its importer has moved."""
-    from sba_infer.data import records
-
-    records.write_records(*arguments)

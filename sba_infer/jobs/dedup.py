@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from sba_infer.data.columns import NoSuchColumnError, distinguishing_columns
 from sba_infer.data.faq import Faq, text_and_named_columns
-from sba_infer.data.records import Records
+from sba_infer.data.records import Records, write_records
 from sba_infer.data.table import ReadOptions, open_table
-from sba_infer.data.writing import as_json_value, as_written, suffix_of, write_records
+from sba_infer.data.writing import as_json_value, as_written, suffix_of
 from sba_infer.errors import InputError, quoted
 from sba_infer.grouping.duplicates import Deduplicated, Progress, Rules, find_duplicates
 from sba_infer.model import Model
