@@ -12,8 +12,9 @@ except ModuleNotFoundError:
     ) from None
 
 from sba_infer.errors import SbaError
+from sba_infer.grouping.clusters import cluster
 from sba_infer.grouping.duplicates import deduplicate
 from sba_infer.model import Model, load
 from sba_infer.search.index import Index
 
-__all__ = ["Index", "Model", "SbaError", "deduplicate", "load"]
+__all__ = ["Index", "Model", "SbaError", "cluster", "deduplicate", "load"]

@@ -10,6 +10,38 @@ class Normalizer:
 class UserDictionary:
     def __init__(self, normalizer: Normalizer, words: tuple[str, ...], /) -> None: ...
 
+class Lexicon:
+    def __init__(self, tables: Tensors, /) -> None: ...
+    def find(
+        self,
+        a: tuple[str, ...],
+        b: tuple[str, ...],
+        near: NDArray[np.bool_],
+        kinds: int,
+        strict: bool,
+        threads: int,
+        /,
+    ) -> list[tuple[int, int, str, str]]: ...
+    def keys(self, texts: tuple[str, ...], threads: int, /) -> NDArray[np.uint64]: ...
+
+class Ranker:
+    def __init__(
+        self, texts: tuple[str, ...], vectors: NDArray[np.float32], answers: NDArray[np.int32], /
+    ) -> None: ...
+    def rank(
+        self,
+        texts: tuple[str, ...],
+        queries: NDArray[np.float32],
+        vectors: NDArray[np.float32],
+        deleted: NDArray[np.intp],
+        top_k: int,
+        min_score: float,
+        every_phrasing: bool,
+        threads: int,
+        instruction_set: str,
+        /,
+    ) -> list[list[tuple[int, float, float]]]: ...
+
 class Segmenter:
     def __init__(self, tables: Mapping[str, NDArray[Any]], /) -> None: ...
     def cut(self, text: str, user_words: UserDictionary, /) -> list[str]: ...
@@ -60,7 +92,7 @@ def instruction_sets() -> list[str]: ...
 def nearest(
     queries: NDArray[np.float32],
     vectors: NDArray[np.float32],
-    hidden: NDArray[np.intp],
+    deleted: NDArray[np.intp],
     groups: NDArray[np.int32],
     top_k: int,
     min_score: float,
@@ -68,5 +100,4 @@ def nearest(
     instruction_set: str,
     /,
 ) -> list[list[tuple[int, float]]]: ...
-def peak(instruction_set: str, precision: str, /) -> float: ...
 def pearson(u: NDArray[np.float32], v: NDArray[np.float32], /) -> NDArray[np.float32]: ...

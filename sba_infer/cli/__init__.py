@@ -6,6 +6,7 @@ import click
 
 from sba_infer.cli.bulk import encode
 from sba_infer.cli.classify import classify
+from sba_infer.cli.cluster import cluster
 from sba_infer.cli.dedup import dedup
 from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
@@ -28,10 +29,10 @@ class _Commands(click.Group):
         return next((point.load() for point in entry_points(group=_GROUP, name=cmd_name)), None)
 
 
-@click.group(
-    cls=_Commands,
-    commands=[classify, dedup, encode, evaluate, explain, index, score, search, serve, triton],
-)
+_OWN = [classify, cluster, dedup, encode, evaluate, explain, index, score, search, serve, triton]
+
+
+@click.group(cls=_Commands, commands=_OWN)
 @click.version_option(package_name="sba-infer")
 def main() -> None:
     """Tell whether two short texts, Chinese or English, mean the same.

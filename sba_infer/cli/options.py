@@ -78,22 +78,6 @@ def reading_options(command: Callback) -> Callback:
     return with_reading
 
 
-def required_unless(kind: Any, path_option: str) -> Any:
-    """click's Option or Argument, for a required one that the path option may stand in for."""
-
-    def process_value(self: click.Parameter, ctx: click.Context, value: Any) -> Any:
-        try:
-            return kind.process_value(self, ctx, value)
-        except click.MissingParameter as error:
-            # What was given is processed before what was not.
-            if isinstance(ctx.params.get(path_option), Path):
-                return None
-            flag = path_option.replace("_", "-")
-            raise click.MissingParameter(f"Give it or --{flag}.", ctx, self) from error
-
-    return type(kind.__name__, (kind,), {"process_value": process_value})
-
-
 def check_arguments(*texts: str) -> None:
     """Python keeps an argument's undecodable bytes as lone surrogates, which mean nothing."""
     for text in texts:

@@ -11,7 +11,14 @@ import click
 
 from sba_infer.cli.bulk import data_paths, runner_options, shards_options, to_folder
 from sba_infer.cli.command import Command
-from sba_infer.cli.options import PATH, check_arguments, json_option, model_options, reading_options
+from sba_infer.cli.options import (
+    PATH,
+    check_arguments,
+    checks_option,
+    json_option,
+    model_options,
+    reading_options,
+)
 from sba_infer.cli.output import (
     print_figures,
     print_json,
@@ -27,14 +34,15 @@ from sba_infer.jobs.shards import list_shards
 from sba_infer.model import Model
 from sba_infer.storage import new_file
 
-_PRINTED = ("score", "match", "probability", "text1", "text2")
+_PRINTED = ("score", "match", "probability", "text1", "text2", "conflict")
 
 
 @click.command(cls=Command)
 @runner_options
 @click.argument("texts", metavar="[TEXT TEXT]", nargs=-1)
 @shards_options("pairs", required=False)
-@click.option("--out", type=PATH, help="Write the scores to a .csv, .tsv or .jsonl file.")
+@click.option("--out", type=PATH, help="Write the scores to a .csv, .tsv, .jsonl or .json file.")
+@checks_option
 @reading_options
 @json_option
 def score(
@@ -61,7 +69,7 @@ def score(
         print_figures(figures, as_json)
     elif out:
         shards, job = list_shards(paths, out), scoring(reading, out, as_json)
-        with new_file(out, job.kind) as file:
+        with new_file(out, job.kind, shards) as file:
             count = job.write(
                 runner, progress(job.rows(shards), "pairs") if data else [texts], file
             )
@@ -77,6 +85,7 @@ def score(
 @model_options
 @click.argument("text")
 @click.argument("other", metavar="[TEXT]", required=False)
+@checks_option
 @json_option
 def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     """Show each token's attention weight, with the score of two texts, or one text's class."""
@@ -93,7 +102,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
             {"text": each, "tokens": [{"token": t, "weight": w} for t, w in tokens]}
             for each, tokens in zip(texts, weights, strict=True)
         ]
-        print_json({"texts": explained, **result})
+        print_json({"texts": explained, **_as_json(result)})
         return
     for number, tokens in enumerate(weights):
         click.echo("\n" * number, nl=False)
@@ -105,12 +114,21 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
 
 def _result(model: Model, pair: Block) -> dict[str, Any]:
     row = next(score_pairs(model, pair))
-    return {"score": row.score, "match": row.match, "probability": row.probability}
+    return {name: getattr(row, name) for name in _PRINTED if not name.startswith("text")}
+
+
+def _as_json(result: dict[str, Any]) -> dict[str, Any]:
+    conflict = result.get("conflict")
+    return result | {"conflict": conflict._asdict()} if conflict else result
 
 
 def _print_result(result: dict[str, Any], threshold: float, as_json: bool) -> None:
-    print_figures(result, as_json)
-    if not as_json and result.get("match") == (result["probability"] < 0.5):
+    if as_json:
+        print_json(_as_json(result))
+        return
+    unsaid = "probability" if result.get("conflict") else "conflict"  # a conflict makes it 0
+    print_table(None, [item for item in result.items() if item[0] != unsaid])
+    if result.get("match") == (result["probability"] < 0.5):
         click.echo(
             f"Both hold: match compares the score with the threshold, {threshold:.4f}, which "
             "weighs missed matches against false ones. The probability is the share of validation "
@@ -121,7 +139,7 @@ def _print_result(result: dict[str, Any], threshold: float, as_json: bool) -> No
 
 def _print_scores(runner: Runner, shards: list[Path], reading: ReadOptions, as_json: bool) -> None:
     stream, header = stdout(), "" if as_json else "\t".join(_PRINTED) + "\n"
-    job = Job(2, reading, partial(_lines, row_format(as_json)))
+    job = Job(2, reading, partial(_lines, row_format(as_json), as_json))
     pairs = progress(job.rows(shards), "pairs", shown=not stream.isatty())
     with closing(job.chunks(runner, pairs)) as chunks:
         for _, lines in chunks:
@@ -129,6 +147,8 @@ def _print_scores(runner: Runner, shards: list[Path], reading: ReadOptions, as_j
             header = ""
 
 
-def _lines(line: Callable[[dict[str, object]], str], model: Model, block: Block) -> bytes:
+def _lines(
+    line: Callable[[dict[str, object]], str], as_json: bool, model: Model, block: Block
+) -> bytes:
     rows = ({name: getattr(row, name) for name in _PRINTED} for row in score_pairs(model, block))
-    return "\n".join([*map(line, rows), ""]).encode()
+    return "\n".join([*map(line, map(_as_json, rows) if as_json else rows), ""]).encode()

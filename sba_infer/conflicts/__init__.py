@@ -5,16 +5,20 @@ a match is a score at the threshold with no conflict.
 """
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from safetensors.numpy import load_file
 
+from sba_infer import _native
 from sba_infer.arrays import Bools
-from sba_infer.conflicts.numbers import numbers_in
 from sba_infer.errors import InputError, InputTypeError, kind_of
 
 KINDS = ("number", "date", "code", "name", "negation", "opposite", "swap", "word", "template")
+LEXICON = Path(__file__).with_name("lexicon.safetensors")  # sba_train.lexicon writes it
 
 
 class Conflict(NamedTuple):
@@ -60,14 +64,26 @@ def decide(
     """
     matches = np.asarray(scores, np.float64) >= threshold  # as a caller would compare a float
     found: list[Conflict | None] = [None] * len(matches)
-    for row in np.flatnonzero(matches).tolist() if "number" in checks else ():
-        x, y = numbers_in(a[row % len(a)]), numbers_in(b[row % len(b)])
-        if x != y and (strict or (x and y)):
-            matches[row], found[row] = False, Conflict("number", " ".join(x), " ".join(y))
+    if checks:
+        for row, kind, x, y in _lexicon().find(
+            tuple(a), tuple(b), matches, _bits(checks), strict, threads
+        ):
+            matches[row], found[row] = False, Conflict(KINDS[kind], x, y)
     return matches, found
 
 
 def keys(texts: Sequence[str], checks: tuple[str, ...], threads: int = 1) -> NDArray[np.uint64]:
-    """A hash of each text's details. Texts with different keys conflict in the strict form."""
-    hashes = [hash(numbers_in(text)) if "number" in checks else 0 for text in texts]
-    return np.array(hashes, np.int64).view(np.uint64)
+    """A hash of each text's numbers. Texts with different keys conflict in the strict form."""
+    if "number" not in checks:
+        return np.zeros(len(texts), np.uint64)
+    return _lexicon().keys(tuple(texts), threads)
+
+
+@cache
+def _bits(checks: tuple[str, ...]) -> int:
+    return sum(1 << KINDS.index(kind) for kind in checks)
+
+
+@cache
+def _lexicon() -> _native.Lexicon:
+    return _native.Lexicon(load_file(LEXICON))

@@ -1,0 +1,1 @@
+"""Computes the conflict check's lexicon. docs/conflicts.md says from what, and how to run it."""
