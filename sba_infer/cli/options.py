@@ -37,14 +37,25 @@ def gpu_options(command: Callback) -> Callback:
     return device(engine_dir(command))
 
 
-def model_options(command: Callback) -> Callback:
-    """Adds the MODEL argument and its options, and passes on the loaded `model`."""
+def load_options(command: Callback) -> Callback:
+    """Adds the MODEL argument as `bundle`, and the options that `pop_load_options` collects."""
+    for add in (
+        gpu_options,
+        click.option(
+            "--threads", type=click.IntRange(1, 4096), help="By default, every usable CPU."
+        ),
+        click.option("--precision", type=click.Choice(["auto", *_PRECISIONS]), default="auto"),
+        click.option("--backend", type=click.Choice(["auto", *PRECISIONS]), default="auto"),
+        click.argument("bundle", metavar="MODEL", type=PATH),
+    ):
+        command = add(command)
+    return command
 
-    @click.argument("bundle", metavar="MODEL", type=PATH)
-    @click.option("--backend", type=click.Choice(["auto", *PRECISIONS]), default="auto")
-    @click.option("--precision", type=click.Choice(["auto", *_PRECISIONS]), default="auto")
-    @click.option("--threads", type=click.IntRange(1), help="By default, every usable CPU.")
-    @gpu_options
+
+def model_options(command: Callback) -> Callback:
+    """Adds `load_options`, and passes on the loaded `model`."""
+
+    @load_options
     @functools.wraps(command)
     def with_model(bundle: Path, **rest: Any) -> None:
         checks = rest.pop("checks", None)
@@ -57,7 +68,7 @@ def model_options(command: Callback) -> Callback:
 
 
 def pop_load_options(given: dict[str, Any]) -> LoadOptions:
-    """Takes the options that `model_options` declares out of a command's arguments."""
+    """Takes the options that `load_options` declares out of a command's arguments."""
     values = {field.name: given.pop(field.name) for field in dataclasses.fields(LoadOptions)}
     return LoadOptions(**{name: value for name, value in values.items() if value is not None})
 
