@@ -6,18 +6,18 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
 
 import sba_infer
+from sba_infer import _native
 
 pytestmark = pytest.mark.slow
 
 CHECKOUT = Path(__file__).parents[1]
-# The last -O wins, and the kernels take minutes at -O3. Their results are the same.
-COMPILE = "<CMAKE_CXX_COMPILER> <DEFINES> <INCLUDES> <FLAGS> -Og -o <OBJECT> -c <SOURCE>"
 
 
 def run(*command, status=0, **options):
@@ -49,10 +49,13 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     source = copy_dockers_context(tmp_path_factory.mktemp("context"))
     assert (source / "constraints.txt").exists()  # the Dockerfile installs by it
-    build = sys.executable, "-m", "build", f"-Ccmake.define.CMAKE_CXX_COMPILE_OBJECT={COMPILE}"
+    # The install that runs these tests has compiled the core, so that one is copied in.
+    build = sys.executable, "-m", "build", "--no-isolation", "-Cwheel.cmake=false"
     run(*build, "--outdir", folder, source, cwd=folder)  # via the sdist
-    run(sys.executable, "-m", "venv", folder / "venv")
-    run(folder / "venv/bin/pip", "install", *folder.glob("*.whl"))
+    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    pip = sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"
+    run(*pip, "install", "--no-compile", *folder.glob("*.whl"))
+    shutil.copy(_native.__file__, next(folder.glob("venv/lib/*/site-packages/sba_infer")))
     (folder / "home").mkdir()
     return folder
 
@@ -64,11 +67,33 @@ def installed(folder, command, *arguments, status=0):
     )
 
 
+def test_the_source_archive_has_all_that_the_core_is_built_from(folder):
+    with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
+        names = {name.partition("/")[2] for name in archive.getnames()}
+    sources = [*CHECKOUT.glob("sba_infer/native/**/*.*"), *CHECKOUT.glob("toolchain/*.*")]
+    assert {"CMakeLists.txt", *(str(path.relative_to(CHECKOUT)) for path in sources)} <= names
+
+
+@pytest.mark.parametrize(("compiler", "fetched"), [(None, True), ("exit 1", True), ("", False)])
+def test_a_compiler_is_fetched_only_where_none_works(python, tmp_path, compiler, fetched):
+    if compiler is not None:
+        (tmp_path / "c++").write_text(f"#!/bin/sh\n{compiler}\n")
+        (tmp_path / "c++").chmod(0o755)
+    code = """if True:
+        import os, sys, build_backend
+        os.chdir(sys.argv[1])
+        print(build_backend.get_requires_for_build_wheel())
+    """
+    environment = {"PATH": str(tmp_path), "CXX": "", "PYTHONPATH": str(CHECKOUT / "toolchain")}
+    assert ("ziglang" in python(code, CHECKOUT, **environment)) == fetched
+
+
 def test_the_wheel_has_four_packages(folder):
     names = zipfile.ZipFile(next(folder.glob("*.whl"))).namelist()
     tops = {name.split("/")[0] for name in names if ".dist-info" not in name}
     assert tops == {"sba_infer", "sba_train", "sba_export", "sba_bench"}
-    assert {"sba_train/examples/faq.tsv", "sba_infer/service/page.html"} <= set(names)
+    data = ("sba_train/examples/faq.tsv", "sba_infer/service/page.html")
+    assert {*data, "sba_infer/backends/cuda/fused.cu"} <= set(names)
 
 
 def test_the_ready_made_model_needs_nothing_more(folder):
@@ -86,12 +111,12 @@ def test_the_plain_install_scores_with_an_empty_home_folder(folder, bundle):
         "取消订单", "撤销订单"
     )
     assert not list((folder / "home").iterdir())
-    assert "torch" not in installed(folder, "pip", "list").stdout
+    assert not list(folder.glob("venv/lib/*/site-packages/torch"))
 
 
 def test_a_gpu_request_on_the_plain_install_is_one_line(folder, bundle):
     score = ("sba", "score", bundle, "a", "b", "--backend")
-    for command in ((*score, "tensorrt"), (*score, "onnx-cuda"), ("sba-build", bundle)):
+    for command in ((*score, "cuda"), (*score, "onnx-cuda"), ("sba-build", bundle)):
         (line,) = installed(folder, *command, status=1).stderr.splitlines()
         assert "not installed" in line or "no GPU" in line
 
@@ -106,7 +131,3 @@ def test_a_missing_extra_is_one_line(folder, checkpoint, bundle):
     encode = ("encode", bundle, "--data", "texts.txt", "--out", "vectors.npy", "--ray")
     for extra, command in (("serve", ("serve", bundle)), ("ray", encode)):
         assert f"[{extra}]" in installed(folder, "sba", *command, status=1).stderr.splitlines()[-1]
-
-
-def test_the_gpus_kernel_ships_in_the_wheel(folder):
-    assert list(folder.glob("venv/lib/*/site-packages/sba_infer/backends/cuda/fused.cu"))

@@ -1,0 +1,100 @@
+"""The installed commands, with files and consoles as Windows has them: `make test-windows`."""
+
+import ctypes
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="`make test-windows` runs these")
+
+CHECKOUT = Path(__file__).parents[1]
+FAQ = "问题,答案\r\n怎么申请退款,请在订单页申请。\r\n如何开发票,请联系客服 ☎。\r\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "我的 文档").mkdir()
+    (folder / "常见 问题.csv").write_bytes(FAQ.encode("utf-8-sig"))
+    return folder
+
+
+def run(folder, program, *arguments, status=0, encoding="utf-8"):
+    """A pipe or a redirected output has the system's code page, which `encoding` stands for."""
+    done = subprocess.run(
+        [Path(sys.executable).with_name(f"{program}.exe"), *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | {"PYTHONIOENCODING": encoding},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    assert done.returncode == status, done.stderr
+    assert b"Traceback" not in done.stderr
+    return done
+
+
+@contextmanager
+def held_as_by_excel(path):
+    """Excel lets others read a file that it has open, but neither write nor delete it."""
+    kernel32, read_and_write, share_read, existing = ctypes.WinDLL("kernel32"), 3 << 30, 1, 3
+    handle = kernel32.CreateFileW(str(path), read_and_write, share_read, None, existing, 0, None)
+    assert handle != -1
+    yield
+    kernel32.CloseHandle(handle)
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh.md"])
+def test_the_readmes_commands_run_on_the_plain_install(folder, readme):
+    shutil.copytree(CHECKOUT / "docs/guide", folder / "docs/guide")
+    text = (CHECKOUT / readme).read_text(encoding="utf-8")
+    first = re.search(r"(?s)```(?:sh|console)\n(.*?)```", text)[1]
+    commands = re.findall(r"(?m)^(?:\$ )?(sba .*)", first)
+    assert commands
+    for command in commands:
+        assert run(folder, *shlex.split(command, comments=True)).stdout
+    for code in re.findall(r"(?s)```python\n(.*?)```", text)[:1]:
+        run(folder, "python", "-c", code)
+
+
+def test_every_command_starts(folder):
+    listed = run(folder, "sba", "--help").stdout.decode().partition("Commands:")[2]
+    commands = re.findall(r"(?m)^  (\w+) ", listed)
+    assert {"serve", "train", "bench", "triton"} <= set(commands)
+    for command in commands:
+        run(folder, "sba", command, "--help")
+
+
+@pytest.mark.parametrize("encoding", ["cp936", "cp1252"])
+def test_a_code_page_loses_no_result(folder, encoding):
+    def sba(*arguments, **options):
+        return run(folder, "sba", *arguments, encoding=encoding, **options)
+
+    sba("index", "base-1", "--data", "常见 问题.csv", "--out", "问答 索引")
+    search = ("search", "base-1", "问答 索引", "发票怎么开")
+    assert "请联系客服 ☎。" in json.dumps(
+        json.loads(sba(*search, "--json").stdout), ensure_ascii=False
+    )
+    shown = sba(*search).stdout
+    assert b"?" not in shown
+    assert encoding != "cp936" or "请联系客服".encode(encoding) in shown
+    assert b"Error" in sba("index", "base-1", "--data", "没有.csv", "--out", "x", status=1).stderr
+
+
+def test_an_output_that_excel_holds_is_named_and_kept(folder):
+    (folder / "句对.csv").write_bytes("text1,text2\r\n怎么退款,如何申请退款\r\n".encode("gbk"))
+    score = ("sba", "score", "base-1", "--data", "句对.csv", "--out", "结果 1.csv")
+    run(folder, *score)
+    before = (folder / "结果 1.csv").read_bytes()
+    assert "怎么退款".encode() in before
+    with held_as_by_excel(folder / "结果 1.csv"):
+        assert "结果 1.csv cannot be replaced" in run(folder, *score, status=1).stderr.decode()
+    assert (folder / "结果 1.csv").read_bytes() == before
+    with held_as_by_excel(folder / "句对.csv"):  # an input may stay open
+        run(folder, *score)
