@@ -98,12 +98,10 @@ class Pipeline:
         """Tokenizes the next batch while a GPU runs this one. Both release the GIL."""
         from concurrent.futures import ThreadPoolExecutor  # slow to import
 
-        order, ordered = np.arange(len(texts)), texts
-        if getattr(self.backend, "pads", True):
-            # Batches are chosen before their tokens are known. Bytes stand in for them: a token
-            # takes about four in Chinese and in English alike.
-            order = np.argsort([len(t.encode(errors="replace")) for t in texts], kind="stable")
-            ordered = tuple(texts[row] for row in order.tolist())
+        # Batches are chosen before their tokens are known. Bytes stand in for them: a token
+        # takes about four in Chinese and in English alike.
+        order = np.argsort([len(t.encode(errors="replace")) for t in texts], kind="stable")
+        ordered = tuple(texts[row] for row in order.tolist())
         vectors = np.empty((len(texts), self.bundle.dimension), np.float32)
         lengths, truncated = np.empty(len(texts), np.int32), []
         with ThreadPoolExecutor(1, "sba-tokenizer") as pool:

@@ -11,20 +11,14 @@ from sba_infer.cpus import instruction_set
 from sba_infer.errors import InputError, UnavailableError
 
 # What starts each back end, imported only when asked for, and its precisions, fastest first.
-_STARTERS = {
-    "native": "native:NativeBackend",
-    "onnx-cpu": "onnx:OnnxCpuBackend",
-    "cuda": "cuda.fused:start",
-    "onnx-cuda": "cuda.onnx:OnnxCudaBackend",
-    "tensorrt": "cuda.tensorrt:start",
+_BACKENDS = {
+    "native": ("native:NativeBackend", ("int8", "int16", "fp32")),
+    "onnx-cpu": ("onnx:OnnxCpuBackend", ("fp32",)),
+    "cuda": ("cuda.fused:start", ("fp16",)),
+    "onnx-cuda": ("cuda.onnx:OnnxCudaBackend", ("fp16", "fp32")),
+    "tensorrt": ("cuda.tensorrt:start", ("fp16", "fp32")),
 }
-PRECISIONS = {
-    "native": ("int8", "int16", "fp32"),
-    "onnx-cpu": ("fp32",),
-    "cuda": ("fp16",),
-    "onnx-cuda": ("fp16", "fp32"),
-    "tensorrt": ("fp16", "fp32"),
-}
+PRECISIONS = {name: precisions for name, (_, precisions) in _BACKENDS.items()}
 # Where the CPU has no instruction for a precision, it is never the default.
 _SLOWER_THAN_FP32 = {"generic": ("int8", "int16"), "dotprod": ("int16",)}
 GPU_GRAPHS = ("onnx-cuda", "tensorrt")  # those that run a bundle's ONNX graphs on a GPU
@@ -81,5 +75,5 @@ def choose(bundle: Bundle, backend: str, precision: str) -> tuple[str, str]:
 
 
 def start(name: str, bundle: Bundle, options: LoadOptions) -> Backend:
-    started: Backend = resolve_name(f"{__name__}.{_STARTERS[name]}")(bundle, options)
+    started: Backend = resolve_name(f"{__name__}.{_BACKENDS[name][0]}")(bundle, options)
     return started

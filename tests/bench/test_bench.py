@@ -153,27 +153,13 @@ def test_the_pytorch_baseline_runs_the_same_network(
 
 
 @pytest.mark.slow
-def test_on_a_gpu_copies_and_compute_are_told_apart(
-    double, torch_on_cpu, quick, sba, own_bundle, stock_pkuseg, monkeypatch
+def test_a_gpu_is_timed_beside_what_would_run_in_its_place(
+    double, torch_on_cpu, quick, sba, own_bundle, stock_pkuseg
 ):
-    def clock():
-        """Counts the work that the double has finished, and no time."""
-        return sum(1e-6 if kind == "copy" else 1e-3 for kind in double.done)
-
-    def split(*arguments, real=gpu.split):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(timing, "perf_counter", clock)
-            return real(*arguments)
-
-    monkeypatch.setattr(gpu, "split", split)
     sba("build", "--max-batch", 2)
     report = json.loads(sba("bench", "--backend", "tensorrt", "--batch", 4, "--json").stdout)
-    rows = {(row["backend"], row["precision"]): row for row in report["results"]}
-    assert {name for name, _ in rows} == {"native", "tensorrt", "pytorch-cudnn", "stock"}
-    # Each two texts take three copies and one run.
-    parts = [rows["tensorrt", "fp16"][part] for part in ("copies_us", "compute_us")]
-    assert parts == pytest.approx([1.5, 500])
-    assert rows["native", "fp32"]["compute_us"] is None
+    timed = {row["backend"] for row in report["results"]}
+    assert timed == {"native", "tensorrt", "pytorch-cudnn", "stock"}
 
 
 @pytest.mark.slow
@@ -190,5 +176,4 @@ def test_a_real_gpu_is_timed(need_gpu, sba, own_bundle, backend):
     if backend == "tensorrt":
         sba("build")
     shown = sba("bench", "--backend", backend).stdout
-    assert "compute µs" in shown
     assert f"\n{backend} fp16 " in shown

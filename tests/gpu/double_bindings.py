@@ -12,7 +12,6 @@ import numpy as np
 from tests.gpu import double_cuda as cuda
 
 Status = enum.IntEnum("Status", {"CUDA_SUCCESS": 0, "CUDA_ERROR_OUT_OF_MEMORY": 2})
-BLOCKS_THAT_FIT = 1  # on a multiprocessor
 CONTEXTS = 1000  # added to a device's number, since a context is never null
 
 
@@ -52,10 +51,6 @@ class Driver:
     def cuModuleGetFunction(self, module, name):
         assert name == b"encode"
         return module
-
-    def cuOccupancyMaxActiveBlocksPerMultiprocessor(self, function, threads, shared):
-        self.made[function].use()
-        return BLOCKS_THAT_FIT
 
     def cuStreamCreate(self, flags):
         assert flags == 0  # only such a stream waits for cuMemcpyHtoD

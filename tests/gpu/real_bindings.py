@@ -30,7 +30,6 @@ SIGNATURES = {
     "cuModuleGetFunction": (c_void_p, [c_void_p, c_char_p]),
     "cuModuleLoadData": (c_void_p, [c_char_p]),
     "cuModuleUnload": (None, [c_void_p]),
-    "cuOccupancyMaxActiveBlocksPerMultiprocessor": (c_int, [c_void_p, c_int, c_size_t]),
     "cuStreamCreate": (c_void_p, [c_uint]),
     "cuStreamDestroy": (None, [c_void_p]),
     "cuStreamSynchronize": (None, [c_void_p]),

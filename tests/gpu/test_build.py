@@ -96,13 +96,13 @@ def test_with_a_gpu_the_build_ends_with_a_parity_check(double, sba, bundle, mode
 
 
 def test_an_engine_is_kept_only_within_a_gpus_bounds(double, own_bundle, monkeypatch):
-    download = EngineRunner.download
+    encode = EngineRunner.encode
 
     def slightly_off(*arguments):
-        vectors, attention = download(*arguments)
+        vectors, attention = encode(*arguments)
         return vectors + error, attention
 
-    monkeypatch.setattr(EngineRunner, "download", slightly_off)
+    monkeypatch.setattr(EngineRunner, "encode", slightly_off)
     monkeypatch.setattr(sba_export.samples, "standard", sba_export.samples.odd_shapes)
     error = 1e-3
     with pytest.raises(SbaError, match=r"not kept.*off by 1.0e-03"):

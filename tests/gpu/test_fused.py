@@ -48,12 +48,11 @@ def test_threads_take_one_launch_and_two_copies_a_batch(quick, bundle, model, te
             assert copy.pipeline.backend.detail == "NVRTC 13.0 on Double 1"
 
 
-@pytest.mark.parametrize(("size", "fit", "blocks"), [(3, 1, 3), (7, 1, 7), (3, 4, 6)])
-def test_launches_fill_the_device_and_the_next_is_queued_while_one_runs(
-    quick, bundle, model, texts, monkeypatch, size, fit, blocks
+@pytest.mark.parametrize("blocks", [3, 7])
+def test_launches_fill_the_device_and_the_next_are_queued_while_one_runs(
+    quick, bundle, model, texts, blocks
 ):
-    monkeypatch.setattr(double_bindings, "BLOCKS_THAT_FIT", fit)
-    quick.size, run, launches = size, quick.kernel, []
+    quick.size, run, launches = blocks, quick.kernel, []
 
     def watched(blocks, *rest):
         streams = [each for each in quick.held.values() if isinstance(each, double_cuda.Stream)]
@@ -62,19 +61,19 @@ def test_launches_fill_the_device_and_the_next_is_queued_while_one_runs(
 
     with sba_infer.load(bundle, "cuda") as gpu:
         quick.kernel = watched
-        tokens = model.pipeline.ids(tuple(texts[: 3 * 16 * blocks]))
+        tokens = model.pipeline.ids(tuple(texts[: 5 * 16 * blocks]))
         found, expected = (m.pipeline.backend.encode(*tokens[:2], True) for m in (gpu, model))
-    assert launches == [(blocks, 1), (blocks, 1), (blocks, 0)]
+    assert launches == [(blocks, queued) for queued in (3, 3, 2, 1, 0)]
     np.testing.assert_equal(found, expected)
 
 
 def test_an_interrupted_call_leaves_nothing_queued(quick, bundle, model, texts, monkeypatch):
-    def interrupt(_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     with sba_infer.load(bundle, "cuda") as gpu:
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            patch.setattr(fused.KernelRunner, "wait", interrupt)
+            patch.setattr(fused.KernelRunner, "_fetch", interrupt)
             gpu.encode(texts[:90])
         assert not any(getattr(each, "queue", None) for each in quick.held.values())
         np.testing.assert_array_equal(gpu.encode("hi"), model.encode("hi"))

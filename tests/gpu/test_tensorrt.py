@@ -12,7 +12,6 @@ import pytest
 
 from sba_infer import SbaError
 from sba_infer.backends.cuda import driver, tensorrt, tensorrt_library
-from sba_infer.backends.cuda.tensorrt import EngineRunner
 from sba_infer.errors import TruncationWarning
 from sba_infer.tokenizer import Tokenizer
 from tests.gpu import double_cuda, double_tensorrt
@@ -53,7 +52,7 @@ def test_without_the_synchronisation_the_vectors_are_garbage(on_double, monkeypa
     gpu = on_double()
     assert np.isfinite(on_double().encode("hi")).all()
     with monkeypatch.context() as patch:
-        patch.setattr(EngineRunner, "wait", lambda self: None)
+        patch.setattr(double_cuda.Stream, "synchronize", lambda self: None)
         assert np.isnan(gpu.encode("hi")).all()
 
 
@@ -83,7 +82,7 @@ def test_a_text_that_is_too_long_for_the_engine_is_refused(on_double):
 def test_the_next_batch_is_tokenized_while_this_one_runs(on_double, texts, monkeypatch):
     gpu = on_double(max_batch=10)
     tokenized, computing = threading.Semaphore(0), threading.Semaphore(1)
-    ids, wait, overlapped = Tokenizer.ids, EngineRunner.wait, []
+    ids, wait, overlapped = Tokenizer.ids, double_cuda.Stream.synchronize, []
 
     def tokenize_once_the_gpu_is_busy(*arguments, **options):
         assert computing.acquire(timeout=10)
@@ -91,15 +90,15 @@ def test_the_next_batch_is_tokenized_while_this_one_runs(on_double, texts, monke
         tokenized.release()
         return tokens
 
-    def stay_busy_until_it_is_tokenized(runner):
+    def stay_busy_until_it_is_tokenized(stream):
         computing.release()
         if len(overlapped) < 3:
             ahead = 1 if overlapped else 2
             overlapped.append(all(tokenized.acquire(timeout=10) for _ in range(ahead)))
-        wait(runner)
+        wait(stream)
 
     monkeypatch.setattr(Tokenizer, "ids", tokenize_once_the_gpu_is_busy)
-    monkeypatch.setattr(EngineRunner, "wait", stay_busy_until_it_is_tokenized)
+    monkeypatch.setattr(double_cuda.Stream, "synchronize", stay_busy_until_it_is_tokenized)
     gpu.encode(texts[:40])
     assert overlapped == [True] * 3
 
@@ -166,7 +165,7 @@ def test_an_interrupted_call_leaves_nothing_queued(on_double, double, model, mon
 
     gpu = on_double()
     with monkeypatch.context() as patch:
-        patch.setattr(EngineRunner, "download", interrupt)
+        patch.setattr(double_cuda, "memcpy_dtoh_async", interrupt)
         with pytest.raises(KeyboardInterrupt):
             gpu.encode("cancel my order")
     assert not any(getattr(each, "queue", None) for each in double.held.values())

@@ -6,8 +6,6 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-import numpy as np
-
 from sba_bench.speed import contenders, peers, stock
 from sba_bench.speed.contenders import CUDNN, NATIVE, STOCK, Contender, Job
 from sba_bench.texts import Batch, in_rounds
@@ -83,8 +81,6 @@ def _take_turns(
         if each.encoder:
             turns["tokenizer", i] = shortened(Stage(each.tokenize), warm_up).turn
             turns["encoder", i] = shortened(each.encoder, warm_up).turn
-        if each.gpu_split:
-            turns["gpu", i] = each.gpu_split
     # Part by part and "whole" first, so that no stage follows one that has just read its tables.
     ordered = {key: turns[key] for key in sorted(turns, reverse=True, key=lambda key: key[0])}
     found = take_turns(ordered, rounds)
@@ -108,7 +104,6 @@ def shortened(stage: Stage, warm_up: list[Batch]) -> Stage:
 def _speeds(contender: Contender, turns: Figures, rounds: list[list[Batch]]) -> Figures:
     """The figures that need no other contender. Times in microseconds are for one text."""
     whole, batch = Timing.of(turns["whole"]), len(rounds[0][0])
-    split = (np.median(turns["gpu"], axis=0) * 1e6).tolist() if "gpu" in turns else [None, None]
     return {
         "backend": contender.name,
         "precision": contender.precision,
@@ -120,8 +115,6 @@ def _speeds(contender: Contender, turns: Figures, rounds: list[list[Batch]]) -> 
             f"{part}_us": Timing.of(turns[part]).per_call / batch * 1e6 if part in turns else None
             for part in ("whole", "tokenizer", "encoder")
         },
-        "copies_us": split[0],
-        "compute_us": split[1],
         "tokens_per_text": float(contender.tokenize(list(chain(*rounds[0]))[:1024])[1].mean()),
         "timed_texts": len(whole.latencies) * batch,
     }

@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +47,6 @@ class Contender:
     whole: Stage  # text in, vector out
     tokenize: Callable[[Batch], Tokens]
     encoder: Stage | None = None  # With it, the tokenizer and the encoder are also timed apart.
-    gpu_split: Callable[[list[Batch]], tuple[float, float]] | None = None  # copies and compute
 
 
 Starters = Mapping[tuple[str, str], Callable[[], Contender]]  # by name and precision
@@ -80,7 +78,7 @@ def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contende
     backend: Backend
     if options.backend == CUDNN:  # with our tokenizer and batching: only the encoder differs
         tokenizer = bundle.tokenizer()
-        backend = GpuBackend(gpu.TorchRunner(bundle, options), bundle)
+        backend = GpuBackend(gpu.TorchRunner(bundle, options))
         stack.callback(backend.close)
         whole = Stage(lambda texts: encode(tokenize(texts)))
     else:
@@ -88,8 +86,7 @@ def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contende
         tokenizer, backend = model.pipeline.tokenizer, model.pipeline.backend
         # Users pass a lone text as a str.
         whole = Stage(model.encode, prepare=lambda texts: texts[0] if len(texts) == 1 else texts)
-    split = partial(gpu.split, backend, tokenize) if isinstance(backend, GpuBackend) else None
-    parts = whole, tokenize, Stage(encode, prepare=tokenize), split
+    parts = whole, tokenize, Stage(encode, prepare=tokenize)
     return Contender(options.backend, options.precision, backend.detail, *parts)
 
 

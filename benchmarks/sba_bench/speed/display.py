@@ -16,7 +16,7 @@ _COLUMNS = {  # by a figure's key: its heading and its format
     "minilm_speedup": ("vs MiniLM", "{:.1f}x"),
     **{f"p{p}_ms": (f"p{p} ms", "{:.3f}") for p in (50, 95, 99)},
     "tokens_per_text": ("tokens/text", "{:.1f}"),
-    **{f"{p}_us": (f"{p} µs", "{:.2f}") for p in ("tokenizer", "encoder", "copies", "compute")},
+    **{f"{p}_us": (f"{p} µs", "{:.2f}") for p in ("tokenizer", "encoder")},
     "encoder_speedup": ("encoder vs stock", "{:.1f}x"),
     "runtime_speedup": ("vs onnxruntime int8", "{:.1f}x"),
     "batch": ("batch", "{:,}"),
@@ -24,7 +24,7 @@ _COLUMNS = {  # by a figure's key: its heading and its format
 }
 _TABLES = (
     "texts_per_second pairs_per_second speedup paper_speedup minilm_speedup p50_ms p95_ms p99_ms",
-    "tokens_per_text tokenizer_us encoder_us copies_us compute_us encoder_speedup runtime_speedup",
+    "tokens_per_text tokenizer_us encoder_us encoder_speedup runtime_speedup",
 )
 _SWEPT = {sweep.BATCH: "batch", sweep.THREADS: "value batch"}
 _TERMS = """\

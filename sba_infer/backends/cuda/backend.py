@@ -3,74 +3,45 @@
 import ctypes
 import threading
 import weakref
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, suppress
+from typing import Protocol
 
 from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.cuda import driver
-from sba_infer.backends.padding import encode_padded, padded_batches
-from sba_infer.bundle import Bundle
-from sba_infer.errors import InputError
+from sba_infer.errors import InputError, SbaError
 
 BATCH = 256
 
 
 class Runner(Protocol):
-    """One batch at a time, in steps that the benchmark can time apart."""
+    """A model on a device."""
 
     detail: str
-    batch: int  # the most texts that it works on at once
+    batch: int  # the texts in a padded batch, or 0 if it pads none
 
     def current(self) -> AbstractContextManager[None]:
-        """The steps are taken inside this, which turns the library's failures into ours."""
+        """The other methods are called inside this, which turns a library's failures into ours."""
 
-    def upload(self, batch: Any) -> None:
-        """Takes one of its back end's `batches`."""
-
-    def compute(self) -> None: ...
-
-    def wait(self) -> None:
-        """Returns when the device has done all that it was given."""
-
-    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        """Waits for the results."""
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        """Leaves no work queued even if it raises, since the next call uses the same buffers."""
 
     def free(self) -> None: ...
 
 
 class GpuBackend:
-    """A back end around a runner of padded batches."""
-
-    def __init__(self, runner: Runner, bundle: Bundle) -> None:
+    def __init__(self, runner: Runner) -> None:
         self.detail, self.batch = runner.detail, runner.batch
         self._runner, self._lock = runner, threading.Lock()
         # Runs once: on close(), on collection or at exit, whichever comes first.
         self._free = weakref.finalize(self, _free, runner, self._lock)
-        self._dimension = bundle.dimension
-
-    def batches(self, ids: Ints, lengths: Ints) -> Iterator[Any]:
-        return padded_batches(ids, lengths, self.batch)
 
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        run = partial(self._run, attention=attention)
-        return encode_padded(run, ids, lengths, attention, self.batch, self._dimension)
-
-    def _run(self, batch: Any, attention: bool) -> tuple[Floats, Floats | None]:
-        with self.claimed() as runner:
-            runner.upload(batch)
-            runner.compute()
-            return runner.download(attention)
-
-    @contextmanager
-    def claimed(self) -> Iterator[Runner]:
         driver.refuse_after_fork()  # before the lock, which a fork may have copied while held
         with self._lock:
             if not self._free.alive:
                 raise InputError("This model is closed. Load it again.")
             with self._runner.current():
-                yield self._runner
+                return self._runner.encode(ids, lengths, attention)
 
     def close(self) -> None:
         self._free()
@@ -81,5 +52,5 @@ def _free(runner: Runner, lock: threading.Lock) -> None:
         # What it holds is the parent's, and its destructors would call CUDA: never run them.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(runner))
         return
-    with lock:
+    with lock, suppress(SbaError), runner.current():  # a lost GPU has nothing to give back
         runner.free()

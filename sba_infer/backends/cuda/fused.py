@@ -3,7 +3,7 @@
 import ctypes
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,16 +20,16 @@ from sba_infer.errors import SbaError, UnavailableError
 from sba_infer.tokenizer import LARGEST_MAX_TOKENS
 
 MOST_UNITS, OLDEST_GPU = 128, 75
-LANES = 2  # launches under way at once, so that one's copies overlap the other's compute
+LANES = 4  # launches under way at once, so that one's copies overlap the others' compute
 TOKENS_PER_TEXT = 32  # what a launch has room for, on average
 VECTOR_BOUND, ATTENTION_BOUND = 5e-3, 2e-2  # from native, as in the parity check
 
 
 def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
-    if (hidden := bundle.config["network"]["hidden"]) > MOST_UNITS:
+    if (sizes := bundle.config["network"])["hidden"] > MOST_UNITS:
         raise UnavailableError(
             f"The cuda back end takes a hidden size of at most {MOST_UNITS}, and {bundle.name} "
-            f"has {hidden}. Use the tensorrt, onnx-cuda or native back end."
+            f"has {sizes['hidden']}. Use the tensorrt, onnx-cuda or native back end."
         )
     gpu = driver.find(options.device)
     if int(gpu.architecture.removeprefix("sm")) < OLDEST_GPU:
@@ -38,17 +38,12 @@ def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
             f"{gpu.architecture}. Use the onnx-cuda or native back end."
         )
     native = NativeBackend(bundle, replace(options, precision="fp32"))  # it checks the weights
-    backend = FusedBackend(KernelRunner(bundle, gpu), bundle)
+    backend = GpuBackend(KernelRunner(bundle, gpu))
     # Every model knows texts of random tokens. These fill a tile, and part of another.
-    lengths, vocabulary = (
-        np.arange(TILE + 5, dtype=np.int32) % 7,
-        bundle.config["network"]["vocabulary"],
-    )
-    ids = np.random.default_rng(0).integers(vocabulary, size=lengths.sum(), dtype=np.int32)
-    results: Any = zip(
-        *(each.encode(ids, lengths, True) for each in (backend, native)), strict=True
-    )
-    vector, attention = (np.abs(found - expected).max() for found, expected in results)
+    lengths = np.arange(TILE + 5, dtype=np.int32) % 7
+    ids = np.random.default_rng(0).integers(sizes["vocabulary"], size=lengths.sum(), dtype=np.int32)
+    results: Any = [each.encode(ids, lengths, True) for each in (backend, native)]
+    vector, attention = (np.abs(ours - theirs).max() for ours, theirs in zip(*results, strict=True))
     if not (vector <= VECTOR_BOUND and attention <= ATTENTION_BOUND):  # a NaN fails too
         backend.close()
         raise SbaError(
@@ -57,34 +52,6 @@ def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
             "and report this with what `make check-gpu` writes."
         )
     return backend
-
-
-class FusedBackend(GpuBackend):
-    pads = False  # so a batch need not be of texts of like length
-    _runner: "KernelRunner"
-
-    def batches(self, ids: Ints, lengths: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """Yields the ids and lengths of consecutive texts, as many as one launch takes."""
-        ends, runner = np.cumsum(lengths), self._runner
-        text = token = 0
-        while text < len(lengths):
-            last = min(text + runner.texts, int(ends.searchsorted(token + runner.tokens, "right")))
-            yield ids[token : ends[last - 1]], lengths[text:last]
-            text, token = last, ends[last - 1]
-
-    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        vectors = np.empty((len(lengths), self._dimension), np.float32)
-        weights = np.empty(len(ids) * attention, np.float32)
-        runner, text, token = self._runner, 0, 0
-        with self.claimed():
-            for batch in self.batches(ids, lengths):
-                runner.upload(batch)
-                runner.compute()
-                first_text, first_token = text, token
-                text, token = text + len(batch[1]), token + len(batch[0])
-                runner.fetch(vectors[first_text:text], weights[first_token:token])
-            runner.wait()
-        return vectors, weights if attention else None
 
 
 class Lane:
@@ -102,6 +69,8 @@ class Lane:
 
 
 class KernelRunner:
+    batch = 0
+
     def __init__(self, bundle: Bundle, gpu: driver.Gpu) -> None:
         units = round_up(bundle.config["network"]["hidden"], TILE)
         weights = kernel.laid_out(bundle.tensors(WEIGHTS), units)
@@ -109,35 +78,26 @@ class KernelRunner:
         self.detail, self._gpu = f"{compiler} on {gpu.name}", gpu
         self._cuda, self._held = driver.import_library("cuda.bindings.driver"), ExitStack()
         self._threads, self._dimension = 2 * units, bundle.dimension
-        self._classifier, self._lanes = int(bool(bundle.labels)), deque[Lane]()
-        # The primary context is shared with other libraries, and lasts as the process does.
-        self._context = self._call(
-            "cuDevicePrimaryCtxRetain", self._call("cuDeviceGet", gpu.number)
-        )
-        try:
-            with self.current():
-                module = self.held("cuModuleLoadData", "cuModuleUnload", cubin)
-                self._kernel = self._call("cuModuleGetFunction", module, b"encode")
-                self._allocate(list(weights.values()), units)
-        except BaseException:
-            self.free()
-            raise
-
-    def _allocate(self, weights: list[Any], units: int) -> None:
-        self._weights = [self.held("cuMemAlloc", "cuMemFree", each.nbytes) for each in weights]
-        for address, each in zip(self._weights, weights, strict=True):
-            self._call("cuMemcpyHtoD", address, each.ctypes.data, each.nbytes)
-        # A launch has a block for every multiprocessor, or more if the lanes would not fill them.
-        fit = self._call(
-            "cuOccupancyMaxActiveBlocksPerMultiprocessor", self._kernel, self._threads, 0
-        )
-        self.texts = texts = TILE * self._gpu.multiprocessors * max(fit // LANES, 1)
-        self.tokens = tokens = max(texts * TOKENS_PER_TEXT, LARGEST_MAX_TOKENS)
-        self.batch = LANES * texts
+        self._classifier = int(bool(bundle.labels))
+        self._texts = texts = TILE * gpu.multiprocessors  # a launch has a block for each
+        self._tokens = tokens = max(texts * TOKENS_PER_TEXT, LARGEST_MAX_TOKENS)
         # These are in the order of the kernel's parameters, and count units of four bytes.
         sizes = {"batch": 2 * texts + 1 + tokens, "states": tokens * units, "logits": tokens}
         sizes |= {"vectors": texts * self._dimension, "attention": tokens}
-        self._lanes.extend(Lane(self, sizes) for _ in range(LANES))
+        # The primary context is shared with other libraries, and lasts as the process does.
+        device = self._call("cuDeviceGet", gpu.number)
+        self._context = self._call("cuDevicePrimaryCtxRetain", device)
+        with self.current(), self._held:  # which releases everything if a step fails
+            module = self.held("cuModuleLoadData", "cuModuleUnload", cubin)
+            self._kernel = self._call("cuModuleGetFunction", module, b"encode")
+            self._weights = [self._on_device(array) for array in weights.values()]
+            self._lanes = deque(Lane(self, sizes) for _ in range(LANES))
+            self._held = self._held.pop_all()
+
+    def _on_device(self, array: Any) -> Any:
+        address = self.held("cuMemAlloc", "cuMemFree", array.nbytes)
+        self._call("cuMemcpyHtoD", address, array.ctypes.data, array.nbytes)
+        return address
 
     def _call(self, name: str, *arguments: object) -> Any:
         status, *results = getattr(self._cuda, name)(*arguments)
@@ -155,39 +115,43 @@ class KernelRunner:
         self._call("cuCtxPushCurrent", self._context)
         try:
             yield
-        except BaseException:
-            for lane in self._lanes:  # the next batch must not write to buffers that are in use
-                lane.outputs = {}
-                self._cuda.cuStreamSynchronize(lane.stream)
-            raise
         finally:
             self._cuda.cuCtxPopCurrent()
 
-    def upload(self, batch: tuple[Ints, Ints]) -> None:
-        self._lanes.rotate()
-        self._finish(lane := self._lanes[0])
-        ids, lengths = batch
-        self._count, self._token_count = len(lengths), len(ids)
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        vectors = np.empty((len(lengths), self._dimension), np.float32)
+        weights = np.empty(len(ids) * attention, np.float32)
+        ends, text, token = np.cumsum(lengths), 0, 0
+        try:
+            while text < len(lengths):
+                # A launch takes consecutive texts, as many as its buffers hold.
+                last = min(text + self._texts, ends.searchsorted(token + self._tokens, "right"))
+                texts, tokens = slice(text, last), slice(token, ends[last - 1])
+                self._lanes.rotate()
+                self._finish(lane := self._lanes[0])
+                self._launch(lane, ids[tokens], lengths[texts])
+                self._fetch(lane, vectors=vectors[texts], attention=weights[tokens])
+                text, token = texts.stop, tokens.stop
+        finally:
+            for lane in reversed(self._lanes):  # the oldest launch first
+                self._finish(lane)
+        return vectors, weights if attention else None
+
+    def _launch(self, lane: Lane, ids: Ints, lengths: Ints) -> None:
         # Texts of like length share a tile, and the longest start first.
         parts = (np.argsort(-lengths), [0], np.cumsum(lengths), ids)
-        size, pinned = sum(map(len, parts)), lane.pinned["batch"]
-        np.concatenate(parts, out=pinned[:size])
-        self._call(
-            "cuMemcpyHtoDAsync", lane.device["batch"], pinned.ctypes.data, 4 * size, lane.stream
-        )
-
-    def compute(self) -> None:
-        lane = self._lanes[0]
+        batch = np.concatenate(parts, out=lane.pinned["batch"][: sum(map(len, parts))])
+        there = lane.device["batch"]
+        self._call("cuMemcpyHtoDAsync", there, batch.ctypes.data, batch.nbytes, lane.stream)
         addresses = [int(each) for each in (*self._weights, *lane.device.values())]
-        values = (*addresses, self._count, self._dimension, self._classifier)
+        values = (*addresses, len(lengths), self._dimension, self._classifier)
         types = (ctypes.c_void_p,) * len(addresses) + (ctypes.c_int,) * 3
-        shape = (-(-self._count // TILE), 1, 1, self._threads, 1, 1)
+        shape = (-(-len(lengths) // TILE), 1, 1, self._threads, 1, 1)
         self._call("cuLaunchKernel", self._kernel, *shape, 0, lane.stream, (values, types), 0)
 
-    def fetch(self, vectors: Floats, attention: Floats) -> None:
-        """Queues the copy of the last launch's results. After `wait` they are in these arrays."""
-        lane = self._lanes[0]
-        lane.outputs = {n: a for n, a in (("vectors", vectors), ("attention", attention)) if a.size}
+    def _fetch(self, lane: Lane, **outputs: Floats) -> None:
+        """Queues the copy of a launch's results. After `_finish` they are in these arrays."""
+        lane.outputs = {name: array for name, array in outputs.items() if array.size}
         for name, array in lane.outputs.items():
             pinned = lane.pinned[name].ctypes.data
             self._call("cuMemcpyDtoHAsync", pinned, lane.device[name], array.nbytes, lane.stream)
@@ -198,17 +162,6 @@ class KernelRunner:
             name, array = lane.outputs.popitem()
             array[:] = lane.pinned[name][: array.size].reshape(array.shape)
 
-    def wait(self) -> None:
-        for lane in reversed(self._lanes):  # the oldest launch first
-            self._finish(lane)
-
-    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
-        vectors = np.empty((self._count, self._dimension), np.float32)
-        self.fetch(vectors, weights := np.empty(self._token_count * attention, np.float32))
-        self.wait()
-        return vectors, weights if attention else None
-
     def free(self) -> None:
         self._lanes.clear()
-        with suppress(SbaError), self.current():  # a lost GPU has nothing to give back
-            self._held.close()
+        self._held.close()

@@ -1,24 +1,23 @@
 """The `tensorrt` back end: a TensorRT engine, run through pycuda."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from typing import Any
 
-from sba_infer.arrays import Floats
+from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import LoadOptions
 from sba_infer.backends.cuda import driver, engines, tensorrt_library
 from sba_infer.backends.cuda.backend import GpuBackend
-from sba_infer.backends.padding import PaddedBatch
+from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_infer.bundle import Bundle
-from sba_infer.errors import SbaError, UnavailableError
+from sba_infer.errors import UnavailableError
 
 LATENCY_BATCH = 8  # the most texts that the latency profile takes
 PROFILES = ("latency", "throughput")
 
 
 def start(bundle: Bundle, options: LoadOptions) -> GpuBackend:
-    return GpuBackend(EngineRunner(bundle, options, driver.find(options.device)), bundle)
+    return GpuBackend(EngineRunner(bundle, options, driver.find(options.device)))
 
 
 class EngineRunner:
@@ -33,18 +32,17 @@ class EngineRunner:
         self._max_tokens, self._dimension = record.max_tokens, bundle.dimension
         self._rebuild = f"Run: {engines.build_command(bundle, options, self.batch)}"
         self._shapes = self._shapes_for(self.batch, self._max_tokens)
-        self._stream: Any = None
         self._pinned: dict[str, Any] = {}
         self._buffers: dict[str, Any] = {}  # on the device
         self._objects: dict[str, Any] = {}  # TensorRT's, in the order made
-        try:
-            with self.current():
-                self._stream = self._cuda.Stream()
+        with self.current():
+            self._stream = self._cuda.Stream()
+            try:
                 self._allocate(engine)
-                self.wait()
-        except BaseException:
-            self.free()
-            raise
+                self._stream.synchronize()
+            except BaseException:
+                self.free()
+                raise
 
     def _allocate(self, engine: bytes) -> None:
         library, check, made = self._library, self._library.check, self._objects
@@ -71,7 +69,17 @@ class EngineRunner:
                 bound = made[profile].set_tensor_address(name, int(self._buffers[name]))
                 check(bound, f"bind {name}")
 
-    def upload(self, batch: PaddedBatch) -> None:
+    def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
+        def run(batch: PaddedBatch) -> tuple[Floats, Floats]:
+            try:
+                self._enqueue(batch, attention)
+            finally:
+                self._stream.synchronize()
+            return self._host("vectors"), self._host("attention")
+
+        return encode_padded(run, ids, lengths, attention, self.batch, self._dimension)
+
+    def _enqueue(self, batch: PaddedBatch, attention: bool) -> None:
         texts, tokens = batch.ids.shape
         if tokens > self._max_tokens:
             raise UnavailableError(
@@ -82,39 +90,21 @@ class EngineRunner:
         for name, values in (("ids", batch.ids), ("lengths", batch.lengths)):
             self._host(name)[:] = values
             self._cuda.memcpy_htod_async(self._buffers[name], self._host(name), self._stream)
-
-    def compute(self) -> None:
-        check = self._library.check
-        profile = PROFILES[self._shapes["lengths"][0] > LATENCY_BATCH]
+        check, profile = self._library.check, PROFILES[texts > LATENCY_BATCH]
         for name in ("ids", "lengths"):
             accepted = self._objects[profile].set_input_shape(name, self._shapes[name])
             check(accepted, f"set the shape of {name}", self._rebuild)
         check(self._objects[profile].execute_async_v3(self._stream.handle), "run the engine")
-
-    def download(self, attention: bool) -> tuple[Floats, Floats | None]:
         for name in ("vectors", "attention")[: 1 + attention]:
             self._cuda.memcpy_dtoh_async(self._host(name), self._buffers[name], self._stream)
-        self.wait()
-        return self._host("vectors").copy(), self._host("attention").copy() if attention else None
 
-    def wait(self) -> None:
-        self._stream.synchronize()
-
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        with driver.current(self._gpu):
-            try:
-                yield
-            except BaseException:
-                with suppress(AttributeError, self._cuda.Error):  # there may be no stream yet
-                    self.wait()  # the next batch must not write to buffers that are still in use
-                raise
+    def current(self) -> AbstractContextManager[None]:
+        return driver.current(self._gpu)
 
     def free(self) -> None:
-        with suppress(SbaError), driver.current(self._gpu):  # a lost GPU has nothing to give back
-            while self._objects:  # each before what it was made from
-                self._objects.popitem()
-            self._buffers, self._pinned, self._stream = {}, {}, None
+        while self._objects:  # each before what it was made from
+            self._objects.popitem()
+        self._buffers, self._pinned, self._stream = {}, {}, None
 
     def _host(self, name: str) -> Any:
         """The part of a pinned buffer that the batch at hand uses."""
