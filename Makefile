@@ -53,8 +53,9 @@ wheels: $(VENV)/.tools
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# Without isolation, the packages that come as source archives build with this setuptools too.
 $(VENV)/.tools: constraints.txt | $(BIN)/python
-	$(PIP) build cmake nanobind ninja scikit-build-core
+	$(PIP) build cmake nanobind ninja scikit-build-core "setuptools>=70.1"
 	touch $@
 
 $(VENV)/.core: $(PACKAGES) CMakeLists.txt $(shell find sba_infer/native -type f) $(VENV)/.tools
