@@ -13,6 +13,10 @@ from pathlib import Path
 
 import pytest
 
+import sba_infer
+from sba_infer.bundle import BASE
+from sba_infer.system import command_line
+
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="`make test-windows` runs these")
 
 CHECKOUT = Path(__file__).parents[1]
@@ -71,25 +75,38 @@ def test_every_command_starts(folder):
         run(folder, "sba", command, "--help")
 
 
+@pytest.mark.parametrize("text", ["常见 问题.cs?", "*", "is it %OS% or $OS", "~ 100%%"])
+def test_a_text_is_not_taken_for_files_or_a_variable(folder, text):
+    found = json.loads(run(folder, "sba", "score", BASE, text, "a question", "--json").stdout)
+    assert found["score"] == sba_infer.load(BASE).score(text, "a question")
+
+
+def test_a_suggested_command_runs_in_cmd(folder):
+    command = command_line(Path(sys.executable).with_name("sba.exe"), "index", BASE, "--data")
+    rest = command_line(folder / "常见 问题.csv", "--out", folder / "Q&A(1)")
+    subprocess.run(f"{command} {rest}", shell=True, check=True, stdin=subprocess.DEVNULL)
+    assert (folder / "Q&A(1)").is_dir()
+
+
 @pytest.mark.parametrize("encoding", ["cp936", "cp1252"])
 def test_a_code_page_loses_no_result(folder, encoding):
     def sba(*arguments, **options):
         return run(folder, "sba", *arguments, encoding=encoding, **options)
 
-    sba("index", "base-1", "--data", "常见 问题.csv", "--out", "问答 索引")
-    search = ("search", "base-1", "问答 索引", "发票怎么开")
+    sba("index", BASE, "--data", "常见 问题.csv", "--out", "问答 索引")
+    search = ("search", BASE, "问答 索引", "发票怎么开")
     assert "请联系客服 ☎。" in json.dumps(
         json.loads(sba(*search, "--json").stdout), ensure_ascii=False
     )
     shown = sba(*search).stdout
     assert b"?" not in shown
     assert encoding != "cp936" or "请联系客服".encode(encoding) in shown
-    assert b"Error" in sba("index", "base-1", "--data", "没有.csv", "--out", "x", status=1).stderr
+    assert b"Error" in sba("index", BASE, "--data", "没有.csv", "--out", "x", status=1).stderr
 
 
 def test_an_output_that_excel_holds_is_named_and_kept(folder):
     (folder / "句对.csv").write_bytes("text1,text2\r\n怎么退款,如何申请退款\r\n".encode("gbk"))
-    score = ("sba", "score", "base-1", "--data", "句对.csv", "--out", "结果 1.csv")
+    score = ("sba", "score", BASE, "--data", "句对.csv", "--out", "结果 1.csv")
     run(folder, *score)
     before = (folder / "结果 1.csv").read_bytes()
     assert "怎么退款".encode() in before

@@ -1,7 +1,6 @@
 """`sba-bench` and `sba demo`."""
 
 import logging
-import shlex
 import warnings
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from sba_infer.cli.options import PATH, gpu_options, json_option, reading_option
 from sba_infer.cli.output import print_json, print_table
 from sba_infer.data import ReadOptions, read_every_text
 from sba_infer.errors import TruncationWarning, UnavailableError
+from sba_infer.system import command_line
 from sba_train import train
 from sba_train.examples import faq, unseen_pairs
 
@@ -102,7 +102,7 @@ def demo(out: Path | None, segmenter: str) -> None:
     bundle = _for_every_back_end(Bundle(path))
     report = compare(Job(bundle, example_texts(bundle, 256, 2048), 256, "native"))
     display.print_comparison(report, f"Model: {path}.", "native", short=True)
-    click.echo(f'\nTry your own: sba score {shlex.quote(str(path))} "怎么退款" "如何申请退款"')
+    click.echo(f'\nTry your own: sba score {command_line(path)} "怎么退款" "如何申请退款"')
 
 
 def _for_every_back_end(bundle: Bundle) -> Bundle:

@@ -1,7 +1,6 @@
 """`sba-export`, `sba-build` and `sba-parity`."""
 
 import math
-import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, gpu_options, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
 from sba_infer.data import ReadOptions
+from sba_infer.system import command_line
 
 
 @click.command(cls=Command)
@@ -46,7 +46,7 @@ def export(
 def _say_written(path: Path, bundle: Path, *options: object) -> None:
     command, texts = ("classify", '"TEXT"') if Bundle(bundle).labels else ("score", '"TEXT" "TEXT"')
     click.echo(printable(f"Wrote {path}."))
-    click.echo(printable(f"Next: sba {command} {shlex.join(map(str, (bundle, *options)))} {texts}"))
+    click.echo(printable(f"Next: sba {command} {command_line(bundle, *options)} {texts}"))
 
 
 @click.command(cls=Command)

@@ -7,6 +7,7 @@ import click
 from sba_infer.cli.bulk import encode
 from sba_infer.cli.classify import classify
 from sba_infer.cli.cluster import cluster
+from sba_infer.cli.command import Verbatim
 from sba_infer.cli.dedup import dedup
 from sba_infer.cli.evaluate import evaluate
 from sba_infer.cli.pairs import explain, score
@@ -17,7 +18,7 @@ from sba_infer.cli.triton import triton
 _GROUP = "sba_infer.commands"
 
 
-class _Commands(click.Group):
+class _Commands(Verbatim, click.Group):
     """Adds the other packages' commands, which this package knows only as entry points."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:

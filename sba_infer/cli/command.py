@@ -33,7 +33,14 @@ def _say(message: str, warning: bool) -> None:
     click.echo("Warning: " * warning + printable(message), err=True)
 
 
-class Command(click.Command):
+class Verbatim(click.Command):
+    """On Windows, click would take a text such as "why?" or "%OS%" for files or a variable."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        return super().main(*arguments, **options | {"windows_expand_args": False})
+
+
+class Command(Verbatim):
     """Sends notes and warnings to standard error, and ends a user's mistake with one message."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,7 @@ from sba_infer.errors import FormatError, InputError
 from sba_infer.model import Model
 from sba_infer.search.arguments import to_json
 from sba_infer.search.entries import Defaults, State, Stored
+from sba_infer.system import command_line
 from sba_infer.texts import BLOCK
 
 MANIFEST = "index.json"
@@ -120,9 +120,7 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defa
         fingerprint, next_id = folder.manifest["fingerprint"], folder.manifest["next_id"]
     if fingerprint != model.fingerprint:
         name = model.pipeline.bundle.name
-        rebuild = shlex.join(
-            ["sba", "index", str(name), "--data", "FILE", "--out", str(folder.path)]
-        )
+        rebuild = command_line("sba", "index", name, "--data", "FILE", "--out", folder.path)
         raise FormatError(
             f"{folder.path} was made with another model than {name}: the fingerprint in its "
             f"{MANIFEST} differs. Use that model, or rebuild it with this one: {rebuild}"

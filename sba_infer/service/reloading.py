@@ -4,7 +4,6 @@ import ctypes
 import gc
 import logging
 import os
-import signal
 import sys
 import warnings
 from contextlib import suppress
@@ -19,6 +18,7 @@ from sba_infer.service import ServiceOptions
 from sba_infer.service.app import App
 from sba_infer.service.query_log import QueryLog
 from sba_infer.service.routes import Deployment
+from sba_infer.system import on_hangup
 
 _log = logging.getLogger(__name__)
 
@@ -72,8 +72,7 @@ class Trigger:
     def __init__(self, source: Source) -> None:
         self._source, self._hung_up = source, False
         self.stamp = self._last_seen = source.stamp()  # `stamp` is that of the latest load
-        if sys.platform != "win32":
-            signal.signal(signal.SIGHUP, lambda *_: setattr(self, "_hung_up", True))
+        on_hangup(lambda *_: setattr(self, "_hung_up", True))
 
     def due(self, asked: bool = False) -> bool:
         """Whether to reload now. It is called a few times a second."""

@@ -21,13 +21,14 @@ from sba_infer.service.connection import IDLE_SECONDS, configure
 from sba_infer.service.query_log import QueryLog
 from sba_infer.service.reloading import Source, Trigger
 from sba_infer.storage import as_path
+from sba_infer.system import WINDOWS
 
 _log = logging.getLogger(__name__)
 
 
 def serve(model: Model, options: ServiceOptions) -> None:
     """Serves until SIGTERM or Ctrl-C. `model` only says what to load, and is closed."""
-    if options.workers > 1 and sys.platform == "win32":
+    if options.workers > 1 and WINDOWS:
         raise InputError("On Windows the service has one worker. Leave out --workers.")
     loading = replace(model.options, threads=max(model.pipeline.threads // options.workers, 1))
     model.close()

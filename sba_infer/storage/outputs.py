@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from sba_infer.errors import InputError, InputTypeError
 from sba_infer.storage.manifests import file_hash
+from sba_infer.system import HELD_OPEN
 
 StrPath = str | os.PathLike[str]
 
-HELD_OPEN = "another program, such as Excel, has it open"
 _MOST_LINKS = 40  # the system follows no more
 
 

@@ -6,7 +6,6 @@ import os
 import secrets
 import shutil
 import stat
-import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sba_infer.errors import SbaError
-from sba_infer.storage.outputs import HELD_OPEN, Output, descriptor_of, status_of
+from sba_infer.storage.outputs import Output, descriptor_of, status_of
+from sba_infer.system import FLUSHABLE, HELD_OPEN, WINDOWS, is_held_open
 
 _ABANDONED_SECONDS = 24 * 3600  # after which an untouched draft is taken for a killed writer's
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -88,8 +88,7 @@ def _draft(path: Path, kind: Output | None, inputs: Sequence[Path]) -> Iterator[
         ours = error.errno in _NO_ROOM or ".partial" in str(error.filename) or not draft.exists()
         if not ours or isinstance(error, WriteError):
             raise
-        is_held = getattr(error, "winerror", 0) in (5, 32) and error.filename2  # in a rename
-        cause = HELD_OPEN if is_held else error.strerror
+        cause = HELD_OPEN if is_held_open(error) else error.strerror
         raise WriteError(error.errno, cause, str(path)) from error
     finally:
         _remove(draft)
@@ -113,10 +112,9 @@ def _limit_access(new: Path, earlier: Path, inputs: Sequence[Path]) -> None:
 
 
 def _flush(path: Path) -> None:
-    # Windows flushes only a file that is open for writing. Neither it nor some network file
-    # systems can flush a folder.
+    # Neither Windows nor some network file systems can flush a folder.
     try:
-        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        descriptor = os.open(path, FLUSHABLE)
         try:
             os.fsync(descriptor)
         finally:
@@ -147,7 +145,7 @@ def _move_in(draft: Path, place: Path) -> None:
 
 def _exchange(first: Path, second: Path) -> bool:
     """Swaps two folders in one step, where the system and the file system can."""
-    libc = None if sys.platform == "win32" else ctypes.CDLL(None)
+    libc = None if WINDOWS else ctypes.CDLL(None)
     here, swap = -100, 2  # AT_FDCWD; RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
     if rename := getattr(libc, "renameat2", None):
         return not rename(here, bytes(first), here, bytes(second), swap)

@@ -1,6 +1,5 @@
 """`sba-train`."""
 
-import shlex
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -12,6 +11,7 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, Callback, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
 from sba_infer.data import ReadOptions
+from sba_infer.system import command_line
 from sba_train import api
 from sba_train.settings import CHOICES, Settings
 
@@ -76,6 +76,6 @@ def train(data: tuple[Path, ...], reading: ReadOptions, as_json: bool, **options
     print_table(None, figures.items())
     click.echo("\n" + printable(f"Wrote {trained.path}."))
     click.echo(
-        printable(f"Curves: tensorboard --logdir {shlex.quote(str(api.run_folder(trained.path)))}")
+        printable(f"Curves: tensorboard --logdir {command_line(api.run_folder(trained.path))}")
     )
-    click.echo(printable(f"Next:   sba-export {shlex.quote(str(trained.path))}"))
+    click.echo(printable(f"Next:   sba-export {command_line(trained.path)}"))

@@ -14,8 +14,9 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from sba_infer.errors import SbaError, UnavailableError, one_line
+from sba_infer.system import WINDOWS
 
-_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
+_DRIVER = "nvcuda.dll" if WINDOWS else "libcuda.so.1"
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _ATTRIBUTES = 75, 76, 16  # of a device: its compute capability's two parts, and its multiprocessors
 _OLDEST_CUDA, _NEWEST_CUDA = 12, 13

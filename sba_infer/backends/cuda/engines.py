@@ -3,7 +3,6 @@
 import hashlib
 import json
 import platform
-import shlex
 from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -14,6 +13,7 @@ from sba_infer.backends.cuda.driver import Gpu
 from sba_infer.bundle import ENGINES, Bundle
 from sba_infer.errors import FormatError, UnavailableError
 from sba_infer.storage import check_version, is_unaltered, new_file, with_checksum
+from sba_infer.system import command_line
 
 VERSION = 1
 SYSTEM = f"{platform.system()} {platform.machine()}".lower()
@@ -125,5 +125,5 @@ def build_command(
         "--device": options.device,
         "--engine-dir": options.engine_dir,
     }
-    words = (str(word) for option in given.items() if option[1] for word in option)
-    return shlex.join(["sba-build", str(bundle.path), *words])
+    words = (word for option in given.items() if option[1] for word in option)
+    return command_line("sba-build", bundle.path, *words)

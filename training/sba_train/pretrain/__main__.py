@@ -1,6 +1,5 @@
 """python -m sba_train.pretrain CORPUS"""
 
-import shlex
 from pathlib import Path
 
 import click
@@ -9,6 +8,7 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH
 from sba_infer.cli.output import print_table, printable
 from sba_infer.errors import require
+from sba_infer.system import command_line
 from sba_train.api import run_folder
 
 
@@ -30,7 +30,7 @@ def main(corpus: Path, out: Path) -> None:
     checkpoint.save(out)
     click.echo("On the held-out examples:")
     print_table(None, [*checkpoint.validation.items(), ("threshold", checkpoint.threshold)])
-    click.echo(printable(f"\nWrote {out}.\nNext: sba-export {shlex.quote(str(out))}"))
+    click.echo(printable(f"\nWrote {out}.\nNext: sba-export {command_line(out)}"))
 
 
 if __name__ == "__main__":
