@@ -7,6 +7,7 @@ the reader's version of Unicode.
 import base64
 import json
 from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +17,8 @@ from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
 from sba_train.normalization import DIGIT, HAN, LETTER, SPACE
 
 LONGEST_RUN = 64  # of letters, digits or Chinese, as in native/text/tokenizer.cpp
-_GAP = "\x01"  # no text has a control character once its spaces are normalised
-# The ByteLevel pre-tokenizer shows these bytes as the characters from U+0100 on.
+_GAP, _END = "\x01", "\x02"  # no text has a control character once its spaces are normalised
+# The ByteLevel normalizer shows these bytes as the characters from U+0100 on.
 _UNPRINTABLE = {byte: 256 + i for i, byte in enumerate((*range(33), *range(127, 161), 173))}
 
 
@@ -36,23 +37,26 @@ def obstacle(vocabulary: Vocabulary, has_segmenter: bool) -> str:
 def contents(vocabulary: Vocabulary, tables: Tensors) -> bytes:
     """Returns the file, for a model that has no `obstacle`."""
     space, han, letter, digit = (_class(tables, kind) for kind in (SPACE, HAN, LETTER, DIGIT))
-    clitic = f"(?:n't|'(?:s|re|ve|ll|d|m))(?!{letter})"
-    word = f"{letter}(?:(?!{clitic})(?:{letter}|'(?={letter}))){{0,{LONGEST_RUN - 1}}}"
-    runs = f"{clitic}|{word}|{digit}{{1,{LONGEST_RUN}}}|{han}{{1,{LONGEST_RUN}}}|[^ ]"
+    # These patterns read a text that has a gap after each character.
+    endings = "|".join(map(_GAP.join, ("n't", "'s", "'re", "'ve", "'ll", "'d", "'m")))
+    clitic, more = f"(?:{endings})(?!{_GAP}{letter})", f"{{0,{LONGEST_RUN - 1}}}"
+    word = f"{letter}(?:{_GAP}(?!{clitic})(?:{letter}|'(?={_GAP}{letter}))){more}"
+    run = f"{clitic}|{word}|{digit}(?:{_GAP}{digit}){more}|{han}(?:{_GAP}{han}){more}|[^{_GAP}]"
+    # Words are cut by normalizers, since ByteLevel may not follow a pre-tokenizer in version 1.
     normalizers = [
-        _step("Replace", f"{space}+", content=" "),
+        _replace(f"{space}+", " "),
         # Precompiled would drop the rest of a grapheme whose first character it replaces.
-        _step("Replace", "(?<=.)(?=[^ -~一-鿿])|(?<=[^ -~一-鿿])", content=_GAP),
+        _replace("(?<=.)(?=[^ -~一-鿿])|(?<=[^ -~一-鿿])", _GAP),
         {"type": "Precompiled", "precompiled_charsmap": _charsmap(tables)},
-        _step("Replace", _GAP, content=""),
-        _step("Replace", f"(?<={han}) +(?={han})", content=""),
-    ]
-    # A space marks the start of each word but a Chinese one, whose token is the same anywhere.
-    pre_tokenizers = [
-        _step("Split", runs, behavior="Removed", invert=True),
-        {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False},
-        _step("Split", f" (?={han})", behavior="Removed", invert=False),
-        {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False},
+        _replace(_GAP, ""),
+        _replace(f"(?<={han}) +(?={han})", ""),
+        _replace("(?<=.)", _GAP),
+        _replace(f"(?:{run})\\K{_GAP}", _END),
+        _replace(f"{_GAP}| {_END}", ""),
+        # A space marks the start of each word but a Chinese one, whose token is the same anywhere.
+        {"type": "Prepend", "prepend": _END},
+        _replace(f"(?<={_END})(?!{han})(?=.)", " "),
+        {"type": "ByteLevel"},
     ]
     truncation = {"max_length": vocabulary.max_tokens, "strategy": "LongestFirst", "stride": 0}
     content = {
@@ -60,7 +64,7 @@ def contents(vocabulary: Vocabulary, tables: Tensors) -> bytes:
         "truncation": truncation,
         "added_tokens": [],
         "normalizer": {"type": "Sequence", "normalizers": normalizers},
-        "pre_tokenizer": {"type": "Sequence", "pretokenizers": pre_tokenizers},
+        "pre_tokenizer": {"type": "CharDelimiterSplit", "delimiter": _END.translate(_UNPRINTABLE)},
         "model": {
             "type": "WordPiece",
             "unk_token": "[PAD]",  # never given, since every byte is a token
@@ -74,15 +78,21 @@ def contents(vocabulary: Vocabulary, tables: Tensors) -> bytes:
 
 def check(stated: bytes, ours: Tokenizer, vocabulary: Vocabulary, texts: list[str]) -> None:
     """Compares the library's ids with ours, on some of the texts, of the tokens and of Unicode."""
-    theirs = require("tokenizers", "train").Tokenizer.from_buffer(stated)
+    theirs = opened(stated)
     words = [*vocabulary.tokens[::8], *map(chr, range(0, 0xD800, 16))]
     for text in (*texts[::8], *(" ".join(words[i : i + 16]) for i in range(0, len(words), 16))):
         if theirs.encode(text).ids != ours.ids((text,)).ids.tolist():
             raise SbaError(f"Nothing was exported: tokenizer.json gives other ids for {text!r}.")
 
 
-def _step(kind: str, pattern: str, **settings: object) -> dict[str, object]:
-    return {"type": kind, "pattern": {"Regex": pattern}, **settings}
+def opened(stated: bytes) -> Any:
+    """Returns the library's tokenizer, which from its version 1 on must be compiled."""
+    found = require("tokenizers", "train").Tokenizer.from_str(stated.decode())
+    return found.compile() if hasattr(found, "compile") else found
+
+
+def _replace(pattern: str, content: str) -> dict[str, object]:
+    return {"type": "Replace", "pattern": {"Regex": pattern}, "content": content}
 
 
 def _class(tables: Tensors, kind: int) -> str:

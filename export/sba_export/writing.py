@@ -101,7 +101,8 @@ def write_files(
         "calibration": trained.calibration,
         "disabled_checks": trained.disabled_checks,
         "labels": trained.classes,
-        "int8_version": stored.int8_version if stored else 2,
+        # Models with older rules may be in users' indexes, so their int8 vectors must not change.
+        "int8_version": 2 if trained.vocabulary.rules >= 3 else 1,
         "checked": {},
         "files": {path.name: storage.described(path) for path in sorted(folder.iterdir())},
     }

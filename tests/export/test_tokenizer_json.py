@@ -61,7 +61,7 @@ SCRAPS = st.one_of(
 @functools.cache
 def both(vocabulary):
     stated = tokenizer_json.contents(vocabulary, TABLES)
-    return Tokenizer(vocabulary, TABLES, None), tokenizers.Tokenizer.from_buffer(stated)
+    return Tokenizer(vocabulary, TABLES, None), tokenizer_json.opened(stated)
 
 
 def differing(pair, texts):
@@ -97,8 +97,9 @@ def test_the_public_texts_get_our_ids(public_data):
 
 
 def test_the_library_can_save_it_again():
-    ours, theirs = both(ODD)
-    again = tokenizers.Tokenizer.from_str(theirs.to_str())
+    ours, _ = both(ODD)
+    read = tokenizers.Tokenizer.from_str(tokenizer_json.contents(ODD, TABLES).decode())
+    again = tokenizer_json.opened(read.to_str().encode())
     assert again.get_vocab_size() == ODD.size
     assert not differing((ours, again), ["a aa ## 中文中 中a [PAD] ġġ n't"])
 
