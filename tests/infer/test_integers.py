@@ -9,11 +9,12 @@ import sba_export
 import sba_infer
 from sba_export import parity
 from sba_infer import _native, backends
-from sba_infer.bundle import Bundle
+from sba_infer.bundle import WEIGHTS, Bundle
 from tests import made_up
 
 each_path = pytest.mark.parametrize("instruction_set", _native.instruction_sets())
-each_precision = pytest.mark.parametrize("precision", ["int16", "int8"])
+each_precision = pytest.mark.parametrize("precision", ["int16", "int8", "int8v2"])
+each_int8 = pytest.mark.parametrize("precision", ["int8", "int8v2"])
 
 
 def is_close(weights, instruction_set, precision, lengths):
@@ -26,18 +27,38 @@ def is_close(weights, instruction_set, precision, lengths):
         for each in ("fp32", precision)
     )
     error = np.max([np.abs(a - b).max() for a, b in zip(exact, rounded, strict=True)])
-    return error < {"int16": 2e-3, "int8": 3e-2}[precision]  # a few units average out little
+    return error < (2e-3 if precision == "int16" else 3e-2)  # a few units average out little
 
 
 @pytest.mark.slow
 @each_path
 @each_precision
-def test_scores_stay_within_the_bound(bundle, texts, instruction_set, precision, monkeypatch):
-    monkeypatch.setenv("SBA_ISA", instruction_set)
+def test_scores_stay_within_the_bound(bundle, texts, instruction_set, precision):
+    opened = Bundle(bundle)
+    weights, tokens = opened.tensors(WEIGHTS), opened.tokenizer().ids(tuple(texts))[:2]
     exact, rounded = (
-        sba_infer.load(bundle, precision=p).encode(texts) for p in ("fp32", precision)
+        _native.Encoder(weights, instruction_set, each, 0).encode(*tokens, 1, False)[0]
+        for each in ("fp32", precision)
     )
-    assert 0 < np.abs(exact @ exact.T - rounded @ rounded.T).max() < parity.BOUNDS[precision].score
+    bound = parity.BOUNDS[precision.removesuffix("v2")].score
+    assert 0 < np.abs(exact @ exact.T - rounded @ rounded.T).max() < bound
+
+
+@each_path
+@pytest.mark.parametrize("hidden", [40, 64])
+@each_precision
+def test_a_vector_has_the_same_bits_in_any_batch_and_table(instruction_set, precision, hidden):
+    """A table of 30,000 bytes has some tokens from the start, takes in more, and then is full."""
+    weights, rng = made_up.weights(16, hidden, 64, 32, tokens=200), np.random.default_rng(0)
+    texts = [rng.integers(0, 200, size, np.int32) ** 2 // 200 for size in rng.integers(0, 20, 90)]
+    lengths = np.array(list(map(len, texts)), np.int32)
+    bare = _native.Encoder(weights, instruction_set, precision, 0)
+    alone = [bare.encode(text, lengths[[row]], 1, False)[0] for row, text in enumerate(texts)]
+    for table_bytes in (30_000, 1 << 20):
+        encoder = _native.Encoder(weights, instruction_set, precision, table_bytes)
+        for threads in (3, 1):
+            found, _ = encoder.encode(np.concatenate(texts), lengths, threads, False)
+            assert found.tobytes() == np.concatenate(alone).tobytes()
 
 
 @each_path
@@ -55,7 +76,7 @@ def test_any_layer_size_works(instruction_set, precision, classes):
 
 @pytest.mark.slow
 @each_path
-@pytest.mark.parametrize("hidden", [1, 3, 128, 400])
+@pytest.mark.parametrize("hidden", [1, 3, 64, 400])
 @pytest.mark.parametrize("size", [1e-30, 1, -1, 1e6])
 @each_precision
 def test_the_largest_possible_sums_do_not_overflow(instruction_set, precision, hidden, size):
@@ -70,20 +91,23 @@ def test_the_largest_possible_sums_do_not_overflow(instruction_set, precision, h
 
 @each_path
 @pytest.mark.parametrize("pair", [(1, 1), (-1, -1), (1, 0.01), (63.5, 63.5), (2, -1)])
-def test_two_neighbours_do_not_saturate_in_int8(instruction_set, pair):
+@each_int8
+def test_sums_of_16_bits_do_not_overflow_in_int8(instruction_set, precision, pair):
     """All units have one state, so each input is the largest byte. The gates stay sensitive."""
     weights = made_up.weights(4, 32, 4, 8)
     weights["lstm.input"][:], weights["lstm.bias"][:] = 0, 0.5
     weights["lstm.recurrent"][:] = np.tile(pair, 16) / abs(sum(pair)) / 16
-    assert is_close(weights, instruction_set, "int8", [9])
+    assert is_close(weights, instruction_set, precision, [9])
 
 
-def test_int8_has_the_same_states_on_every_path_with_fused_multiply_adds():
+@each_int8
+@pytest.mark.parametrize("hidden", [64, 128])
+def test_int8_has_the_same_states_on_every_path_with_fused_multiply_adds(precision, hidden):
     """A sum that differed would move vectors by int8's error. Later layers add in other orders."""
-    weights, lengths = made_up.weights(128, 128, 128, 128), np.arange(40, dtype=np.int32)
+    weights, lengths = made_up.weights(128, hidden, 128, 128), np.arange(40, dtype=np.int32)
     ids = np.random.default_rng(0).integers(0, len(weights["embedding"]), lengths.sum(), np.int32)
     found = [
-        _native.Encoder(weights, path, "int8", 0).encode(ids, lengths, 1, True)[1]
+        _native.Encoder(weights, path, precision, 0).encode(ids, lengths, 1, True)[1]
         for path in _native.instruction_sets()
         if path != "generic"
     ]

@@ -66,25 +66,29 @@ def test_int8_sums_are_exact(run, tmp_path, path):
     assert np.frombuffer(output, np.float32).tolist() == (inputs @ weights.T).ravel().tolist()
 
 
-def test_the_core_on_aarch64(run, tmp_path):
+def test_the_encoder_on_aarch64(run, tmp_path):
     kernel = NATIVE / "encoder" / "kernel.cpp"
     for path in ("generic", "dotprod"):
         named = [f"-DSBA_KERNELS={path}_kernels", "-o", f"{path}.o"]
         run(ARM_COMPILER, *OPTIONS, *FLAGS[path], *named, "-c", kernel)
-    sources = set(NATIVE.rglob("*.cpp")) - {kernel, NATIVE / "bindings.cpp"}
+    sources = {*kernel.parent.glob("*.cpp"), NATIVE / "pool.cpp"} - {kernel}
     sources |= {HERE / "arm_driver.cpp", "generic.o", "dotprod.o"}
     run(ARM_COMPILER, *OPTIONS, "-static", *sources)
 
-    weights = made_up.weights(21, 19, 10, 7)
+    weights = made_up.weights(21, 51, 10, 7)
     lengths = np.array([*range(20), *range(20)], np.int32)
     ids = np.tile(np.random.default_rng(0).integers(0, 30, lengths.sum() // 2, np.int32), 2)
     for name, array in (weights | {"ids": ids, "lengths": lengths}).items():
         array.tofile(tmp_path / name)
-    expected = _native.Encoder(weights, "generic", "fp32", 0).encode(ids, lengths, 1, False)[0]
-    for precision in ("fp32", "int16", "int8"):
+    here = _native.instruction_sets()[0]
+    for precision in ("fp32", "int16", "int8", "int8v2"):
+        expected = _native.Encoder(weights, here, precision, 0).encode(ids, lengths, 1, False)[0]
+        # With fused multiply-adds on both sides, int8's integers are the same.
+        same_integers = precision != "fp32" and here != "generic"
+        bound = 2e-4 if same_integers else BOUNDS[precision.removesuffix("v2")].vector
         for cpu, path in (("neoverse-n1", "dotprod"), ("cortex-a72", "generic")):
             chosen, output = run(EMULATOR, "-cpu", cpu, "a.out", precision).split(b"\n", 1)
             found = np.frombuffer(output, np.float32).reshape(expected.shape)
             assert chosen.decode() == path
-            np.testing.assert_allclose(found, expected, rtol=0, atol=BOUNDS[precision].vector)
+            np.testing.assert_allclose(found, expected, rtol=0, atol=bound)
             assert found[:20].tobytes() == found[20:].tobytes()

@@ -51,11 +51,11 @@ std::vector<std::string> instruction_sets() {
 const Kernel& kernel_for(const std::string& instruction_set, const std::string& precision) {
   for (const auto& [name, kernels] : kPaths) {
     if (name != instruction_set) continue;
-    check(precision == "fp32" || precision == "int16" || precision == "int8",
-          "no kernel has that precision");
-    return precision == "fp32"   ? kernels->fp32
-           : precision == "int8" ? kernels->int8
-                                 : kernels->int16;
+    if (precision == "fp32") return kernels->fp32;
+    if (precision == "int16") return kernels->int16;
+    if (precision == "int8") return kernels->int8;
+    check(precision == "int8v2", "no kernel has that precision");
+    return kernels->int8v2;
   }
   throw std::invalid_argument("this CPU does not run " + instruction_set);
 }

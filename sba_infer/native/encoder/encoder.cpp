@@ -1,6 +1,7 @@
 #include "encoder.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "check.h"
@@ -23,20 +24,23 @@ Encoder::Encoder(const Weights& weights, const Kernel& kernel, size_t table_byte
       network_(pack(weights, kernel, packed_)),
       embedding_(weights.embedding),
       vocabulary_size_(embedding_.size() / weights.embedding_size),
-      projection_bytes_(projection_size() * kernel.value_size) {
-  const size_t size = projection_size();
-  const size_t room = table_bytes / (projection_bytes_ + size * sizeof(float) / kIdsPerOpening);
-  table_.resize(std::min(vocabulary_size_, room));
-  std::vector<int32_t> ids(table_.size());
+      projection_bytes_(projection_size() * kernel.value_size),
+      opening_bytes_(projection_size() * (kernel.fixed_point ? sizeof(int16_t) : sizeof(float))),
+      entries_(vocabulary_size_) {
+  const size_t room = table_bytes / (projection_bytes_ + opening_bytes_ / kIdsPerOpening);
+  table_rows_ = std::min(vocabulary_size_, 2 * room);
+  std::vector<int32_t> ids(rows_used_ = std::min(vocabulary_size_, room));
   std::iota(ids.begin(), ids.end(), 0);
-  project(ids, table_values_.reserve(ids.size() * projection_bytes_), table_.data());
+  std::vector<Projection> first(ids.size());
+  project(ids, table_values_.reserve(table_rows_ * projection_bytes_), first.data());
+  for (int32_t id : ids) entries_[id] = {uint32_t(id + 1), first[id].scale};
 
-  const size_t openings = std::min(vocabulary_size_, room / kIdsPerOpening);
-  float* opening = openings_.reserve((openings + 1) * size);
-  for (size_t id = 0; id < openings; ++id, opening += size) {
-    kernel_.open(network_, table_[id], opening, opening + size);
-    table_[id].opening = opening;
-  }
+  opening_count_ = std::min(vocabulary_size_, room / kIdsPerOpening);
+  std::byte* const openings = openings_.reserve(opening_count_ * opening_bytes_);
+  Buffer<float> work;
+  for (size_t id = 0; id < opening_count_; ++id)
+    kernel_.open(network_, first[id], openings + id * opening_bytes_,
+                 work.reserve(projection_size()));
 }
 
 void Encoder::project(std::span<const int32_t> ids, std::byte* values,
@@ -54,6 +58,15 @@ void Encoder::project(std::span<const int32_t> ids, std::byte* values,
   }
 }
 
+// Two threads may keep the same token, which wastes a row and does no harm.
+void Encoder::keep(int32_t id, const Projection& projection) const {
+  if (entries_[id].load().place || rows_used_ >= table_rows_) return;
+  const size_t row = rows_used_++;
+  if (row >= table_rows_) return;
+  std::memcpy(table_values_.data() + row * projection_bytes_, projection.values, projection_bytes_);
+  entries_[id] = {uint32_t(row + 1), projection.scale};
+}
+
 struct Encoder::Row {
   const int32_t* ids;
   int32_t length;
@@ -62,7 +75,10 @@ struct Encoder::Row {
 
 void Encoder::encode(std::span<const int32_t> ids, std::span<const int32_t> lengths, int threads,
                      float* vectors, float* attention) const {
-  for (int32_t id : ids) check(id >= 0 && size_t(id) < vocabulary_size_, "an id is out of range");
+  for (int32_t id : ids) {
+    check(id >= 0 && size_t(id) < vocabulary_size_, "an id is out of range");
+    __builtin_prefetch(&entries_[id]);
+  }
   std::vector<Row> rows;
   rows.reserve(lengths.size());
   size_t tokens = 0;
@@ -102,12 +118,18 @@ void Encoder::encode_tile(std::span<const Row> rows) const {
   Tile tile{};
   tile.rows = rows.size();
   room.rare_ids.clear();
+  room.projections.clear();
   for (int r = 0; r < tile.rows; ++r) {
     tile.lengths[r] = rows[r].length;
     tile.starts[r + 1] = tile.starts[r] + rows[r].length;
     tile.vectors[r] = rows[r].vector;
-    for (size_t id : std::span(rows[r].ids, rows[r].length))
-      if (id >= table_.size()) room.rare_ids.push_back(id);
+    for (size_t id : std::span(rows[r].ids, rows[r].length)) {
+      const Entry entry = entries_[id].load(std::memory_order_acquire);
+      if (!entry.place) room.rare_ids.push_back(id);
+      room.projections.push_back(
+          {entry.place ? table_values_.data() + (entry.place - 1) * projection_bytes_ : nullptr,
+           entry.scale, id < opening_count_ ? openings_.data() + id * opening_bytes_ : nullptr});
+    }
   }
 
   const size_t tokens = tile.starts[tile.rows];
@@ -123,11 +145,10 @@ void Encoder::encode_tile(std::span<const Row> rows) const {
   // The table was filled by the same code, so a token has the same bits in it or out of it.
   room.rare.resize(room.rare_ids.size());
   project(room.rare_ids, bytes, room.rare.data());
-  room.projections.clear();
-  size_t rare_seen = 0;
-  for (const Row& row : rows)
-    for (size_t id : std::span(row.ids, row.length))
-      room.projections.push_back(id < table_.size() ? table_[id] : room.rare[rare_seen++]);
+  for (size_t i = 0, token = 0; i < room.rare.size(); ++i) {
+    while (room.projections[token].values) ++token;
+    keep(room.rare_ids[i], room.projections[token] = room.rare[i]);
+  }
   tile.projections = room.projections.data();
 
   kernel_.encode(network_, tile);

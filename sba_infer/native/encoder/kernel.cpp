@@ -5,19 +5,24 @@
 // vector has the same bits in any batch and on any number of threads.
 #include "kernel.h"
 
+#include "fixed_point.h"
 #include "products.h"
 #include "search/scan.h"
 
 namespace sba {
 namespace {
 
-// The four vectors of one of the LSTM's panels, in PyTorch's order.
-enum Gate { kInputGate, kForgetGate, kCellGate, kOutputGate };
+// What the recurrent layer's outputs and the LSTM's cells are held in.
+template <class P>
+using Carried = std::conditional_t<kFixed<P>, int16_t, float>;
+
+constexpr size_t kNarrow = 64;  // the ready-made model's width, for which loops are unrolled
 
 // A layer's outputs before its bias, row after row. In int8 each row of inputs has a scale.
 template <class P>
-void products(const Layer& layer, const Value<P>* const* inputs, int count, float* outputs,
-              bool last_panel_first = false, const float* scales = nullptr) {
+[[gnu::flatten]] void products(const Layer layer, const Value<P>* const* inputs, int count,
+                               float* outputs, bool last_panel_first = false,
+                               const float* scales = nullptr) {
   for (int turn = 0; turn < layer.panels; ++turn) {
     const int panel = last_panel_first ? layer.panels - 1 - turn : turn;
     in_groups<P>(count, [&]<int N>(Rows<N>, int first) {
@@ -33,6 +38,12 @@ void products(const Layer& layer, const Value<P>* const* inputs, int count, floa
       }
     });
   }
+}
+
+// The older precisions add the lanes in order, which is slower, and keep their bits.
+template <class P>
+inline float total_of(Vec x) {
+  return kFixed<P> ? folded<1>(x)[0] : sum(x);
 }
 
 void add_bias(const Layer& layer, float scale, float* outputs) {
@@ -58,7 +69,9 @@ void project(const Network& network, const float* const* words, int count, Proje
   for (int r = 0; r < count; ++r, work += width) {
     add_bias(layer, kInteger<P> ? scales[r] : 1, work);
     Value<P>* const values = static_cast<Value<P>*>(projections[r].values);
-    if constexpr (kInteger<P>)
+    if constexpr (kFixed<P>)
+      store_gates(work, width, values);
+    else if constexpr (kInteger<P>)
       projections[r].scale = quantize(work, width, INT16_MAX, values) / INT16_MAX;
     else
       __builtin_memcpy(values, work, width * sizeof(float));
@@ -69,7 +82,7 @@ void project(const Network& network, const float* const* words, int count, Proje
 // start. The next token's projection is fetched meanwhile.
 template <class P>
 void advance(const Projection& token, const Projection& next, int direction, size_t units,
-             const float* carried, float* cells, Value<P>* state) {
+             const Carried<P>* carried, Carried<P>* cells, Value<P>* state) {
   const Value<P>* const own = static_cast<Value<P>*>(token.values) + direction * 4 * units;
   const Value<P>* const ahead = static_cast<Value<P>*>(next.values) + direction * 4 * units;
   const auto gate = [=, scale = token.scale](size_t i, Gate which) {
@@ -88,16 +101,30 @@ void advance(const Projection& token, const Projection& next, int direction, siz
     P::store((sigmoid<P>(gate(i, kOutputGate)) * tanh<P>(at(cells + i))).value(), state + i);
 }
 
+template <>
+void advance<Fixed>(const Projection& token, const Projection& next, int direction, size_t units,
+                    const int16_t* carried, int16_t* cells, int16_t* state) {
+  const int16_t* const own = static_cast<int16_t*>(token.values) + direction * 4 * units;
+  const int16_t* const ahead = static_cast<int16_t*>(next.values) + direction * 4 * units;
+  if (carried && units == kNarrow)
+    step(own, carried, ahead, kNarrow, cells, state);
+  else
+    step(own, carried, ahead, units, cells, state);
+}
+
 // The recurrent layer's outputs for some states. `work` has a byte for each of their values.
 template <class P, class R>
-void carry(const Layer& layer, const Value<P>* const* states, int count, float* outputs,
-           bool last_panel_first, float* work) {
-  if constexpr (kAtOnce<R> == 4) {
+void carry(const Layer& layer, const Value<P>* const* states, int count, Carried<P>* outputs,
+           bool last_panel_first, uint8_t* work) {
+  if constexpr (kFixed<P>) {
+    const auto gates = layer.inputs == kNarrow ? carry_gates<kNarrow> : carry_gates<0>;
+    gates(layer, states, count, outputs, last_panel_first, work);
+  } else if constexpr (kAtOnce<R> == 4) {
     // Few states reach 1, so a scale for each takes a third off the error of rounding them.
     const uint8_t* inputs[kMostRows] = {};
     float scales[kMostRows] = {};
     for (int r = 0; r < count; ++r) {
-      uint8_t* const bytes = reinterpret_cast<uint8_t*>(work) + size_t(r) * layer.inputs;
+      uint8_t* const bytes = work + size_t(r) * layer.inputs;
       scales[r] = quantize<P>(states[r], layer.inputs, INT8_MAX, bytes) / INT8_MAX;
       inputs[r] = bytes;
     }
@@ -107,12 +134,19 @@ void carry(const Layer& layer, const Value<P>* const* states, int count, float* 
   }
 }
 
+template <class T>
+[[gnu::always_inline]] inline void fetch(const T* values, size_t count) {
+  for (size_t i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(values + i);
+}
+
 // The backward direction starts each text at its own last token, so no padding is ever read.
 template <class P, class R>
 void recur(const Network& network, const Tile& tile, int direction) {
   const Layer& layer = network.recurrent[direction];
   const size_t units = layer.panels * kLanes, gates = 4 * units;
-  float *const cells = tile.work, *const outputs = cells + tile.rows * units;
+  Carried<P>* const cells = reinterpret_cast<Carried<P>*>(tile.work);
+  Carried<P>* const outputs = cells + tile.rows * units;
+  uint8_t* const bytes = reinterpret_cast<uint8_t*>(outputs + tile.rows * gates);
   const auto token = [&](int r, int step) {
     return tile.starts[r] + (direction ? tile.lengths[r] - 1 - step : step);
   };
@@ -120,34 +154,42 @@ void recur(const Network& network, const Tile& tile, int direction) {
     return static_cast<Value<P>*>(tile.states) + (2 * token(r, step) + direction) * units;
   };
   const Value<P>* inputs[kMostRows] = {};
-  const float* carried[kMostRows] = {};  // the first state is zero
+  const Carried<P>* carried[kMostRows] = {};  // the first state is zero
+  for (int r = 0; r < tile.rows; ++r)
+    fetch(static_cast<Value<P>*>(tile.projections[token(r, 0)].values) + direction * gates, gates);
 
   for (int step = 0, rows = tile.rows; step < tile.lengths[0]; ++step) {
     while (tile.lengths[rows - 1] <= step) --rows;
     int count = 0;
     for (int r = 0; step && r < rows; ++r) {
-      const float* opening = step == 1 ? tile.projections[token(r, 0)].opening : nullptr;
+      const auto* const opening =
+          step == 1 ? static_cast<Carried<P>*>(tile.projections[token(r, 0)].opening) : nullptr;
       carried[r] = opening ? opening + direction * gates : outputs + count * gates;
       if (!opening) inputs[count++] = state(r, step - 1);
     }
     // To and fro, since the panels that a step ends with are still in the nearest cache.
-    carry<P, R>(layer, inputs, count, outputs, step % 2, outputs + tile.rows * gates);
+    carry<P, R>(layer, inputs, count, outputs, step % 2, bytes);
     for (int r = 0; r < rows; ++r) {
       const int next = step + 1 < tile.lengths[r] ? step + 1 : step;
-      advance<P>(tile.projections[token(r, step)], tile.projections[token(r, next)], direction,
-                 units, carried[r], cells + r * units, state(r, step));
+      const Projection& own = tile.projections[token(r, step)];
+      if (!step && own.opening)
+        fetch(static_cast<Carried<P>*>(own.opening) + direction * gates, gates);
+      advance<P>(own, tile.projections[token(r, next)], direction, units, carried[r],
+                 cells + r * units, state(r, step));
     }
   }
 }
 
 template <class P, class R>
-void open(const Network& network, const Projection& token, float* opening, float* work) {
+void open(const Network& network, const Projection& token, void* opening, float* work) {
   const size_t units = network.recurrent[0].panels * kLanes;
+  Carried<P>* const cells = reinterpret_cast<Carried<P>*>(work);
   Value<P>* const state = reinterpret_cast<Value<P>*>(work + units);
   for (int direction = 0; direction < 2; ++direction) {
-    advance<P>(token, token, direction, units, nullptr, work, state);
-    carry<P, R>(network.recurrent[direction], &state, 1, opening + direction * 4 * units, false,
-                work + 2 * units);
+    advance<P>(token, token, direction, units, nullptr, cells, state);
+    carry<P, R>(network.recurrent[direction], &state, 1,
+                static_cast<Carried<P>*>(opening) + direction * 4 * units, false,
+                reinterpret_cast<uint8_t*>(work + 2 * units));
   }
 }
 
@@ -163,13 +205,16 @@ void attend(const Network& network, const Tile& tile) {
     for (int panel = 0; panel < layer.panels; ++panel) {
       Vec sums[N][4];
       multiply<P>(layer, panel, states, sums);
-      for (int r = 0; r < N; ++r)
-        for (int v = 0, i = panel * kPanel; v < 4; ++v, i += kLanes) {
+#pragma GCC unroll 4
+      for (int v = 0, i = panel * kPanel; v < 4; ++v, i += kLanes)
+#pragma GCC unroll 8
+        for (int r = 0; r < N; ++r) {
           const Vec unit = tanh<P>(sums[r][v] + at(layer.bias + i)).value();
           logits[r] = fma(unit, at(network.context + i), logits[r]);
         }
     }
-    for (int r = 0; r < N; ++r) tile.attention[first + r] = sum(logits[r]);
+#pragma GCC unroll 8
+    for (int r = 0; r < N; ++r) tile.attention[first + r] = total_of<P>(logits[r]);
   });
 }
 
@@ -203,22 +248,29 @@ void softmax(float* values, int count) {
 
 template <class P>
 void pool(const Network& network, const Tile& tile, int row, Value<P>* output) {
-  for (int i = 0; i < network.dense.inputs; i += kLanes) {
-    Vec total = {};
+  constexpr int kTogether = kFixed<P> ? kRun / kLanes : 1;  // what the width is a multiple of
+  for (int first = 0; first < network.dense.inputs; first += kTogether * kLanes) {
+    Vec totals[kTogether] = {};
     for (int token = tile.starts[row]; token < tile.starts[row + 1]; ++token)
-      total = fma(splat(tile.attention[token]), state_of<P>(network, tile, token, i), total);
-    P::store(network.classifier ? tanh<P>(total).value() : clamp(total, 1), output + i);
+      for (int v = 0; v < kTogether; ++v)
+        totals[v] = fma(splat(tile.attention[token]),
+                        state_of<P>(network, tile, token, first + v * kLanes), totals[v]);
+    for (int v = 0; v < kTogether; ++v)
+      P::store(network.classifier ? tanh<P>(totals[v]).value() : clamp(totals[v], 1),
+               output + first + v * kLanes);
   }
 }
 
 // Centres and scales a vector, after which Pearson's r is a dot product. Its padding is zero.
+template <class P>
 void standardize(float* padded, int size) {
   Vec total = {}, squares = {};
   for (int i = 0; i < size; i += kLanes) total += at(padded + i);
-  const float mean = sum(total) / size;
+  const float mean = total_of<P>(total) / size;
   for (int i = 0; i < size; ++i) padded[i] -= mean;
   for (int i = 0; i < size; i += kLanes) squares = fma(at(padded + i), at(padded + i), squares);
-  const float norm = __builtin_sqrtf(sum(squares)), scale = 1 / (norm > 1e-12f ? norm : 1e-12f);
+  const float norm = __builtin_sqrtf(total_of<P>(squares));
+  const float scale = 1 / (norm > 1e-12f ? norm : 1e-12f);
   for (int i = 0; i < size; ++i) padded[i] *= scale;
 }
 
@@ -240,7 +292,7 @@ void summarize(const Network& network, const Tile& tile) {
   products<P>(network.dense, pooled, tile.rows, outputs);
   for (int r = 0; r < tile.rows; ++r, outputs += network.dense.panels * kPanel) {
     add_bias(network.dense, 1, outputs);
-    (network.classifier ? softmax : standardize)(outputs, network.dimension);
+    (network.classifier ? softmax : standardize<P>)(outputs, network.dimension);
     __builtin_memcpy(tile.vectors[r], outputs, network.dimension * sizeof(float));
   }
 }
@@ -252,11 +304,12 @@ void encode(const Network& network, const Tile& tile) {
 }
 
 template <class P, class R = P>
-constexpr Kernel kKernel{kLanes,     R::kRows,     sizeof(Value<P>), sizeof(Value<R>), project<P>,
-                         open<P, R>, encode<P, R>, scan<Scanning>};
+constexpr Kernel kKernel{kLanes,     R::kRows,   sizeof(Value<P>), sizeof(Value<R>), kFixed<P>,
+                         project<P>, open<P, R>, encode<P, R>,     scan<Scanning>};
 
 }  // namespace
 
-const Kernels SBA_KERNELS{kKernel<Fp32>, kKernel<Int16>, kKernel<Int16, Int8>};
+const Kernels SBA_KERNELS{kKernel<Fp32>, kKernel<Int16>, kKernel<Int16, Int8>,
+                          kKernel<Fixed, Int8>};
 
 }  // namespace sba

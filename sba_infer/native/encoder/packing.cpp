@@ -68,9 +68,39 @@ double int8_scale(std::span<const float> weights) {
   return largest == 0 ? 1 : INT8_MAX / largest;
 }
 
+// Version 2 also bounds each strand's norm. Of the largest scales that fit, it takes the one with
+// the least error after rounding.
+double int8_scale_in_runs(std::span<const float> weights) {
+  const auto largest_norm = [&](auto value) {
+    double largest = 0;
+    for (size_t run = 0; run < weights.size(); run += kRun) {
+      double squares[2] = {};
+      for (size_t i = run; i < run + kRun; ++i) squares[i / 2 % 2] += value(i) * value(i);
+      largest = std::max({largest, squares[0], squares[1]});
+    }
+    return std::sqrt(largest);
+  };
+  const double norm = largest_norm([&](size_t i) -> double { return weights[i]; });
+  if (norm == 0) return 1;
+  // Rounding moves each of a strand's 16 weights by at most 1/2, and so its norm by at most 2.
+  const double most = std::min(int8_scale(weights), (kStrandNorm - 2) / norm);
+  double best = most, least_error = INFINITY;
+  for (int step = 0; step < 32; ++step) {
+    const double scale = most * (1 - step / 512.0);
+    double error = 0;
+    for (double weight : weights) {
+      const double off = weight - std::rint(weight * scale) / scale;
+      error += off * off;
+    }
+    if (error < least_error) best = scale, least_error = error;
+  }
+  return best;
+}
+
 class Packer {
  public:
-  Packer(size_t panel, std::byte* memory) : panel_(panel), next_(memory) {}
+  Packer(size_t panel, bool in_runs, std::byte* memory)
+      : panel_(panel), in_runs_(in_runs), next_(memory) {}
 
   const float* vector(std::span<const float> source, const Order& rows) {
     if (source.empty()) return nullptr;
@@ -86,6 +116,9 @@ class Packer {
     T* packed = take<T>(rows.size() * columns.size());
     float* scales = take<float>(rows.size());
     int32_t* totals = take<int32_t>(rows.size());
+    const size_t runs = kAtOnce == 4 && in_runs_ ? columns.size() / kRun : 0;
+    int16_t* starts = take<int16_t>(rows.size() * runs * 2);
+    std::fill_n(starts, rows.size() * runs * 2, 0);
     std::vector<float> row(columns.size());
     for (size_t r = 0; r < rows.size(); ++r) {
       for (size_t c = 0; c < row.size(); ++c)
@@ -93,7 +126,10 @@ class Packer {
                      ? 0
                      : weights[rows[r] * width + columns[c]];
       const size_t first = r / panel_ * panel_ * row.size(), lane = r % panel_;
-      const double scale = kAtOnce == 4 ? int8_scale(row) : kAtOnce == 2 ? int16_scale(row) : 1;
+      const double scale = runs           ? int8_scale_in_runs(row)
+                           : kAtOnce == 4 ? int8_scale(row)
+                           : kAtOnce == 2 ? int16_scale(row)
+                                          : 1;
       totals[r] = 0;
       for (size_t c = 0; c < row.size(); ++c) {
         T& weight = packed[first + (c / kAtOnce * panel_ + lane) * kAtOnce + c % kAtOnce];
@@ -101,11 +137,13 @@ class Packer {
           weight = row[c];
         else
           totals[r] += weight = std::lrint(row[c] * scale);
+        if (runs)  // modulo 2^16
+          starts[((r / panel_ * runs + c / kRun) * panel_ + lane) * 2 + c / 2 % 2] -= 128 * weight;
       }
       scales[r] = 1 / (scale * kOne);
     }
-    return {packed, vector(bias, rows),  scales,
-            totals, int(columns.size()), int(rows.size() / panel_)};
+    const int inputs = columns.size(), panels = rows.size() / panel_;
+    return {packed, vector(bias, rows), scales, totals, inputs, panels, starts};
   }
 
   Layer layer(int weight_size, const auto&... given) {
@@ -121,6 +159,7 @@ class Packer {
   }
 
   const size_t panel_;
+  const bool in_runs_;
   std::byte* next_;
 };
 
@@ -129,14 +168,19 @@ class Packer {
 Network pack(const Weights& w, const Kernel& kernel, Buffer<std::byte>& memory) {
   check_weights(w);
   const size_t lanes = kernel.lanes, panel = 4 * lanes, hidden = w.hidden_size;
-  const Order word = in_order(w.embedding_size, lanes), own_state = in_order(hidden, lanes);
+  const Order word = in_order(w.embedding_size, lanes);
+  const Order own_state = in_order(hidden, kernel.fixed_point ? kRun : lanes);
   const Order attention = in_order(w.attention_size, panel), dense = in_order(w.dimension, panel);
   const size_t units = own_state.size(), width = w.dense.size() / w.dimension;
 
   Order gates[2], all_gates, state;
   for (size_t direction : {0, 1}) {
     for (size_t i = 0; i < 4 * units; ++i) {
-      const size_t unit = i / panel * lanes + i % lanes, gate = i % panel / lanes;
+      const size_t group = kernel.fixed_point ? 2 * lanes : lanes, place = i % group;
+      // In fixed point two vectors are joined by fours, which puts these units in their order.
+      const size_t joined = place % lanes / 4 * 8 + place / lanes * 4 + place % 4;
+      const size_t unit = i / (4 * group) * group + (kernel.fixed_point ? joined : place);
+      const size_t gate = i / group % 4;
       gates[direction].push_back(unit < hidden ? (4 * direction + gate) * hidden + unit : kPadding);
       all_gates.push_back(gates[direction].back());
     }
@@ -147,11 +191,13 @@ Network pack(const Weights& w, const Kernel& kernel, Buffer<std::byte>& memory) 
 
   const size_t heads = attention.size() + dense.size();
   const int size = kernel.value_size, recurrent_size = kernel.recurrent_weight_size;
-  const size_t bytes = (all_gates.size() * word.size() + heads * state.size()) * size +
-                       all_gates.size() * units * recurrent_size +
-                       // Scales, totals, biases and the context.
-                       (5 * all_gates.size() + 4 * heads) * sizeof(float);
-  Packer packer(panel, memory.reserve(bytes));
+  const size_t bytes =
+      (all_gates.size() * word.size() + heads * state.size()) * size +
+      all_gates.size() * units * recurrent_size +
+      all_gates.size() * kernel.fixed_point * (units / kRun) * 2 * sizeof(int16_t) +
+      // Scales, totals, biases and the context.
+      (5 * all_gates.size() + 4 * heads) * sizeof(float);
+  Packer packer(panel, kernel.fixed_point, memory.reserve(bytes));
   const std::span<const float> no_bias;
   return {packer.layer(size, w.input, w.lstm_bias, w.embedding_size, all_gates, word),
           {packer.layer(recurrent_size, w.recurrent, no_bias, hidden, gates[0], own_state),

@@ -50,12 +50,14 @@ template <class P, int N>
   const Sums* weights =
       static_cast<const Sums*>(layer.weights) + size_t(panel) * (layer.inputs / kAtOnce<P>)*4;
   Sums held[N][4] = {};  // never addressed, so it stays in registers
-  for (int k = 0; k < layer.inputs; k += kAtOnce<P>, weights += 4) {
+  for (size_t k = 0; k < size_t(layer.inputs); k += kAtOnce<P>, weights += 4) {
 #pragma GCC unroll 4
-    for (int v = 0; v < 4; ++v)
+    for (int v = 0; v < 4; ++v) {
+      Sums weight = weights[v];
+      if constexpr (N > 1 && kInteger<P>) hold(weight);
 #pragma GCC unroll 8
-      for (int r = 0; r < N; ++r)
-        held[r][v] = P::dot(P::spread(inputs[r] + k), weights[v], held[r][v]);
+      for (int r = 0; r < N; ++r) held[r][v] = P::dot(P::spread(inputs[r] + k), weight, held[r][v]);
+    }
   }
 #pragma GCC unroll 8
   for (int r = 0; r < N; ++r)

@@ -173,15 +173,11 @@ inline unsigned at_least(Vec a, Vec b) {
 #endif
 }
 
-// Keeps a vector in its register, and the compiler from knowing what it holds.
+// Puts a vector in a register. GCC would otherwise load it again for each use, or reorder sums.
 template <class Vector>
-inline void hide(Vector& x) {
-#if defined(__x86_64__)
-  asm volatile("" : "+v"(x));
-#elif defined(__aarch64__)
-  asm volatile("" : "+w"(x));
-#else
-  asm volatile("" : "+m"(x));
+inline void hold([[maybe_unused]] Vector& x) {
+#if defined(__AVX2__)
+  asm("" : "+v"(x));
 #endif
 }
 
@@ -195,6 +191,17 @@ inline float largest_lane(Vec x) {
     return x[0];
   else
     return largest_lane<Half / 2>(x);
+}
+
+// In each lane, the sum of every Stride-th lane, itself included.
+template <int Stride, int Half = kLanes / 2, class Vector>
+inline Vector folded(Vector x) {
+  Vector turned;
+  for (int i = 0; i < kLanes; ++i) turned[i] = x[i ^ Half];
+  if constexpr (Half == Stride)
+    return x + turned;
+  else
+    return folded<Stride, Half / 2>(x + turned);
 }
 
 inline float sum(Vec x) {
