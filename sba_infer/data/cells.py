@@ -18,6 +18,9 @@ class NotText(str):
     """Describes a cell that may be passed over but not used, such as a spreadsheet's error."""
 
 
+_MISSING = NotText()
+
+
 class Formatted(str):
     """A sheet's number or date as the sheet shows it. It keeps what is stored, to write again."""
 
@@ -39,7 +42,7 @@ class JsonObject:
         self.members, self._keys = members, keys
 
     def __getitem__(self, position: int) -> Any:
-        return self.members.get(self._keys[position], NotText())
+        return self.members.get(self._keys[position], _MISSING)
 
 
 class Row(NamedTuple):
@@ -62,21 +65,17 @@ class Layout(NamedTuple):
     batches: Sequence[Any] = ()  # of a Parquet file, with its exact types
 
 
-def trimmed(cell: str) -> str:
-    return cell.lstrip("\ufeff").strip()
-
-
 def as_text(value: object) -> str:
     """A cell as a CSV file would have it, without the spaces around it."""
     if isinstance(value, str):
-        return value if isinstance(value, NotText) else trimmed(value)
+        return value if isinstance(value, NotText) else value.strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas' missing value
         return ""
     if isinstance(value, JsonFloat):
         return value.spelling
     if isinstance(value, float):
         return str(int(value)) if value.is_integer() else f"{value:.15g}"  # as a spreadsheet shows
-    if isinstance(value, Iterable):
+    if hasattr(value, "__iter__"):
         return NotText("bytes" if isinstance(value, bytes) else "a list or a record")
     return str(value)
 

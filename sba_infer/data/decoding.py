@@ -2,7 +2,6 @@
 
 import codecs
 import io
-import re
 from collections.abc import Iterator
 from itertools import chain
 
@@ -18,12 +17,13 @@ UNDECODABLE = "\udcff"
 codecs.register_error(__name__, lambda error: (UNDECODABLE, error.end))
 
 _MARKED = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "gb18030")
-_DETECTED = ["utf_8", "gb18030", "cp950", "cp1252"]
+# The likeliest stand first. Japanese and Korean are here so that they are not taken for Chinese.
+_WIDE = ["utf_8", "utf_16_le", "utf_16_be"]
+_LEGACY = ["cp1252", "gb18030", "cp950", "cp932", "cp949"]
+_HANDICAP = 0.03  # for each place down that list, in charset_normalizer's measure of chaos
 # Files said to be in GB2312, GBK or Big5 often use characters of their superset.
 _READ_AS = {"gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}
 _READ_AS |= {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}
-# No longer character holds one of these bytes, so a sample may end after it.
-_WHOLE_CHARACTERS = re.compile(rb".*[\0-/]|", re.DOTALL)
 
 
 class TextFile:
@@ -34,12 +34,14 @@ class TextFile:
         self.name, self.suffix = source.name, source.suffix
         self._remedy = "Save it as UTF-8" + ", or name its encoding with --encoding" * has_option
         marked = (name for name in _MARKED if source.start.startswith("\ufeff".encode(name)))
-        codec = _codec(next(marked, encoding) or self._detected(source.start))
+        if not (codec := next(marked, encoding) or _detected(source.start)):
+            raise InputError(f"{self.name} is not text in a usual encoding. {self._remedy}.")
+        codec = _codec(codec)
         self.encoding = codec.upper().replace("CP950", "Big5")
         chunks = _decoded(source.chunks, codec)
         self.start = next(chunks)
         self.chunks = chain([self.start], chunks)
-        if 10 * self.start.count("\0") > len(self.start):  # as UTF-16 without its mark has
+        if 10 * self.start.count("\0") > len(self.start):
             raise InputError(f"{self.name} is not {self.encoding} text. {self._remedy}.")
 
     def lines(self) -> Iterator[Line]:
@@ -64,16 +66,22 @@ class TextFile:
             check_limit(f"{self.name}, line {number}: it", len(rest), MAX_ROW_CHARS, "characters")
         yield rest
 
-    def _detected(self, start: bytes) -> str:
-        from charset_normalizer import from_bytes  # only the commands that read files wait for it
 
-        sample = start if len(start) < START_BYTES else _WHOLE_CHARACTERS.match(start)[0]  # type: ignore[index]
-        found = from_bytes(sample, threshold=9, cp_isolation=_DETECTED, preemptive_behaviour=False)
-        # They come best first, but accents or symbols in UTF-8 can rank below a false reading.
-        best = min(found, key=lambda match: match.encoding != "utf_8", default=None)
-        if best and (best.encoding == "utf_8" or best.chaos < 0.2):
-            return best.encoding
-        raise InputError(f"{self.name} is not text in one usual encoding. {self._remedy}.")
+def _detected(start: bytes) -> str | None:
+    """UTF-8 with a few damaged bytes is still UTF-8, so that those are reported with their line."""
+    text, has_nul = start.decode(errors=__name__), 0 in start
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if 2 * text.count(UNDECODABLE) <= beyond_ascii and not has_nul:
+        return "utf_8"
+    from charset_normalizer import from_bytes  # a file in UTF-8 does not wait for it
+
+    names = _WIDE * has_nul + _LEGACY + ["mac_roman"] * (b"\n" not in start and b"\r" in start)
+    # The last line may be cut inside a character.
+    lines = start.splitlines(keepends=True)[: None if len(start) < START_BYTES else -1]
+    telling = b"".join(line for line in lines if not line.isascii())
+    found = from_bytes(start if has_nul else telling or start, cp_isolation=names)
+    best = min(found, key=lambda m: m.chaos + _HANDICAP * names.index(m.encoding), default=None)
+    return best and best.encoding
 
 
 def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:

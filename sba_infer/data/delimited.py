@@ -19,14 +19,14 @@ from sba_infer.data.cells import (
 )
 from sba_infer.data.decoding import UNDECODABLE, TextFile
 from sba_infer.data.labels import is_value
-from sba_infer.data.names import find_header, known_names, name_key
+from sba_infer.data.names import find_header, is_comment, known_names, name_key
 from sba_infer.data.writing import unescape
 from sba_infer.errors import counted, quoted
 
 # They stand in the order that settles a tie: the rarer one is in prose, the more it means.
 _SEPARATORS = {"\t": "tabs", "|": "bars", ";": "semicolons", ",": "commas", "，": "Chinese commas"}
 _ONE_COLUMN = "\udcfe"  # a separator that no decoded text holds
-_PROSE_COMMA = re.compile(r'(?<!")[,;|] |(?<=\d),(?=\d{3}\b)')
+_PROSE_COMMA = re.compile(r'(?<!["?？])[,;|] |(?<=\d),(?=\d{3}\b)')
 _EXCEL_HINT = re.compile(r'"?sep=([^" \n])"?(?=\n)', re.IGNORECASE)
 _QUOTED_CELL = re.compile(r'"(?<![^\t\n]")(?:(?:[^"\t]++|"")*+|(?:[^"\n]++|"")*+)"(?![^\t\n])')
 _HAD_TO_BE_QUOTED = re.compile(r'^"[^"\n,]*(,|"")', re.MULTILINE)
@@ -40,8 +40,8 @@ class _Dialect:
         self.separator, self.options = separator, dict[str, Any](delimiter=separator)
         if separator not in ("\t", _ONE_COLUMN):
             self.options["skipinitialspace"] = f'{separator} "' in text.replace('""', "")
-        elif (found := _QUOTED_CELL.subn("", text))[0].count('"') > found[1]:
-            self.options["quoting"] = csv.QUOTE_NONE  # most of its quotes are part of a text
+        elif _has_bare_quotes(text):
+            self.options["quoting"] = csv.QUOTE_NONE
         self._is_unspaced = f"{separator} " not in text
         reader, rows, end = csv.reader(io.StringIO(_top(text)), **self.options), [], 0
         for cells in islice(reader, 1000):
@@ -49,7 +49,7 @@ class _Dialect:
             end = reader.line_num
         sample, _ = sampled(iter(rows))
         self.header = header = find_header(sample, names)
-        body = [row.cells for row in sample if not header or row.line > header.line]
+        body = [row.cells for row in below(header, iter(sample)) if not is_comment(row)]
         self.usual_width = mode([len(cells) for cells in body if cells[1:]] or [1])
         self.width = len(header.cells) if header else self.usual_width
         fitting = [cells for cells in body if len(cells) == self.width > 1]
@@ -87,6 +87,13 @@ def delimited(file: TextFile, names: Sequence[str], format: str | None, prose: b
     return Layout(f"{form}, {file.encoding}", "line", best.header, rows, typed=False)
 
 
+def _has_bare_quotes(text: str) -> bool:
+    """Whether most quotes are part of a text, and the writer did not quote those that open one."""
+    rest, quoted_cells = _QUOTED_CELL.subn("", text)
+    quotes_openers = '"""' in text and not re.search(r'(?<![^\t\n])"', rest)
+    return rest.count('"') > quoted_cells and not quotes_openers
+
+
 def _top(text: str) -> str:
     return text[: text.find("\n", _SAMPLE_CHARS) + 1 or None]
 
@@ -99,7 +106,7 @@ def _is_table(dialect: _Dialect, text: str, prose: bool, is_csv: bool) -> bool:
         return dialect.regular > (0.5 if prose else 0)
     # With the commas of prose gone, a table still has regular rows.
     strict = _Dialect(_PROSE_COMMA.sub(" ", _top(text)), separator)
-    return strict.numbered > 0.6 or (strict.regular > 0.9 and (is_csv or f'{separator}"' in text))
+    return strict.numbered > 0.6 or (strict.regular > 0.7 and (is_csv or f'{separator}"' in text))
 
 
 def _rows(file: TextFile, dialect: _Dialect, escaped: bool) -> Iterator[Row]:
@@ -132,8 +139,9 @@ def _rows(file: TextFile, dialect: _Dialect, escaped: bool) -> Iterator[Row]:
 def _fitted(row: Row, dialect: _Dialect) -> Row:
     """Empty cells at a row's end may be missing or spare. Any other misfit is a bad row."""
     count, width, header = len(row.cells), dialect.width, dialect.header
-    if header and [*map(name_key, header.cells)] == ["q", "a", "indexes"] and count > 1:
-        return row._replace(cells=[*row.cells[:2], "\n".join(row.cells[2:])])  # FastGPT's backup
+    if header and count > 1 and name_key(" ".join(header.cells[:9])) == "q a indexes":  # FastGPT
+        cells = [*row.cells[:2], "\n".join(row.cells[2:])]
+        return row._replace(cells=cells + [""] * (width - 3))
     if count < width:
         fits = header and width - count <= _MOST_MISSING_CELLS and not any(header.cells[count:])
     else:  # a lone row with an extra comma has probably had a text cut

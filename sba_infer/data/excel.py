@@ -18,7 +18,7 @@ from sba_infer.errors import InputError, counted, quoted, require
 
 log = logging.getLogger(__name__)
 
-_MOST_EMPTY_ROWS = 100_000
+_MOST_EMPTY_ROWS, _MOST_FORMATS = 100_000, 65_490  # the second is Excel's own
 _STYLES = "xl/styles.xml"
 # That reader gives the cells alone, so these find the rest in a sheet's XML.
 _ROW = re.compile(rb'[<:]row [^<>]*?\br="(\d+)"')
@@ -109,6 +109,7 @@ def _wanted_sheets(source: Source, title: str | None) -> list[tuple[Any, bytes]]
     if _STYLES in parts:  # openpyxl refuses many valid fonts and fills, so it is not shown them
         styles = ElementTree.fromstring(archive.read(_STYLES))
         styles[:] = [part for part in styles if part.tag.endswith(("numFmts", "cellXfs"))]
+        check_limit(source.name, max(map(len, styles), default=0), _MOST_FORMATS, "cell formats")
         with zipfile.ZipFile(copy, "a") as patched:
             patched.writestr(_STYLES, ElementTree.tostring(styles))
     excel = require("openpyxl.reader.excel", "tables")

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,10 +13,11 @@ from sba_infer.data.labels import is_value
 from sba_infer.data.names import QUESTION, squeezed
 from sba_infer.data.table import BadRow, Table, check_length
 from sba_infer.data.writing import as_written
-from sba_infer.errors import InputError, counted, quoted
+from sba_infer.errors import InputError, quoted
 
 log = logging.getLogger(__name__)
 
+_ENTRY_BYTES = 300  # what a phrasing takes in an index, besides its row's other cells
 _QUESTION = re.compile(QUESTION)
 _NUMBERED = "[0-9一二三四五六七八九]*"
 _PHRASINGS = re.compile(
@@ -111,40 +112,39 @@ class Faq:
         if self.question in self.phrasings and not has_lists and self.answer is None:
             self.phrasings.remove(self.question)
 
-    def rows(self, label: int | None = None) -> Iterator[tuple[Row, list[str]]]:
-        """Each row with its distinct phrasings, the main question first.
+    def rows(self, label: int | None = None) -> Iterator[tuple[Row, Sequence[str]]]:
+        """Each row with its distinct phrasings, the main question first."""
+        if not self.phrasings:
+            return self._table.read([self.question], label, lambda row, cells: (row, cells[:1]))
+        found = self._joined_rows(label)
+        return ((row, [*filter(None, dict.fromkeys(texts))] or [""]) for row, texts in found)
 
-        A row with nothing but phrasings continues the one above, as merged cells do in CSV.
-        """
+    def _joined_rows(self, label: int | None) -> list[tuple[Row, list[str]]]:
+        """A row with nothing but phrasings continues the one above, as merged cells do in CSV."""
         table, phrasings, separator = self._table, self.phrasings, self._doubtful_separator()
         own = sorted({*range(table.width)} - {*phrasings})
         own = [p for p in own if table.roles[p] not in ("id", "class") or p in (self.answer, label)]
         has_question = self.question not in phrasings
 
         def with_texts(row: Row, cells: Any) -> tuple[Row, list[str]]:
-            texts = [
-                t for p in phrasings if (cell := row.cells[p]) for t in listed(cell, separator)
-            ]
+            texts = [text for p in phrasings for text in listed(row.cells[p], separator)]
             check_length(max(texts, key=len, default=""))
             return row, cells[:has_question] + texts
 
-        rows, joined = list[tuple[Row, list[str]]](), 0
+        rows, size, total = list[tuple[Row, list[str]]](), 0, 0
         for row, texts in table.read([self.question], label, with_texts, not has_question):
-            if rows and phrasings and has_question and not any(as_text(row.cells[p]) for p in own):
+            if rows and has_question and not any(as_text(row.cells[p]) for p in own):
                 rows[-1][1].extend(texts)
-                joined += 1
             else:
                 rows.append((row, texts))
-        if joined:
-            log.info(f"{table.name}: joined {counted(joined, 'row')} of phrasings to the row above")
-        # An index stores a row's other cells once for each of its phrasings.
-        sizes = (len(ts) * len(as_written(r.cells[p])) for r, ts in rows if ts[1:] for p in own)
-        if sum(sizes) > (limit := table.source.max_bytes):
-            raise InputError(
-                f"{table.name} has more than the limit of {limit // 10**6} MB once each phrasing "
-                "has its answer. Shorten the answers, or give an intent or an id in their place."
-            )
-        return ((row, list(dict.fromkeys(filter(None, texts))) or [""]) for row, texts in rows)
+                size = _ENTRY_BYTES + sum(len(as_written(row.cells[p])) for p in own)
+            if (total := total + size * len(texts)) > table.source.max_bytes:
+                raise InputError(
+                    f"{table.name} has more than the limit of {table.source.max_bytes // 10**6} MB "
+                    "once each phrasing has its answer. Give an intent or an id in place of a long "
+                    "answer, or fewer phrasings."
+                )
+        return rows
 
     def _doubtful_separator(self) -> str | None:
         cells = [
@@ -166,7 +166,7 @@ def listed(cell: Any, separator: str | None = None) -> list[str]:
     cell = cell.as_py() if hasattr(cell, "as_py") else cell
     if not isinstance(cell, list):
         text = as_text(cell)
-        cell = [] if isinstance(text, NotText) else _split(text, separator)
+        cell = [] if isinstance(text, NotText) or not text else _split(text, separator)
     texts = [as_text(item.get("text", item) if isinstance(item, dict) else item) for item in cell]
     if any(isinstance(text, NotText) for text in texts):
         raise BadRow("its list of phrasings holds something that is not a text")

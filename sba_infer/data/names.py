@@ -94,7 +94,7 @@ def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
         if has_names(row.cells, names):
             return row
         # Titles are narrower than the header, or are comments, or stand above an empty row.
-        titles = (filled[k] < filled[n] or _is_comment(top[k]) for k in range(n))
+        titles = (filled[k] < filled[n] or is_comment(top[k]) for k in range(n))
         stands_apart = n and row.line > top[n - 1].line + 1 and (n == 1 or filled[n] > 1)
         if (stands_apart or all(titles)) and _is_header(row.cells, sample[n + 1 :]):
             headers.append(row)
@@ -114,14 +114,14 @@ def implied_names(sample: Sequence[Row]) -> list[str]:
 def last_title(sample: Sequence[Row]) -> Row | None:
     """With no header, titles are comments, or single cells that an empty row sets apart."""
     top = sample[:_MOST_TITLE_ROWS]
-    titles = [*takewhile(lambda row: sum(map(bool, row.cells)) == 1 or _is_comment(row), top)]
+    titles = [*takewhile(lambda row: sum(map(bool, row.cells)) == 1 or is_comment(row), top)]
     if len(titles) in (0, len(top)):
         return None
     stands_apart = sample[len(titles)].line > titles[-1].line + 1
-    return titles[-1] if stands_apart or _is_comment(titles[-1]) else None
+    return titles[-1] if stands_apart or is_comment(titles[-1]) else None
 
 
-def _is_comment(row: Row) -> bool:
+def is_comment(row: Row) -> bool:
     return bool(row.cells) and row.cells[0].startswith("# ")
 
 

@@ -14,6 +14,7 @@ from sba_infer.data.cells import (
     JsonObject,
     NotText,
     Row,
+    as_text,
     check_limit,
 )
 from sba_infer.data.names import bare_name, roles_of
@@ -63,8 +64,10 @@ class Records:
             return None
         key = min(keys, key=lambda k: (names[k] != "id", names[k].startswith(("unnamed", "_"))))
         ids = [self.fields(position).get(key) for position in range(len(self.rows))]
-        are_ints = not self.table.layout.typed and all(_INTEGER.fullmatch(id or "") for id in ids)
-        return key, [int(id) if are_ints and id else id for id in ids]
+        is_text = not self.table.layout.typed or Formatted in map(type, ids)
+        ids = [str(as_text(id)) for id in ids] if is_text else ids
+        are_ints = is_text and all(map(_INTEGER.fullmatch, ids))
+        return key, [*map(int, ids)] if are_ints else ids
 
 
 def column_keys(table: Table, text: int) -> list[str]:

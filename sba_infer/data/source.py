@@ -18,7 +18,7 @@ START_BYTES, _CHUNK_BYTES = 1 << 20, 1 << 16
 # Real text packs about four times, so only a big file that also packs very well is refused.
 _FREELY_UNPACKED_BYTES, _MAX_PACKING_RATIO = 64_000_000, 100
 # Time goes by rows and cells, not bytes, so a small packed file has a limit on those too.
-_SMALL_BYTES, _SMALL_ROWS, _SMALL_CELLS = 1_000_000, 400_000, 2_000_000
+_SMALL_BYTES, _SMALL_ROWS, _SMALL_CELLS = 1_000_000, 200_000, 1_000_000
 
 _KINDS = {b"PK\x03\x04": "xlsx", b"PK\x05\x06": "xlsx", b"PAR1\x15": "parquet"}
 _UNREAD_FORMATS = {

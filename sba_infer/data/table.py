@@ -128,24 +128,25 @@ class Table:
         positions = texts if label is None else [*texts, label]
         is_wide, typed, header = len(self.columns) > 1, self.layout.typed, self.header
         good = spacing = empty = bad = 0
-        first_bad, surely_small = "", MAX_TEXT_BYTES // 4
+        first_bad, surely_small, blank = "", MAX_TEXT_BYTES // 4, ("",) * self.width
         for row in self._rows:
             if not (row.cells or row.problem):
                 if is_wide:
                     spacing += 1
                     continue
-                row = row._replace(cells=[""] * self.width)
+                row = Row(row.line, blank, None, row.sheet, row.hidden)
             try:
                 if row.problem or (is_wide and row.cells == header):
                     raise BadRow(row.problem or "the header is repeated here")
                 cells = []
                 for p in positions:
                     cell = self._text(row.cells, p, lenient) if typed else row.cells[p].strip()
-                    if not 0 < len(cell) < surely_small:
+                    if len(cell) > surely_small:
                         check_length(cell)
-                        if not (cell or lenient) and as_text(row.cells[0]).lower() in _TOTALS:
+                    elif not (cell or lenient):
+                        if is_wide and as_text(row.cells[0]).lower() in _TOTALS:
                             raise BadRow("this is a row of totals")
-                        empty += not cell and p != label
+                        empty += p != label
                     cells.append(cell)
                 result = build(row, cells)
             except BadRow as fault:

@@ -82,6 +82,7 @@ EXPORTS = {
     "Markdown": "---\ntitle: Help\n---\n# Help\n\nRead on.\n\n## Orders\n\n"
     + "".join(f"### {text}\n\n{answer}\n\n" for text, answer in GROUPS),
     "FastGPT": f"q,a,indexes\n{REFUND},{A},{SECOND},{THIRD}\n{PARCEL},{B}\n{TRACK},{B},\n",
+    "FastGPT from Excel": f"q,a,indexes,\n{REFUND},{A},{SECOND},{THIRD},\n{PARCEL},{B},{TRACK},\n",
     "Dify": "".join(chat(*pair) for pair in GROUPS),
     "Botpress": json.dumps({"qnas": [botpress(en=A), botpress(False, fr=A), botpress(en=B)]}),
     "Botpress in two languages": json.dumps({"qnas": [botpress(en=A, fr=B)]}),
@@ -147,6 +148,8 @@ def test_a_chat_is_written_again_as_a_chat(saved, records):
 def test_with_no_header_a_question_comes_before_its_answer(saved, fields):
     rows = "Is it free?,Never\nI lost my key,Call us\n几点开门？,九点\n"
     assert fields(saved(rows, "a.csv"))[1] == {"question": "I lost my key", "answer": "Call us"}
+    for saved_so in (rows.replace("?,", "?, ").replace("y,", "y?, "), f"# May\n# Li, Wu\n{rows}"):
+        assert fields(saved(saved_so, "a.csv"))[0] == {"question": "Is it free?", "answer": "Never"}
     for other in (f"Frage,Antwort\n{rows}", "Is it free?,Does it cost?\nHow far?,Is it near?\n"):
         with pytest.raises(InputError, match="several text columns"):
             fields(saved(other, "a.csv"))

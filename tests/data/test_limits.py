@@ -59,17 +59,20 @@ TEXT_FILES = {
     "endless quote": (lambda: 'q1,q2\na,b\n"' + "c,d\n" * 9999, "line 3: a quote is not closed"),
     "CSV columns": (lambda: "a," * 17_000, "limit of 16,384 columns"),
     "JSON columns": (lambda: "[[" + "1," * 2000 + "1]]", "limit of 1,000 keys or columns"),
-    "keys": (lambda: json.dumps([{f"{n}.{k}": 1 for k in range(9)} for n in range(200)]), "1,000 k"),
+    "keys": (
+        lambda: json.dumps([{f"{n}.{k}": 1 for k in range(9)} for n in range(200)]),
+        "1,000 k",
+    ),
     "deep array": (lambda: "[" * 900_000, "nested more than 64"),
-    "deep.yml": (lambda: "[" * 900_000, "limit of 64 levels"),
+    "deep.yml": (lambda: "[" * 99 + "]" * 99, "limit of 64 levels"),
     "long.md": (lambda: "# a\n" * 60_000, "limit of 50,000 lines"),
     "long answer": (
         lambda: f"question,variants,answer\na,{'|'.join(map(str, range(5000)))},{'x' * 50_000}",
         "limit of 64 MB once each phrasing has its answer",
     ),
     "gzip": (lambda: gzip.compress((b"a" * 50_000 + b",b,1\n") * 20) * 70, UNPACKED),
-    "gzip of rows": (lambda: gzip.compress(b"a\n" * 500_000), "more than 400,000 rows"),
-    "gzip of cells": (lambda: gzip.compress(b"[[" + b"[]," * 1_100_000), "2,000,000 cells"),
+    "gzip of rows": (lambda: gzip.compress(b"a\n" * 500_000), "more than 200,000 rows"),
+    "gzip of cells": (lambda: gzip.compress(b"[[" + b"[]," * 1_100_000), "1,000,000 cells"),
 }
 
 
@@ -103,8 +106,11 @@ DOCTYPE = f'<!DOCTYPE w [<!ENTITY e0 "x">{ENTITIES}]>'
 WORKBOOKS = {
     "expands": (lambda: workbook_with(" " * 64_000_001), UNPACKED),
     "entities": (lambda: workbook_with("&e9;", DOCTYPE), "damaged Excel workbook"),
-    "columns": (lambda: workbook_with(f"<row>{'<c><v>1</v></c>' * 17_000}</row>"), "16,384 columns"),
-    "cells": (lambda: workbook_with(f"<row>{'<c/>' * 3_000_000}</row>"), "2,000,000 cells"),
+    "columns": (
+        lambda: workbook_with(f"<row>{'<c><v>1</v></c>' * 17_000}</row>"),
+        "16,384 columns",
+    ),
+    "cells": (lambda: workbook_with(f"<row>{'<c/>' * 1_000_000}</row>"), "1,000,000 cells"),
 }
 
 

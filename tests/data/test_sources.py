@@ -50,15 +50,16 @@ def test_a_stray_nul_does_not_make_a_file_utf16(saved):
         ("I don’t – “it’s” late", "cp1252"),
         ("我要一個人", "big5"),
         ("請問如何開發票", "big5"),
+        ("請問如何開發票", "utf-16-be"),
+        ("返金はいつですか", "cp932"),
     ],
 )
-def test_western_windows_and_big5_are_found(saved, text, encoding):
+def test_usual_encodings_are_found_without_a_mark(saved, text, encoding):
     assert read(saved(f"{text},b,1\n".encode(encoding))) == [(text, "b", 1)]
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "utf-16-le"])
-def test_another_encoding_must_be_named(saved, encoding):
-    path = saved("Как вернуть заказ,b,1\n".encode(encoding))
+def test_another_encoding_must_be_named(saved):
+    path = saved("Как вернуть заказ,b,1\n".encode(encoding := "cp1251"))
     with pytest.raises(InputError, match="name its encoding with --encoding"):
         read(path)
     assert read(path, encoding=encoding) == [("Как вернуть заказ", "b", 1)]
@@ -88,11 +89,13 @@ def test_an_unknown_encoding_is_refused(saved, encoding):
         read(saved(CONTENT), encoding=encoding)
 
 
-def test_damaged_bytes_are_a_bad_row(saved):
-    path = saved(f"\ufeff{CONTENT}".encode() + b"a\xe4\xb8,b,1\n")
+@pytest.mark.parametrize("content", [CONTENT, "\ufeff" + CONTENT, "café,it’s,1\nb,c,0\n"])
+def test_damaged_bytes_are_a_bad_row(saved, content):
+    whole = read(saved(content))
+    path = saved(content.encode() + b"a\xe4\xb8,b,1\n")
     with pytest.raises(InputError, match="line 3: some bytes are not UTF-8"):
         read(path)
-    assert read(path, skip_bad_rows=True) == PAIRS
+    assert read(path, skip_bad_rows=True) == whole
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

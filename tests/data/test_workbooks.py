@@ -65,6 +65,15 @@ def test_numbers_and_dates_are_as_a_sheet_shows_them(value, number_format, shown
     assert formatted(value, number_format) == shown
 
 
+@pytest.mark.parametrize(("number_format", "ids"), [("000", ["007", "012"]), ("0", [7, 12])])
+def test_ids_are_as_the_sheet_shows_them(workbook, records, number_format, ids):
+    def edit(sheet):
+        sheet["A2"].number_format = sheet["A3"].number_format = number_format
+
+    _, found = records(workbook(edit, faq=[["id", "text"], [7, "late"], [12, "lost"]])).ids()
+    assert [(id, type(id)) for id in found] == [(id, type(id)) for id in ids]
+
+
 def hide_and_format(sheet):
     sheet.row_dimensions[3].hidden = sheet.column_dimensions["C"].hidden = True
     sheet["D2"].number_format = "0%"

@@ -88,6 +88,7 @@ def test_a_search_replaces_only_its_own_output_and_needs_one_kind_of_query(run):
 @pytest.mark.slow
 def test_queries_stream_in_flat_memory(run, monkeypatch):
     monkeypatch.setattr("sba_infer.jobs.search.BLOCK", 64)
+    monkeypatch.setattr("sba_infer.data.source.START_BYTES", 1 << 16)
 
     def peak(count):
         Path("many").write_text("".join(f"where is order {n:<200}?\n" for n in range(count)))

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 
-from sba_infer.data.cells import trimmed
 from sba_infer.data.columns import choose_columns
 from sba_infer.data.decoding import Line, TextFile
 from sba_infer.data.names import name_key
@@ -43,7 +42,7 @@ def read_words(path: StrPath) -> list[str]:
         if len(lines) > 1 and _HEADER.fullmatch(name_key(lines[0][1])):
             form += f", header {quoted(lines.pop(0)[1])}"
         words = _listed_words(source.name, lines)
-    words = [word for word in map(trimmed, words) if word]
+    words = [word for word in map(str.strip, words) if word]
     if not words:
         raise InputError(f"{source.name} is empty.")
     log.info("%s: %s, %s", source.name, counted(len(words), "word"), form)
@@ -55,7 +54,7 @@ def _lines(file: TextFile) -> list[Line]:
     for number, text in file.lines():
         if damage := file.damage(text):
             raise InputError(f"{file.name}, line {number}: {damage}.")
-        if text := trimmed(text):
+        if text := text.strip():
             lines.append((number, text))
     return lines
 
