@@ -75,7 +75,8 @@ def text_seeds():
         {"text": ["a", None], "label": [1, 0]},
     ]
     seeds = [json.dumps(document).encode() for document in documents]
-    for format in ("csv", "tsv", "jsonl"):
+    seeds.append("\n".join(map(json.dumps, records)).encode())
+    for format in ("csv", "tsv"):
         tables.write_table(data := io.BytesIO(), format, NAMES, ROWS)
         seeds.append(data.getvalue())
     others = ["sep=;\n# May\n\n1;怎么退货;b;是\n2;c;d;否\n", ',问题\n0,"a, b"\n\n', '"a, b"\nc\n']

@@ -93,7 +93,7 @@ def search(
         if out:
             OUTPUT.check(out, [data])
         top_k = top_k or (_TOP_K if suffix.startswith(".json") else 1)  # row i is about query i
-        with open_table(data, reading, prose=True, whole_rows="streamed") as table:
+        with open_table(data, reading, prose=True) as table:
             matcher = Matcher(entries, table, top_k, least, strict)
             matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
             if out:

@@ -2,25 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress
-from typing import Any, Literal
+from typing import Any
 
 from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, as_text, check_limit
 from sba_infer.data.source import Source
 from sba_infer.errors import require
 
-# Whether a reader wants every column; "streamed" if it keeps no rows to write again.
-WholeRows = bool | Literal["streamed"]
 
-
-def parquet_layout(source: Source, whole_rows: WholeRows) -> Layout:
-    """Nested columns, such as stored vectors, hold no text, and are read only for `whole_rows`."""
+def parquet_layout(source: Source, whole_rows: bool) -> Layout:
+    """With `whole_rows` the layout keeps the batches, so that they can be written again."""
     types, parquet = require("pyarrow", "tables").types, require("pyarrow.parquet", "tables")
     with source.reporting_damage("Parquet file"):
         file = parquet.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
         schema, count = file.schema_arrow, file.metadata.num_rows
         check_limit(source.name, len(schema), MAX_COLUMNS, "columns")
-        is_read = [whole_rows or not types.is_nested(kind) for kind in schema.types]
         sizes = [file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)]
         source.check_unpacked(sum(sizes), count, count * len(schema))
     # A value that repeats takes no bytes until it is read, so each batch is counted too. No batch
@@ -30,17 +25,14 @@ def parquet_layout(source: Source, whole_rows: WholeRows) -> Layout:
 
     def rows() -> Iterator[Row]:
         number = size = 0
-        wanted = None if all(is_read) else list(compress(schema.names, is_read))
         with source.reporting_damage("Parquet file"):
-            for batch in file.iter_batches(batch_rows, columns=wanted, use_threads=False):
+            for batch in file.iter_batches(batch_rows, use_threads=False):
                 columns = [
                     c.dictionary_decode() if types.is_dictionary(c.type) else c for c in batch
                 ]
                 source.check_unpacked(size := size + sum(column.nbytes for column in columns))
-                batches.extend([batch] * (whole_rows is True))
-                values = iter([_values(types, column) for column in columns])
-                cells = [next(values) if read else [[]] * len(batch) for read in is_read]
-                for row in zip(*cells, strict=True):
+                batches.extend([batch] * whole_rows)
+                for row in zip(*(_values(types, column) for column in columns), strict=True):
                     yield Row(number := number + 1, row if any(map(as_text, row)) else ())
 
     return Layout("Parquet", "row", Row(0, schema.names), rows(), batches=batches)

@@ -106,7 +106,10 @@ def write_records(file: BinaryIO, suffix: str, records: Records, kept: Sequence[
     fields = (fields_of(row, records.keys, exact=True) for row in chosen)
     hidden = [n for n, row in enumerate(chosen, bool(records.header)) if row.hidden]
     if suffix != ".xlsx" and (hidden or table.layout.hidden_columns):
-        log.warning(f"{table.name} hides rows or columns, which only an .xlsx output keeps hidden.")
+        raise InputError(
+            f"{table.name} hides rows or columns, which only an .xlsx output keeps hidden. "
+            "Write .xlsx, or unhide or delete them first."
+        )
     if suffix in (".json", ".jsonl"):
         return write_json(file, suffix, map(_exact_json, fields))
     rows = [list(map(values.get, records.keys)) for values in fields]
@@ -143,10 +146,8 @@ def _write_parquet(
             v.value if isinstance(v, Formatted) and hasattr(v.value, "year") else v for v in values
         ]
         if not any(isinstance(value, JsonFloat) and has_many_digits(value) for value in values):
-            with suppress(
-                arrow.ArrowException, OverflowError, TypeError, ValueError
-            ):  # mixed types
-                return arrow.array(values)
+            with suppress(arrow.ArrowException, OverflowError, TypeError, ValueError):
+                return arrow.array(values)  # unless their types are mixed
         texts = (None if value is None else as_written(value) for value in values)
         return arrow.array([t and t.encode(errors="backslashreplace").decode() for t in texts])
 

@@ -59,7 +59,7 @@ def read_classes(path: StrPath, options: ReadOptions = _DEFAULTS) -> Iterator[tu
 
 
 def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
-    with open_table(path, options, prose=may_be_texts, whole_rows="streamed") as table:
+    with open_table(path, options, prose=may_be_texts) as table:
         kind, rows = supervision_in(table)
         return Supervision(kind, list(rows))
 

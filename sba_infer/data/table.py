@@ -12,7 +12,7 @@ from sba_infer.data.decoding import TextFile
 from sba_infer.data.delimited import delimited
 from sba_infer.data.excel import excel_layout
 from sba_infer.data.names import implied_names, last_title, roles_of
-from sba_infer.data.parquet import WholeRows, parquet_layout
+from sba_infer.data.parquet import parquet_layout
 from sba_infer.data.source import Source, open_source
 from sba_infer.data.structured import structured_format, structured_layout
 from sba_infer.errors import InputError, counted, printable, quoted
@@ -54,9 +54,13 @@ class Table:
         source: Source,
         options: ReadOptions,
         prose: bool,
-        whole_rows: WholeRows,
+        whole_rows: bool = False,
         visible_only: bool = False,
     ) -> None:
+        """With `prose`, plain lines will do. `whole_rows` are to be written again.
+
+        `visible_only` leaves out what a sheet hides.
+        """
         self.name, self.source, self._options = source.name, source, options
         asked = [] if options.columns is None else re.split("[,，]", options.columns)
         self.requested = [part.strip() for part in asked]
@@ -80,7 +84,7 @@ class Table:
         # The positions of the columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or self.top(p)]
 
-    def _layout(self, prose: bool, whole_rows: WholeRows, visible_only: bool) -> Layout:
+    def _layout(self, prose: bool, whole_rows: bool, visible_only: bool) -> Layout:
         source, format, sheet = self.source, self._options.format, self._options.sheet
         if format not in (None, *FORMATS):
             raise InputError(f"--format is one of {', '.join(FORMATS)}, not {format!r}.")
@@ -190,14 +194,7 @@ def check_length(text: str) -> None:
 
 
 @contextmanager
-def open_table(
-    path: StrPath,
-    options: ReadOptions,
-    *,
-    prose: bool,
-    whole_rows: WholeRows = False,
-    visible_only: bool = False,
-) -> Iterator[Table]:
-    """With `prose` plain lines will do. `visible_only` leaves out what a sheet hides."""
+def open_table(path: StrPath, options: ReadOptions, **needs: bool) -> Iterator[Table]:
+    """The `needs` are those of `Table`."""
     with open_source(path, None if options.format else "CSV, JSON Lines or xlsx") as source:
-        yield Table(source, options, prose, whole_rows, visible_only)
+        yield Table(source, options, **needs)

@@ -88,10 +88,7 @@ def write_json(file: BinaryIO, suffix: str, values: Iterable[str]) -> None:
 def write_table(
     stream: BinaryIO, format: str, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
-    """As jsonl, csv or tsv, in UTF-8. The last two are safe to open in Excel."""
-    if format == "jsonl":
-        stream.writelines(json_line(dict(zip(header, row, strict=True))) for row in rows)
-        return
+    """Writes "csv" or "tsv", in UTF-8 and safe to open in Excel."""
     text = io.TextIOWrapper(stream, "utf-8", "backslashreplace", newline="")
     try:
         text.write("\ufeff")  # without it, Excel takes the file to be in the system's encoding

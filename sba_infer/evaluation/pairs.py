@@ -52,7 +52,7 @@ class PairEvaluation(NamedTuple):
 
 def read_labelled_pairs(path: Path, options: ReadOptions) -> Iterator[Pair]:
     """The pairs of any kind of training data. If it has only matches, others are drawn."""
-    with open_table(path, options, prose=False, whole_rows="streamed") as table:
+    with open_table(path, options, prose=False) as table:
         kind, rows = supervision_in(table)
         if kind == "texts":
             raise InputError(

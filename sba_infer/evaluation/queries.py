@@ -28,7 +28,7 @@ def read_queries(
     path: Path, options: ReadOptions, index: Index
 ) -> tuple[list[tuple[str, str]], Labels]:
     """Each query with its label, from the column whose values the index has."""
-    with open_table(path, options, prose=False, whole_rows="streamed") as table:
+    with open_table(path, options, prose=False) as table:
         named = text_and_named_columns(table) if table.requested else []
         label, labels = _label_column(table, named[1:2] or table.columns, index)
         flags = named[2:3] or _flag_columns(table, label)

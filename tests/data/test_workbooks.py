@@ -97,7 +97,7 @@ def test_what_a_sheet_hides_can_be_left_out(workbook, fields, caplog):
     assert "left out 1 hidden row and 1 hidden column" in caplog.text
 
 
-def test_rows_that_are_written_again_keep_their_formats_and_stay_hidden(workbook, records, caplog):
+def test_rows_that_are_written_again_keep_their_formats_and_stay_hidden(workbook, records):
     found = records(workbook(hide_and_format, faq=ROWS))
     write_records(data := io.BytesIO(), ".xlsx", found, [1, 0])
     sheet = pytest.importorskip("openpyxl").load_workbook(data).active
@@ -105,8 +105,8 @@ def test_rows_that_are_written_again_keep_their_formats_and_stay_hidden(workbook
     assert [sheet.column_dimensions[name].hidden for name in "BC"] == [False, True]
     assert (sheet["D3"].value, sheet["D3"].number_format) == (0.2, "0%")
     assert (sheet["E3"].value.date(), sheet["E3"].number_format) == (MOMENT.date(), "yyyy-mm-dd")
-    write_records(io.BytesIO(), ".csv", found, [0])
-    assert "only an .xlsx output keeps hidden" in caplog.text
+    with pytest.raises(InputError, match=r"only an \.xlsx output keeps hidden"):
+        write_records(io.BytesIO(), ".csv", found, [0])
 
 
 def test_a_grade_is_not_rounded_by_its_format(workbook):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sba_infer.data import read_pairs, write_table
 from sba_infer.data.records import write_records
-from sba_infer.data.writing import write_excel
+from sba_infer.data.writing import json_line, write_excel
 
 
 def written(format, header, rows):
@@ -38,8 +38,8 @@ def test_plain_numbers_and_texts_are_left_alone(text):
 
 def test_json_lines_are_verbatim_and_safe_to_print():
     text = "=退款\x1b\x9b\u2028\ud800"
-    row = [text, np.float32(0.5), np.True_, float("nan")]
-    line = written("jsonl", ["text", "score", "match", "other"], [row]).decode()
+    row = {"text": text, "score": np.float32(0.5), "match": np.True_, "other": float("nan")}
+    line = json_line(row).decode()
     assert json.loads(line) == {"text": text, "score": 0.5, "match": True, "other": None}
     assert "=退款" in line
     assert line.removesuffix("\n").isprintable()
@@ -49,7 +49,7 @@ TEXTS = st.text(",;|\"'=-+@ \t\n\\a1中，", min_size=1, max_size=8).map(str.str
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", ["csv", "tsv", "jsonl"])
+@pytest.mark.parametrize("format", ["csv", "tsv"])
 @settings(
     derandomize=True,
     database=None,
