@@ -1,1 +1,1 @@
-"""Texts in, groups out: de-duplication."""
+"""Texts in, groups out: de-duplication and clustering."""

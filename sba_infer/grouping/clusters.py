@@ -13,8 +13,10 @@ from sba_infer.grouping.linkage import Rows, average_linkage
 from sba_infer.model import Model
 from sba_infer.search import arguments
 
-THRESHOLD = 0.35  # docs/clustering.md has the measurements
+THRESHOLD = 0.2  # docs/clustering.md has the measurements
 _PRIOR = 10  # texts. The mean of fewer says little about their topic, so less of it is taken out
+_WORDS = 0.4  # the share of two texts' similarity that their rare words decide
+_SKETCH = 128  # dimensions, into which all tokens are hashed
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class Clustering(NamedTuple):
 def cluster(model: Model, texts: Iterable[str], threshold: float | None = None) -> Clustering:
     """Groups the texts that ask the same thing, and gives the largest group first.
 
-    Two groups are joined if their texts score `threshold` on average, once what all the texts have
-    in common is taken out. A higher one gives more and tighter groups.
+    Two groups are joined if their texts' mean similarity reaches `threshold`. That goes by the
+    vectors, less what all the texts have in common, and by shared rare words. A higher threshold
+    gives more and tighter groups.
     """
     arguments.check_model(model)
     if isinstance(texts, str):
@@ -51,7 +54,9 @@ def cluster(model: Model, texts: Iterable[str], threshold: float | None = None) 
         return Clustering([-1] * len(given), [])
     vectors, counts = vectors[usable], repeats[usable].astype(np.float32)
 
-    groups = average_linkage(_without_topic(vectors), counts, least)
+    words = _tf_idf(model, [distinct[row] for row in usable.tolist()])
+    features = np.hstack([(1 - _WORDS) ** 0.5 * _without_topic(vectors), _WORDS**0.5 * words])
+    groups = average_linkage(features, counts, least)
     # Texts that all ask one thing have it in common, so groups that match as they are get joined.
     groups = average_linkage(*_means(vectors, counts, groups), max(least, model.threshold))[groups]
     means, sizes = _means(vectors, counts, groups)
@@ -74,6 +79,24 @@ def _without_topic(vectors: Floats) -> Floats:
     centred: Floats = vectors - vectors.sum(axis=0) / (len(vectors) + _PRIOR)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True)
     return centred
+
+
+def _tf_idf(model: Model, texts: list[str]) -> Floats:
+    """Returns short vectors whose dot products are about the texts' TF-IDF cosines."""
+    ids, lengths, _ = model.pipeline.tokenizer.ids(tuple(texts), model.pipeline.threads)
+    rows, (_, tokens, uses) = (
+        np.arange(len(texts)).repeat(lengths),
+        np.unique(ids, False, True, True),
+    )
+    weights = np.log1p(len(texts) / uses)[tokens]
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    # A token that is used once is shared by no texts, and would only add noise.
+    signs = np.random.default_rng(0).choice((-1, 1), len(uses)) * (uses > 1)
+    places = np.argsort(np.argsort(-uses, kind="stable")) % _SKETCH
+    sketch = np.zeros((len(texts), _SKETCH), np.float32)
+    np.add.at(sketch, (rows, places[tokens]), (weights * signs[tokens]).astype(np.float32))
+    sketch -= sketch.sum(axis=0) / (len(texts) + _PRIOR)
+    return sketch
 
 
 def _means(vectors: Floats, counts: Floats, groups: Rows) -> tuple[Floats, Floats]:

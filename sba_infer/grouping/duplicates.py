@@ -1,6 +1,7 @@
 """De-duplication: each text is kept unless it repeats an earlier one that was kept."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
@@ -13,7 +14,7 @@ from sba_infer import _native, conflicts
 from sba_infer.arrays import Floats
 from sba_infer.coverage import check_coverage
 from sba_infer.errors import InputTypeError, how_to_install, require
-from sba_infer.grouping.kept import CANDIDATES, VectorSearch, WordSearch
+from sba_infer.grouping.kept import CANDIDATES, VectorSearch
 from sba_infer.model import Model
 from sba_infer.search import arguments
 
@@ -24,10 +25,11 @@ Original = tuple[int, float]  # the row that another repeats, and their score
 Progress = Callable[[Iterable[Any]], Iterable[Any]]
 
 # The default threshold lies this far between the model's own and 1. See docs/deduplication.md.
-_STRICTNESS = 2 / 3
+_STRICTNESS = 0.58
 _MANY = 100_000  # texts, up to which the exact search takes seconds
 _STEP = 512  # rows that are compared with each other at once
 _ROUNDING = 1e-4  # more than a score in 32 bits can be off by
+_SIGNS = re.compile(r"\W+")
 
 
 class _Triple(NamedTuple):
@@ -153,57 +155,62 @@ class _Part:
     """Distinct rows that may repeat each other. The kept ones' vectors are moved to the front."""
 
     def __init__(self, rows: Sequence[Cells], vectors: Floats, rules: Rules, threads: int) -> None:
-        self._rows, self._vectors, self._rules = rows, vectors, rules
+        self._rows, self._vectors, self._rules, self._threads = rows, vectors, rules, threads
         self._kept: list[int] = []  # positions in `rows`. The searches number the kept rows alone
         self._by_vector = VectorSearch(vectors, rules.exact, threads)
-        self._by_words = WordSearch()
+        # In a templated table all the nearest may conflict, and hide a row that is spelled alike.
+        self._by_spelling: dict[int, int] = {}
 
     def take(self, positions: list[int], known: int) -> Iterator[Original | None]:
         """Yields what each row repeats, and keeps those that repeat nothing."""
         least, kept = self._rules.threshold - _ROUNDING, self._kept
         for start in range(0, len(positions), _STEP):
-            step = self._vectors[start : start + _STEP].copy()
+            own, step = positions[start : start + _STEP], self._vectors[start:][:_STEP].copy()
             has_tokens = step.any(axis=1)
             if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
                 step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
-            earlier = self._by_vector.find(step, len(kept), least)
+            may_go = (has_tokens & (np.array(own) >= known)).tolist()
+            nearest = self._by_vector.find(step, len(kept), least)
+            earlier = [rows if may else [] for rows, may in zip(nearest, may_go, strict=True)]
             scores, numbers = step @ step.T, np.full(len(step), -1)
             has_near = np.tril(scores >= least, -1).any(axis=1).tolist()
-            for row, position in enumerate(positions[start : start + _STEP]):
-                candidates, original = earlier[row], None
+            for row, found in enumerate(self._matches(own, step, earlier)):
+                spelling = hash(_SIGNS.sub("", "_".join(self._rows[own[row]]).casefold()))
+                others = []
                 if has_near[row]:
                     near = np.flatnonzero((scores[row] >= least) & (numbers >= 0))
                     best = np.argsort(-scores[row, near], kind="stable")[:CANDIDATES]
-                    candidates += numbers[near[best]].tolist()
-                if candidates and position >= known and has_tokens[row]:
-                    original = self._original(self._rows[position], step[row], candidates)
-                if original is None and has_tokens[row]:
-                    if len(candidates) >= CANDIDATES:
-                        self._by_words.add(len(kept), self._rows[position])
+                    others = numbers[near[best]].tolist()
+                if not found and (alike := self._by_spelling.get(spelling, -1)) not in (
+                    -1,
+                    *others,
+                ):
+                    others.append(alike)
+                if others and may_go[row]:
+                    found += self._matches([own[row]], step[row : row + 1], [others])[0]
+                if not found and has_tokens[row]:
+                    self._by_spelling.setdefault(spelling, len(kept))
                     numbers[row], self._vectors[len(kept)] = len(kept), step[row]
-                    kept.append(position)
-                yield original
+                    kept.append(own[row])
+                yield max(found, key=lambda match: (match[1], -match[0])) if found else None
 
-    def _original(self, cells: Cells, vector: Floats, candidates: list[int]) -> Original | None:
-        if (found := self._best(cells, vector, candidates)) or len(candidates) < CANDIDATES:
-            return found
-        # All the nearest conflict, as in a templated table, and a duplicate may be further off.
-        for number in candidates:
-            self._by_words.add(number, self._rows[self._kept[number]])
-        others = [number for number in self._by_words.find(cells) if number not in candidates]
-        return self._best(cells, vector, others) if others else None
-
-    def _best(self, cells: Cells, vector: Floats, candidates: list[int]) -> Original | None:
-        """Returns the best candidate that matches in every column, with its lowest score."""
-        positions, (threshold, checks, _) = [self._kept[n] for n in candidates], self._rules
-        theirs = self._vectors[candidates].reshape(len(candidates), len(cells), -1)
-        lowest = np.ones(len(candidates), np.float32)
-        for column, own in enumerate(vector.reshape(len(cells), 1, -1)):
-            cell, others = cells[column], [self._rows[n][column] for n in positions]
-            scores = _native.pearson(own, np.ascontiguousarray(theirs[:, column]))
-            if cell in others:  # two empty cells are equal, but score 0
-                scores = np.where([other == cell for other in others], 1, scores)
-            matches, _ = conflicts.decide([cell], others, scores, threshold, checks, strict=True)
+    def _matches(
+        self, positions: list[int], vectors: Floats, candidates: list[list[int]]
+    ) -> list[list[Original]]:
+        """Returns each row's candidates that match in every column, with their lowest scores."""
+        rows = [row for row, numbers in enumerate(candidates) for _ in numbers]
+        numbers, (threshold, checks, _) = list(chain.from_iterable(candidates)), self._rules
+        ours = zip(*[self._rows[positions[row]] for row in rows], strict=True)
+        theirs = zip(*[self._rows[self._kept[number]] for number in numbers], strict=True)
+        lowest, width = np.ones(len(rows)), vectors.shape[1] // len(self._rows[0])
+        for column, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+            part = slice(column * width, (column + 1) * width)
+            scores = _native.pearson(vectors[rows, part], self._vectors[numbers, part])
+            if width < vectors.shape[1]:  # two empty cells are equal, but score 0
+                scores = np.where(list(map(str.__eq__, a, b)), 1, scores)
+            matches, _ = conflicts.decide(a, b, scores, threshold, checks, True, self._threads)
             lowest = np.minimum(lowest, np.where(matches, scores, -np.inf))
-        best = max(zip(positions, lowest.tolist(), strict=True), key=lambda m: (m[1], -m[0]))
-        return best if best[1] >= threshold else None
+        found: list[list[Original]] = [[] for _ in positions]
+        for pair in np.flatnonzero(lowest >= threshold).tolist():
+            found[rows[pair]].append((self._kept[numbers[pair]], float(lowest[pair])))
+        return found

@@ -1,9 +1,6 @@
 """Finding, among the rows that de-duplication has kept, the few that a new row may repeat."""
 
 import math
-import re
-from array import array
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -18,8 +15,6 @@ _FEW = 16_384  # vectors, up to which the exact search is the faster
 _PROBES = 3  # lists of the inverted file that a query looks into
 _VECTORS_A_LIST = 24  # from which the lists' centres are found
 _ROUNDING = 0.01  # well above what FAISS's 8-bit codes take off a score
-_WORD = re.compile(r"[^\W\u3040-\u9fff]+|\S")  # a Chinese character or a symbol counts as one
-_POSTINGS = 2048  # that a search by words reads at most
 
 
 class VectorSearch:
@@ -50,32 +45,3 @@ class VectorSearch:
         sample = np.random.default_rng(0).permutation(size)[: lists * _VECTORS_A_LIST]
         index.train(self._vectors[sample])
         return index
-
-
-class WordSearch:
-    """Searches rows by their rare words, which tell apart texts that fill in one template."""
-
-    def __init__(self) -> None:
-        self._rows: set[int] = set()
-        self._postings = defaultdict[str, "array[int]"](lambda: array("i"))
-
-    def add(self, row: int, cells: tuple[str, ...]) -> None:
-        if row not in self._rows:
-            self._rows.add(row)
-            for word in _words(cells):
-                self._postings[word].append(row)
-
-    def find(self, cells: tuple[str, ...]) -> list[int]:
-        """Returns the rows whose shared words have the highest inverse document frequency."""
-        postings = sorted(filter(None, map(self._postings.get, _words(cells))), key=len)
-        sizes = np.array([len(each) for each in postings], int)
-        if not (rare := np.count_nonzero(sizes.cumsum() <= _POSTINGS)):
-            return []
-        rows, places = np.unique(np.concatenate(postings[:rare]), return_inverse=True)
-        weights = np.log(len(self._rows) / sizes[:rare]).repeat(sizes[:rare])
-        best = np.argsort(-np.bincount(places, weights), kind="stable")[:CANDIDATES]
-        return list(rows[best].tolist())
-
-
-def _words(cells: tuple[str, ...]) -> dict[str, None]:
-    return dict.fromkeys(_WORD.findall(" ".join(cells).casefold()))

@@ -1,26 +1,24 @@
 """From a file of queries to its groups: a table that can become an FAQ, and a report."""
 
-import json
-import logging
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sba_infer.data import ReadOptions, write_table
+from sba_infer.data.cells import Row
 from sba_infer.data.faq import listed, text_and_named_columns
-from sba_infer.data.source import Source, open_source
+from sba_infer.data.records import fields_of
+from sba_infer.data.source import open_source
 from sba_infer.data.table import NoRowsError, Table
 from sba_infer.data.writing import as_json_text, suffix_of, write_excel, write_json
-from sba_infer.errors import InputError, counted
+from sba_infer.errors import InputError
 from sba_infer.evaluation.report import markup
 from sba_infer.evaluation.report.page import REPORT, save_report
 from sba_infer.grouping.clusters import cluster
 from sba_infer.model import Model
 from sba_infer.search.index import Index
 from sba_infer.storage import Output, new_file
-
-log = logging.getLogger(__name__)
 
 Group = dict[str, Any]  # a row of the table
 
@@ -66,41 +64,30 @@ def cluster_file(
 def _read(data: Path, reading: ReadOptions) -> tuple[list[str], list[bool]]:
     """Returns the texts and, for the service's log, whether each one found no match."""
     with open_source(data, None if reading.format else "CSV, JSON Lines or xlsx") as source:
-        if _LOG.match(source.start) and reading.columns in (None, "query"):
-            return _read_log(source)
-        table = Table(source, reading, prose=True, whole_rows=False)
+        if is_log := bool(_LOG.match(source.start)) and reading.columns in (None, "query"):
+            reading = ReadOptions("query", format="jsonl", skip_bad_rows=True)  # it may end early
+        table = Table(source, reading, prose=True, whole_rows=is_log)
         if len(columns := text_and_named_columns(table)) > 1:
             raise InputError("--columns must name one column, the text.")
-        return list(table.read(columns, None, lambda _, cells: cells[0])), []
+        rows = list(
+            table.read(columns, None, lambda row, cells: (cells[0], is_log and _missed(row)))
+        )
+    return [text for text, _ in rows], [missed for _, missed in rows if is_log]
 
 
-def _read_log(source: Source) -> tuple[list[str], list[bool]]:
-    texts, missed, damaged = [], [], []
-    *lines, last = b"".join(source.chunks).split(b"\n")
-    for number, line in enumerate([*lines, last], 1):
-        try:
-            entry = json.loads(line)
-            query, is_missed = entry["query"] + "", entry.get("hit") is None
-        except (ValueError, LookupError, TypeError, RecursionError):
-            # The last line may still be being written. A full disk can cut any other short.
-            damaged += [number] if line.strip() and number <= len(lines) else []
-        else:
-            texts.append(query)
-            missed.append(is_missed)
-    if damaged:
-        count = counted(len(damaged), "damaged line")
-        log.warning("%s: skipped %s. The first is line %d.", source.name, count, damaged[0])
-    return texts, missed
+def _missed(row: Row) -> bool:
+    hit = fields_of(row, []).get("hit")
+    return not isinstance(hit, dict) or bool(hit.get("conflict"))
 
 
 def _add_nearest(groups: list[Group], index: Index) -> None:
-    """A group is answered if `sba search` has a hit for its most typical phrasing."""
+    """A group is answered if `sba search` has a hit with no conflict for its typical phrasing."""
     questions = [group["question"] for group in groups]
     answering, any_score = (index.search(questions, 1, floor) for floor in (index.min_score, None))
     for group, hits, others in zip(groups, answering, any_score, strict=True):
         hit = next(iter(hits or others), None)
-        group |= {"answered": bool(hits), "nearest_id": hit and hit.id}
-        group |= {"nearest_text": hit and hit.text, "nearest_score": hit and hit.score}
+        group |= {"answered": any(not each.conflict for each in hits), "nearest_id": hit and hit.id}
+        group |= {"nearest_text": hit and hit.text, "nearest_score": hit and round(hit.score, 4)}
         group["phrasings"] = group.pop("phrasings")  # the longest column comes last
 
 

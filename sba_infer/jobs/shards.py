@@ -138,7 +138,7 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
         if not changed:
             if other != shard:  # it has moved, and a later change to it must not look like another
                 with suppress(OSError):  # a finished folder may be read-only
-                    _write_record(out, record)
+                    _write_record(out, record, shard)
             return earlier["rows"], False
         if "input" in changed and not is_same_file(other, shard):
             raise InputError(
@@ -157,7 +157,7 @@ def _write_output(job: Job, model: Model, paths: tuple[Path, Path]) -> tuple[int
         digest = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
         record[digest] = {"shard": str(shard), "rows": rows, "sources": sources}
         _OUTPUT.check(out)  # again, since the work may have been long
-        _write_record(out, record)
+        _write_record(out, record, shard)
     return rows, True
 
 
@@ -174,8 +174,8 @@ def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
     }
 
 
-def _write_record(out: Path, record: dict[str, Any]) -> None:
-    with new_file(_OUTPUT.beside(out)) as file:
+def _write_record(out: Path, record: dict[str, Any], shard: Path) -> None:
+    with new_file(_OUTPUT.beside(out), inputs=[shard]) as file:
         file.write(json.dumps(record, indent=2).encode())
 
 

@@ -162,10 +162,10 @@ def test_the_printed_table_has_one_header(sba, bundle):
 def test_memory_does_not_grow_with_the_rows(sba, bundle, monkeypatch):
     monkeypatch.setattr("sba_infer.jobs.bulk.BLOCK", 256)
     peaks = []
-    for rows in (10, 2_000, 20_000):  # the first run imports
-        write("in.txt", f"a{' ' * 60}b\n" * rows)
+    for rows in (10, 3_000, 12_000):  # the first run imports
+        write("in.txt", f"a{' ' * 400}b\n" * rows)
         tracemalloc.start()
         sba("encode", bundle, "--data", "in.txt", "--out", "out.npy")
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 500_000  # the texts would take 2 MB, and their vectors 10
+    assert peaks[2] < peaks[1] + 500_000  # the texts would take 4 MB, and so would their vectors

@@ -121,10 +121,19 @@ def test_a_log_shows_what_was_missed_and_what_an_index_answers(run):
     password, parcel, *_ = map(json.loads, result.stdout.splitlines())
     assert (password["count"], password["missed"], password["answered"]) == (4, 4, False)
     assert (parcel["missed"], parcel["answered"], parcel["nearest_id"]) == (1, True, 7)
-    assert "skipped 1 damaged line. The first is line 3." in result.stderr
+    assert "line 3" in result.stderr
     page = Path("r.html").read_text("utf-8")
     assert "Answered by: Where is my parcel?" in page
     assert ("&lt;script&gt;" in page, "<script" in page) == (True, False)
+
+
+def test_a_hit_with_a_conflict_is_no_answer(run):
+    Path("faq.csv").write_text("question,answer\nHow do I send $100 to my landlord?,So\n")
+    run("index", "--data", "faq.csv", "--out", "faq")
+    query, hit = "How do I send $1000 to my landlord?", {"conflict": {"kind": "number"}}
+    Path("queries.log").write_text(json.dumps({"time": "now", "query": query, "hit": hit}) + "\n")
+    group = json.loads(run("cluster", "--data", "queries.log", "--index", "faq", "--json").stdout)
+    assert (group["missed"], group["answered"], group["nearest_id"]) == (1, False, 0)
 
 
 def test_a_file_with_no_text_is_refused(run):

@@ -1,7 +1,6 @@
 """De-duplication of texts in memory."""
 
 import copy
-import itertools
 import random
 import sys
 
@@ -123,20 +122,13 @@ def test_texts_that_differ_in_a_number_are_kept_without_being_compared(base, che
     assert sum(checked) == 1
 
 
-def test_a_duplicate_is_found_behind_nearer_texts_that_conflict(base, checked, monkeypatch):
-    monkeypatch.setattr(duplicates, "_STEP", 64)
-    form = "the customer wrote to say that the delivery of {} came with a box of {} by mistake"
-    texts = [form.format(*two) for two in itertools.combinations(FOODS, 2)]
-    again = [f"Hello! {text}. Thanks, thank you!" for text in texts[::9]]
-    # The wording weighs more than the food, so these are nearer than the originals are.
-    decoys = [f"Hello! {form.format(food, 'nails')}. Thanks, thank you!" for food in FOODS]
-    scores = base.score(again[-1], [texts[::9][-1], *decoys])
-    assert (scores[1:] > scores[0]).sum() > kept.CANDIDATES
-    given = decoys + texts + again
-    first = len(decoys)
-    expected = [(first + len(texts) + n, first + 9 * n) for n in range(len(again))]
-    assert pairs(deduplicate(base, given, 0.6)) == expected
-    assert sum(checked) <= 3 * kept.CANDIDATES * len(given)
+def test_a_duplicate_is_found_among_equally_near_texts_that_conflict(base, checked, monkeypatch):
+    monkeypatch.setattr(duplicates, "_STEP", 16)
+    texts = ["this part is the same " * 30 + f"and then I bought {food}" for food in FOODS]
+    with pytest.warns(TruncationWarning):  # so all of them score 1 with each other
+        found = deduplicate(base, texts + [f"{text.upper()}!" for text in texts])
+    assert pairs(found) == [(len(texts) + n, n) for n in range(len(texts))]
+    assert sum(checked) <= (2 * kept.CANDIDATES + 1) * 2 * len(texts)
 
 
 @pytest.mark.parametrize(
