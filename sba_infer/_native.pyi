@@ -33,6 +33,7 @@ class Ranker:
         texts: tuple[str, ...],
         queries: NDArray[np.float32],
         vectors: NDArray[np.float32],
+        rounded: NDArray[np.int8],
         deleted: NDArray[np.intp],
         top_k: int,
         min_score: float,
@@ -92,6 +93,7 @@ def instruction_sets() -> list[str]: ...
 def nearest(
     queries: NDArray[np.float32],
     vectors: NDArray[np.float32],
+    rounded: NDArray[np.int8],
     deleted: NDArray[np.intp],
     groups: NDArray[np.int32],
     top_k: int,
@@ -100,4 +102,5 @@ def nearest(
     instruction_set: str,
     /,
 ) -> list[list[tuple[int, float]]]: ...
+def round_to_bytes(vectors: NDArray[np.float32], out: NDArray[np.int8], /) -> None: ...
 def pearson(u: NDArray[np.float32], v: NDArray[np.float32], /) -> NDArray[np.float32]: ...

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sba_infer.arrays import Floats
-from sba_infer.search.nearest import Rows
+from sba_infer.search.nearest import Bytes, Rows, as_bytes
 
 Id = int | str
 
@@ -35,6 +35,7 @@ class State(NamedTuple):
     """
 
     vectors: Floats
+    rounded: Bytes
     entries: list[Stored]  # may be longer than `vectors`
     deleted: Rows  # with the rows of texts that have no tokens, since no search finds either
     size: int  # the count of rows that are not deleted
@@ -47,9 +48,8 @@ class State(NamedTuple):
         """Takes over `vectors` and `entries`."""
         vectors = np.require(vectors, requirements="CAO" if vectors.flags.writeable else "CA")
         has_phrasings = len({entry.id for entry in entries}) < len(entries)
-        return cls(
-            vectors, entries, _blank(vectors).copy(), len(entries), next_id, has_phrasings, {}
-        )
+        rounded, deleted = as_bytes(vectors), _blank(vectors).copy()
+        return cls(vectors, rounded, entries, deleted, len(entries), next_id, has_phrasings, {})
 
     def adding(self, vectors: Floats, entries: Sequence[Stored]) -> "State":
         end = len(self.vectors)
@@ -57,6 +57,7 @@ class State(NamedTuple):
         numbers = (id + 1 for id, _, _ in entries if isinstance(id, int))
         return self._replace(
             vectors=extended(self.vectors, vectors),
+            rounded=extended(self.rounded, as_bytes(vectors)),
             deleted=extended(self.deleted, _blank(vectors) + end),
             size=self.size + len(entries),
             next_id=max(self.next_id, max(numbers, default=0)),

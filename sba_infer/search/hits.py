@@ -11,9 +11,9 @@ from sba_infer.model import Model
 from sba_infer.search.entries import Id, State
 from sba_infer.search.nearest import Ranker, Rows, nearest
 
-# A conflict takes back this share of what a hit's score has above the threshold. So it never puts
-# a hit behind those under the threshold, which are not checked.
-_PENALTY = 0.75
+# A conflict costs a hit this much relevance, divided by the count of its answer's phrasings: an
+# answer with many, such as "book a flight", names a city in each only as an example.
+_PENALTY = 0.05
 _WIDER = 8  # A search that must look further down takes this many times as many rows.
 _DEEPEST = 1000  # It stops after this many, unless hits are being dropped.
 _REPEAT = 0.999  # A text scores at least this with its own vector of another precision.
@@ -74,9 +74,10 @@ class Search(NamedTuple):
         self, texts: list[str], queries: Floats, count: int, every_phrasing: bool
     ) -> list[Candidates]:
         options = count, min(self.min_score, _REPEAT), self.model.pipeline.threads, self.excluded
+        rounded = self.state.rounded
         if self.ranker:
-            return list(self.ranker.rank(texts, queries, *options, every_phrasing))
-        found = nearest(queries, self.state.vectors, *options)
+            return list(self.ranker.rank(texts, queries, *options, rounded, every_phrasing))
+        found = nearest(queries, self.state.vectors, *options, rounded=rounded)
         return [[(row, score, score) for row, score in pairs] for pairs in found]
 
     def _checked(
@@ -101,10 +102,11 @@ class Search(NamedTuple):
                 # The score of a cut text may have missed the difference, and then means nothing.
                 if score < min_score or (conflict and (strict or is_cut)):
                     continue
+                answer = ranker.answers.item(row) if ranker else row
                 if conflict:
-                    relevance -= _PENALTY * (score - threshold)
+                    relevance -= _PENALTY / (ranker.sizes.item(answer) if ranker else 1)
                 hit = Hit(id, text, score, from_json(metadata)[0], conflict, is_cut, relevance)
-                hits.setdefault(ranker.answers.item(row) if ranker else row, hit)
+                hits.setdefault(answer, hit)
             yield sorted(hits.values(), key=lambda hit: -hit.relevance)
 
 

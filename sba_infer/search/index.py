@@ -299,7 +299,3 @@ class Index:
 
 def _entry(stored: Stored) -> Entry:
     return Entry(stored.id, stored.text, from_json(stored.metadata)[0])
-
-
-def hits_of(index: Index, *search: Any) -> list[list[Hit]]:
-    return index.search_encoded(*search)

@@ -11,9 +11,11 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.cpus import instruction_set
 
 Rows = NDArray[np.intp]
+Bytes = NDArray[np.int8]
 
 NO_ROWS: Rows = np.empty(0, np.intp)
 NO_GROUPS: Ints = np.empty(0, np.int32)
+NO_BYTES: Bytes = np.empty(0, np.int8)
 _SCORES_A_CALL = 1 << 30  # This is about a second's work, so that Ctrl-C gets through.
 
 
@@ -25,6 +27,7 @@ def nearest(
     threads: int,
     deleted: Rows = NO_ROWS,
     groups: Ints = NO_GROUPS,
+    rounded: Bytes = NO_BYTES,
 ) -> Iterator[list[tuple[int, float]]]:
     """Each query's best rows with their scores, best first and then in order of row.
 
@@ -32,7 +35,13 @@ def nearest(
     """
     options = deleted, groups, min(top_k, len(vectors) or 1), min_score, threads, instruction_set()
     for block in _blocks(queries, vectors):
-        yield from _native.nearest(queries[block], vectors, *options)
+        yield from _native.nearest(queries[block], vectors, rounded, *options)
+
+
+def as_bytes(vectors: Floats) -> Bytes:
+    """A rounded copy, through which a single query finds the same rows with less to read."""
+    _native.round_to_bytes(vectors, rounded := np.empty(vectors.shape, np.int8))
+    return rounded
 
 
 class Ranker:
@@ -41,7 +50,9 @@ class Ranker:
     def __init__(self, texts: Iterable[str], vectors: Floats, deleted: Rows, groups: Ints) -> None:
         live = np.delete(np.arange(len(vectors)), deleted)
         self.vectors, self.answers = vectors, np.full(len(vectors), -1, np.int32)
-        self.answers[live] = np.unique(groups[live], return_inverse=True)[1]
+        _, self.answers[live], self.sizes = np.unique(
+            groups[live], return_inverse=True, return_counts=True
+        )
         self._core = _native.Ranker(_folded(texts), vectors, self.answers)
 
     def rank(
@@ -52,6 +63,7 @@ class Ranker:
         min_score: float,
         threads: int,
         deleted: Rows,
+        rounded: Bytes,
         every_phrasing: bool,
     ) -> Iterator[list[tuple[int, float, float]]]:
         """Each query's most relevant rows, each with its score and its relevance."""
@@ -59,7 +71,7 @@ class Ranker:
         options = min(top_k, len(vectors)), min_score, every_phrasing, threads, instruction_set()
         for block in _blocks(queries, vectors):
             asked = _folded(texts[block]), queries[block]
-            yield from self._core.rank(*asked, vectors, deleted, *options)
+            yield from self._core.rank(*asked, vectors, rounded, deleted, *options)
 
 
 def _blocks(queries: Floats, vectors: Floats) -> list[slice]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sba_infer import _native
-from sba_infer.search.nearest import NO_GROUPS, nearest
+from sba_infer.search.nearest import NO_BYTES, NO_GROUPS, as_bytes, nearest
 
 
 def unit_vectors(count, size):
@@ -44,10 +44,9 @@ def test_hits_are_exact(instruction_set, count, size, top_k, min_score, grouped,
     deleted = np.arange(2002, 0, -3)
     groups = np.arange(2003, dtype=np.int32) % 40 if grouped else NO_GROUPS
     expected = [every_pair(q, vectors, top_k, min_score, deleted, groups) for q in queries]
-    for threads in (1, 3):
-        assert (
-            list(nearest(queries, vectors, top_k, min_score, threads, deleted, groups)) == expected
-        )
+    for threads, rounded in ((1, NO_BYTES), (3, as_bytes(vectors))):
+        found = nearest(queries, vectors, top_k, min_score, threads, deleted, groups, rounded)
+        assert list(found) == expected
 
 
 @pytest.mark.parametrize("instruction_set", _native.instruction_sets())
@@ -61,6 +60,7 @@ def test_the_worst_rounding_loses_no_hit(instruction_set, step, size, monkeypatc
     for query, row in (pair[:, None], pair[::-1, None]):
         score = _native.pearson(query, row).item()
         assert list(nearest(query.repeat(9, axis=0), row, 1, score, 1)) == [[(0, score)]] * 9
+        assert list(nearest(query, row, 1, score, 1, rounded=as_bytes(row))) == [[(0, score)]]
 
 
 def test_impossible_arguments_are_refused():

@@ -72,8 +72,9 @@ struct Scan {
   int dimension;
   const float* floors;  // kMostQueries, aligned; `nominate` may raise them
   float* work;  // two floats for each query, and a padded vector for each query and each row
-  void (*nominate)(void* context, int query, size_t row);  // called where a score reaches a floor
+  void (*nominate)(void* context, int query, size_t row, float score);  // if it reaches a floor
   void* context;
+  const int8_t* bytes;  // if not null, `vectors` times 127, rounded
 };
 
 struct Kernel {

@@ -76,10 +76,8 @@ struct Task {
     return std::ranges::find(known.leaders, known.leaders + known.leading, group, &Leader::group);
   }
 
-  void nominate(int query, size_t row) {
+  void nominate(int query, size_t row, float score) {
     if (!deleted.empty() && deleted[row]) return;
-    const size_t size = search.dimension;
-    const float score = rough_score(queries + query * size, &search.vectors[row * size], size);
     Rough& known = rough[query];
     if (search.top_k <= kMostLeaders) {
       Leader* at = leader_of(known, group_of(row));
@@ -128,6 +126,12 @@ float rough_score(const float* a, const float* b, size_t size) {
   return dot<float, 16>(a, b, size);
 }
 
+void round_to_bytes(std::span<const float> vectors, int8_t* bytes) {
+  std::ranges::transform(vectors, bytes, [](float x) {
+    return int((x > -1 ? std::min(x, 1.f) : -1) * INT8_MAX + (INT8_MAX + 0.5f)) - INT8_MAX;
+  });
+}
+
 float pearson(const float* a, const float* b, size_t size) {
   const auto product = [size](const float* x, const float* y) {
     return dot<double, 8>(x, y, size);
@@ -140,6 +144,7 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
   const size_t size = search.dimension;
   check(size > 0 && size <= 1 << 16 && threads > 0, "the dimension or the threads are impossible");
   const size_t queries = search.queries.size() / size, rows = search.vectors.size() / size;
+  check(search.bytes.empty() || search.bytes.size() == search.vectors.size(), "the shapes differ");
   check(search.groups.empty() || search.groups.size() == rows, "each row needs a group");
   check(search.top_k > 0 && search.top_k <= std::max<size_t>(rows, 1), "top_k is impossible");
   std::vector<bool> deleted(search.deleted.empty() ? 0 : rows);
@@ -175,8 +180,10 @@ std::vector<std::vector<Hit>> nearest(const Search& search, const Kernel& kernel
     kernel.scan(
         {task.queries, count, search.vectors.data(), rows * part / parts, rows * (part + 1) / parts,
          int(size), floors, work.reserve((size + kernel.lanes) * vectors + 2 * kMostQueries),
-         [](void* task, int query, size_t row) { static_cast<Task*>(task)->nominate(query, row); },
-         &task});
+         [](void* task, int query, size_t row, float score) {
+           static_cast<Task*>(task)->nominate(query, row, score);
+         },
+         &task, search.bytes.empty() ? nullptr : search.bytes.data()});
     for (int query = 0; query < count; ++query) task.settle(query);
   });
   for (size_t query = 0; query < queries && parts > 1; ++query) {

@@ -22,7 +22,11 @@ struct Search {
   std::span<const int32_t> groups;   // if any, each row's; only a group's best row is a hit
   size_t top_k;
   double min_score;
+  std::span<const int8_t> bytes = {};  // if any, what round_to_bytes makes of `vectors`
 };
+
+// One query's scan is bound by memory, so it is quicker through a rounded copy of the vectors.
+void round_to_bytes(std::span<const float> vectors, int8_t* bytes);
 
 struct Hit {
   size_t row;

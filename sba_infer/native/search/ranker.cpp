@@ -12,11 +12,12 @@ namespace {
 // These weights were chosen on validation queries. The first three add up to 1.
 constexpr float kNearestWeight = 0.15f, kMeanWeight = 0.45f, kTermsWeight = 0.4f;
 constexpr float kCentralityWeight = 0.2f;  // divided by the count of the answer's phrasings
+constexpr float kBreadthWeight = 0.2f;
 constexpr float kPairWeight = 0.5f;        // of a pair of words, where a word has 1
 
 // The answers that compete are at least this many of the nearest, and at most this many more that
-// have one of the query's rarest terms.
-constexpr size_t kNearestAnswers = 8, kRareAnswers = 32;
+// have one of the query's rarest terms. A large answer takes more work, and counts as several.
+constexpr size_t kNearestAnswers = 8, kRareAnswers = 32, kLargeAnswer = 4;
 constexpr float kRepeatScore = 0.999f;  // a vector of another precision still reaches this
 constexpr size_t kTaskQueries = 64;
 
@@ -89,25 +90,33 @@ class Ranker::Query {
 
   const float* vector_of(size_t row) const { return &search_.vectors[row * search_.dimension]; }
 
-  // The part of the relevance that all of an answer's phrasings share.
-  float shared(uint32_t number) const {
+  // What all of an answer's phrasings share: the query's score with their mean, and the part of
+  // the relevance that no score has a part in.
+  struct Shared {
+    float mean, rest;
+  };
+
+  Shared shared(uint32_t number) const {
     const Answer& answer = ranker_.answers_[number];
     float terms = 0;
     for (const auto [term, weight] : answer.terms) terms += weight * weights_[term];
-    const float* mean = answer.mean.empty() ? vector_of(answer.rows[0]) : answer.mean.data();
-    return kMeanWeight * rough_score(vector_, mean, search_.dimension) +
-           kTermsWeight * scale_ * terms -
-           kCentralityWeight * answer.centrality / answer.rows.size();
+    return {rough_score(vector_, answer.mean.data(), answer.mean.size()),
+            kTermsWeight * scale_ * terms + answer.bias};
   }
 
-  // A repeat of a phrasing comes first, however unlike its answer's other phrasings it is.
-  RankedHit ranked(size_t row, float score, float shared) const {
-    const bool is_repeat = score >= kRepeatScore && ranker_.wordings_[row] == wording_;
-    return {row, score,
-            is_repeat ? score : std::min(kNearestWeight * score + shared, kRepeatScore)};
+  static float relevance(float score, float mean, float rest) {
+    return std::min(kNearestWeight * score + kMeanWeight * mean + rest, kRepeatScore);
   }
 
-  void add_phrasings(uint32_t answer, float shared, std::vector<RankedHit>& hits) const {
+  // The mean speaks for a phrasing only as far as the two are alike, since unrelated questions may
+  // share an answer such as "Yes". A repeat of a phrasing comes first in any case.
+  RankedHit ranked(size_t row, float score, Shared shared) const {
+    if (score >= kRepeatScore && ranker_.wordings_[row] == wording_) return {row, score, score};
+    const float mean = std::lerp(score, shared.mean, ranker_.typicality_[row]);
+    return {row, score, relevance(score, mean, shared.rest)};
+  }
+
+  void add_phrasings(uint32_t answer, Shared shared, std::vector<RankedHit>& hits) const {
     for (const uint32_t row : ranker_.answers_[answer].rows) {
       if (!excluded_.empty() && excluded_[row]) continue;
       const float score = pearson(vector_, vector_of(row), search_.dimension);
@@ -129,10 +138,12 @@ class Ranker::Query {
       for (const uint32_t answer : std::span(ranker_.holders_).subspan(first, holders)) {
         if (std::ranges::find(seen_, answer) != seen_.end()) continue;
         seen_.push_back(answer);
-        --room;
-        const float part = shared(answer);
-        if (hits.size() == count && kNearestWeight * highest + part < hits.back().relevance)
-          continue;
+        room -= std::min(room, 1 + ranker_.answers_[answer].rows.size() / kLargeAnswer);
+        const Shared part = shared(answer);
+        const auto [least, greatest] = ranker_.answers_[answer].typicalities;
+        const float mean = std::lerp(highest, part.mean, part.mean > highest ? greatest : least);
+        const float most = relevance(highest, mean, part.rest);
+        if (hits.size() == count && most < hits.back().relevance) continue;
         phrasings.clear();
         add_phrasings(answer, part, phrasings);
         if (phrasings.empty()) continue;
@@ -231,18 +242,39 @@ void Ranker::average_vectors(std::span<const float> vectors) {
   const auto mean_of = [&](const Answer& answer) {
     return answer.mean.empty() ? &vectors[answer.rows[0] * dimension_] : answer.mean.data();
   };
-  std::vector<float> total;
-  for (Answer& answer : answers_) {
-    if (answer.rows.size() > 1) {
+  // An answer's cohesion is the mean score among its phrasings. It is the surer the more they are.
+  const auto sureness = [](const Answer& answer) { return 1 - 1.f / answer.rows.size(); };
+  std::vector<float> total, cohesions(answers_.size());
+  double usual = 0, known = 0;
+  typicality_.resize(answer_of_.size());
+  for (size_t number = 0; number < answers_.size(); ++number) {
+    Answer& answer = answers_[number];
+    if (const float count = answer.rows.size(); count > 1) {
       for (const uint32_t row : answer.rows) add(answer.mean, &vectors[row * dimension_]);
-      const float scale =
-          inverse_root(rough_score(answer.mean.data(), answer.mean.data(), dimension_));
-      for (float& value : answer.mean) value *= scale;
+      const float squares = rough_score(answer.mean.data(), answer.mean.data(), dimension_);
+      for (float& value : answer.mean) value *= inverse_root(squares);
+      float least = 1;
+      for (const uint32_t row : answer.rows) {
+        const float score = rough_score(answer.mean.data(), &vectors[row * dimension_], dimension_);
+        typicality_[row] = std::clamp(score, 0.f, 1.f);
+        least = std::min(least, typicality_[row]);
+      }
+      answer.typicalities = {least, 1};
+      cohesions[number] = (squares / count - 1) / (count - 1);
+      usual += sureness(answer) * cohesions[number];
+      known += sureness(answer);
     }
     add(total, mean_of(answer));
   }
-  for (Answer& answer : answers_)
-    answer.centrality = rough_score(mean_of(answer), total.data(), dimension_) / answers_.size();
+  // An answer near the average one scores higher with any query. A broad one scores lower with its
+  // own queries. The bias makes up for both.
+  for (size_t number = 0; number < answers_.size(); ++number) {
+    Answer& answer = answers_[number];
+    const float centrality =
+        rough_score(mean_of(answer), total.data(), dimension_) / answers_.size();
+    const float breadth = known ? sureness(answer) * (usual / known - cohesions[number]) : 0;
+    answer.bias = kBreadthWeight * breadth - kCentralityWeight * centrality / answer.rows.size();
+  }
 }
 
 std::vector<std::vector<RankedHit>> Ranker::rank(Search search, std::span<const Text> queries,

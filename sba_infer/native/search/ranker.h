@@ -3,6 +3,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "search/nearest.h"
@@ -36,8 +37,9 @@ class Ranker {
   struct Answer {
     std::vector<uint32_t> rows;
     std::vector<Weighted> terms;  // a TF-IDF vector of unit length
-    std::vector<float> mean;      // of unit length; empty if the one phrasing's vector is the mean
-    float centrality = 0;         // how near it is to the average answer
+    std::vector<float> mean;      // of unit length; empty if it has only one phrasing
+    std::pair<float, float> typicalities;  // bounds on those of its rows
+    float bias = 0;               // added to its relevance for any query
   };
   struct Postings {
     uint32_t first = 0, count = 0;  // where `holders_` lists the answers that have the term
@@ -51,6 +53,7 @@ class Ranker {
   size_t dimension_;
   std::vector<int32_t> answer_of_;
   std::vector<uint64_t> wordings_;  // a hash of each row's terms, by which a repeat is known
+  std::vector<float> typicality_;   // each row's score with its answer's mean, or 0 if none
   std::vector<Answer> answers_;
   TermTable terms_;
   std::vector<Postings> postings_;

@@ -34,8 +34,28 @@ inline float dot(const float* a, const float* b, int size) {
 
 inline void compare(const Scan& scan, int query, size_t row) {
   const size_t size = scan.dimension;
-  if (dot(scan.queries + query * size, scan.vectors + row * size, size) >= scan.floors[query])
-    scan.nominate(scan.context, query, row);
+  const float score = dot(scan.queries + query * size, scan.vectors + row * size, size);
+  if (score >= scan.floors[query]) scan.nominate(scan.context, query, row, score);
+}
+
+// Rounding moved each of a row's values by at most half a step, and each of the query's by one.
+inline void scan_bytes(const Scan& scan, int query) {
+  using Short = int16_t __attribute__((may_alias));
+  const size_t size = scan.dimension;
+  const int scale = size <= 1024 ? 8192 : (1 << 23) / size;  // so that no sum overflows
+  Short* const values = reinterpret_cast<Short*>(scan.work);
+  float margin = size * INT8_MAX;
+  for (size_t i = 0; i < size; ++i) {
+    const float x = scan.queries[query * size + i];
+    values[i] = (x > -1 ? (x < 1 ? x : 1) : -1) * scale;
+    margin += __builtin_abs(values[i]) / 2.f;
+  }
+  for (size_t row = scan.first; row < scan.last; ++row) {
+    const int8_t* const bytes = scan.bytes + row * size;
+    int32_t sum = 0;
+    for (size_t i = 0; i < size; ++i) sum += values[i] * int16_t{bytes[i]};
+    if (sum + margin >= scan.floors[query] * (scale * INT8_MAX)) compare(scan, query, row);
+  }
 }
 
 // Writes a vector as values, padded with zeros to `width`, and returns what 1 stands for.
@@ -54,6 +74,10 @@ inline float to_values(const float* vector, int size, int width, float* padded, 
 // score by at most `margin` times the two vectors' steps.
 template <class P>
 void scan(const Scan& scan) {
+  if (scan.count <= 4 && scan.bytes) {
+    for (int query = 0; query < scan.count; ++query) scan_bytes(scan, query);
+    return;
+  }
   if (scan.count <= 4) {  // most of a panel would be padding
     for (size_t row = scan.first; row < scan.last; ++row)
       for (int query = 0; query < scan.count; ++query) compare(scan, query, row);
