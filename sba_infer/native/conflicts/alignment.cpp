@@ -23,17 +23,32 @@ bool within_edits(Chars a, Chars b, int edits) {
 bool is_typo(const Side& a, int i, const Side& b, int j, bool strict) {
   const int known = (a[i].entry.role() != Role::absent) + (b[j].entry.role() != Role::absent);
   const int names = (a[i].role == Role::name) + (b[j].role == Role::name);
-  if (known == 2 || a.shape(i) != Shape::letter || b.shape(j) != Shape::letter ||
-      a[i].role == Role::code || b[j].role == Role::code)
+  const auto may_be_slip = [](const Side& side, const Word& word, const Word& meant) {
+    return word.entry.rare() && !side.atoms[word.first].capital && !meant.entry.rare() &&
+           meant.role != Role::name;
+  };
+  const bool makes_rare_word =
+      !strict && (may_be_slip(a, a[i], b[j]) || may_be_slip(b, b[j], a[i]));
+  if ((known == 2 && !makes_rare_word) || a.shape(i) != Shape::letter ||
+      b.shape(j) != Shape::letter || a[i].role == Role::code || b[j].role == Role::code)
     return false;
   const Chars x = a.spelling(i), y = b.spelling(j);
   const auto [shorter, longer] = std::minmax({x.size(), y.size()});
   if (longer > kLongestWord || longer - shorter > 2 || shorter < 3) return false;
   const bool swapped = x != y && std::ranges::is_permutation(x, y) && within_edits(x, y, 1);
-  if (known == 0) return !strict && shorter >= 5 && (swapped || (names < 2 && within_edits(x, y, 1)));
+  if (known == 0)
+    return !strict && shorter >= 5 && (swapped || (names < 2 && within_edits(x, y, 1)));
   if (strict && names) return false;
   if (longer == 3) return swapped;
-  return within_edits(x, y, shorter >= 7 && !strict && !names ? 2 : 1);
+  return within_edits(x, y, shorter >= 7 && !strict && !names && known == 1 ? 2 : 1);
+}
+
+// Whether a word is another with a prefix that undoes it, as "unpin" is. Dictionaries lack many.
+bool undoes(Chars word, Chars other) {
+  if (other.size() < 3 || !word.ends_with(other)) return false;
+  word.remove_suffix(other.size());
+  return word == U"un" || word == U"non" || word == U"anti" ||
+         (other.size() > 5 && (word == U"de" || word == U"dis"));
 }
 
 // Whether two words are one stem with different endings, as "blogs" and "blogging" are.
@@ -42,8 +57,8 @@ bool share_stem(Chars x, Chars y) {
     Chars ending = word.substr(stem);
     if (ending.size() > 2 && ending[0] == word[stem - 1]) ending.remove_prefix(1);
     if (ending.ends_with('s')) ending.remove_suffix(1);
-    for (const Chars known : {U"", U"e", U"y", U"ie", U"ed", U"ing", U"ion", U"ation", U"ment", U"ism",
-                              U"n", U"an", U"ian", U"al", U"ic", U"ly"})
+    for (const Chars known : {U"", U"e", U"y", U"ie", U"ed", U"ing", U"ion", U"ation", U"ment",
+                              U"ism", U"n", U"an", U"ian", U"al", U"ic", U"ly"})
       if (ending == known) return true;
     return false;
   };
@@ -59,7 +74,9 @@ bool share_character(const Side& a, int i, const Side& b, int j) {
   const Chars x = a.spelling(i), y = b.spelling(j);
   if (std::max(a[i].role, b[j].role) > Role::common || x.size() + y.size() < 3) return false;
   const bool siblings = x.back() == y.back() && x.size() > 1 && y.size() > 1;
-  return !siblings && x.find_first_of(y) != Chars::npos;
+  const size_t shared =
+      std::ranges::count_if(x, [&](char32_t c) { return y.find(c) != Chars::npos; });
+  return !siblings && 2 * shared >= std::min(x.size(), y.size());
 }
 
 bool is_subsequence(Chars part, Chars whole) {
@@ -76,7 +93,8 @@ int spelled_by(Chars word, const Side& side, int first, bool initials) {
     if (atom > side[last].last && last + 1 < side.size() && atom >= side[last + 1].first) ++last;
     const Chars part = side.atoms.spelling(atom, atom).substr(0, initials ? 1 : Chars::npos);
     if (!side[last].alone() || atom > side[first].first + 2 * kLongestWord) return -1;
-    if (word.starts_with(part)) word.remove_prefix(part.size());
+    if (word.starts_with(part))
+      word.remove_prefix(part.size());
     else if (atom == side[first].first || (atom <= side[last].last && side[last].is_content()) ||
              (!initials && side.atoms.has(atom, Shape::letter)))
       return -1;
@@ -96,7 +114,8 @@ void find_runs(const Side& side, std::vector<Run>& runs) {
   runs.clear();
   for (const int i : side.leftovers) {
     if (side.shape(i) != Shape::han) continue;
-    if (runs.empty() || runs.back().last + 1 != i || side[i].after_pause) runs.push_back({i, i, {}});
+    if (runs.empty() || runs.back().last + 1 != i || side[i].after_pause)
+      runs.push_back({i, i, {}});
     Run& run = runs.back();
     run.last = i;
     run.chars = side.atoms.spelling(side[run.first].first, side[i].last);
@@ -121,6 +140,7 @@ void Alignment::align(const Lexicon& lexicon, Text first, Text second, bool stri
   list_leftovers();
   if (a.leftovers.empty() || b.leftovers.empty()) return;
   cover_chinese(lexicon, true);
+  if (!strict) cover_other_cuts();
   list_leftovers();
   pair_related_words(lexicon, strict);
   list_leftovers();
@@ -196,7 +216,8 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
       const Word &x = a[i], &y = b[j];
       Relation relation = Relation::none;
       if (x.role == Role::number && y.role == Role::number) {
-        if (same_amount(lexicon, x.number, y.number) && (!strict || x.number.key() == y.number.key()))
+        if (same_amount(lexicon, x.number, y.number) &&
+            (!strict || x.number.key() == y.number.key()))
           relation = Relation::synonym;
       } else if (x.role == Role::negation && y.role == Role::negation) {
         relation = strict ? Relation::none : Relation::near;
@@ -204,11 +225,21 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
         relation = lexicon.relation(x.entry.meaning(), y.entry.meaning());
         const bool has_number = x.role == Role::number || y.role == Role::number;
         if (has_number && relation != Relation::opposite) continue;
+        // With capitals, Gold and Platinum are two names, however near the two words are.
+        const auto only_capitalised = [](const Word& w) {
+          return w.role == Role::name && w.entry.role() == Role::common;
+        };
+        if (relation == Relation::near && only_capitalised(x) && only_capitalised(y))
+          relation = Relation::none;
+        if (relation == Relation::none && x.is_content() && y.is_content() &&
+            (undoes(a.spelling(i), b.spelling(j)) || undoes(b.spelling(j), a.spelling(i))))
+          relation = Relation::opposite;
         if (relation == Relation::none && is_typo(a, i, b, j, strict)) relation = Relation::synonym;
         const uint8_t set = lexicon.set(x.entry.meaning());
         if (relation == Relation::none && std::min(x.role, y.role) >= Role::light &&
             (!set || set != lexicon.set(y.entry.meaning())) &&
-            (a.shape(i) == Shape::han ? share_character(a, i, b, j) : share_stem(a.spelling(i), b.spelling(j))))
+            (a.shape(i) == Shape::han ? share_character(a, i, b, j)
+                                      : share_stem(a.spelling(i), b.spelling(j))))
           relation = Relation::near;
       }
       if (relation != Relation::none) candidates.push_back({i, j, relation});
@@ -218,9 +249,11 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
   for (const Relation wanted : {Relation::synonym, Relation::opposite, Relation::near})
     for (const auto [i, j, relation] : candidates) {
       if (relation != wanted || !a[i].alone() || !b[j].alone()) continue;
-      if (relation == Relation::opposite) opposites.emplace_back(i, j);
+      if (relation == Relation::opposite)
+        opposites.emplace_back(i, j);
       else if (relation == Relation::synonym ||
-               (!strict && std::ranges::none_of(opposites, [&](auto o) { return o.first == i || o.second == j; })))
+               (!strict && std::ranges::none_of(
+                               opposites, [&](auto o) { return o.first == i || o.second == j; })))
         a[i].partner = j, b[j].partner = i;
     }
 }
@@ -239,6 +272,21 @@ void Alignment::cover_phrases(Side& one, Side& other, bool strict) {
   }
 }
 
+// 开发|票 and 发票 … 开 have the same characters, which the lexicon has cut in two ways.
+void Alignment::cover_other_cuts() {
+  uint64_t balance = 0;
+  for (const Side* side : {&a, &b}) {
+    if (side->leftovers.size() != 2) return;
+    for (const int i : side->leftovers) {
+      if (side->shape(i) != Shape::han || (*side)[i].role != Role::common) return;
+      for (const char32_t c : side->spelling(i)) balance += side == &a ? mix(0, c) : -mix(0, c);
+    }
+  }
+  if (balance) return;
+  for (Side* side : {&a, &b})
+    for (const int i : side->leftovers) cover(*side, i, i);
+}
+
 void Alignment::cover_chinese(const Lexicon& lexicon, bool strict) {
   thread_local std::vector<Run> in_a, in_b;
   find_runs(a, in_a);
@@ -254,9 +302,11 @@ void Alignment::cover_chinese(const Lexicon& lexicon, bool strict) {
       const bool slip = (strict ? makes_no_word && !x.has_negation && !y.has_negation
                                 : makes_no_word || !(x.has_name && y.has_name)) &&
                         std::ranges::equal(x.chars, y.chars, alike);
-      const bool short_form = !strict && x.has_long_word && y.has_long_word && !x.has_negation && !y.has_negation &&
-                              (is_subsequence(x.chars, y.chars) || is_subsequence(y.chars, x.chars));
-      if (x.chars == y.chars || slip || short_form) cover(a, x.first, x.last), cover(b, y.first, y.last);
+      const bool short_form =
+          !strict && x.has_long_word && y.has_long_word && !x.has_negation && !y.has_negation &&
+          (is_subsequence(x.chars, y.chars) || is_subsequence(y.chars, x.chars));
+      if (x.chars == y.chars || slip || short_form)
+        cover(a, x.first, x.last), cover(b, y.first, y.last);
     }
 }
 

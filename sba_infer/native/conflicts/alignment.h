@@ -34,6 +34,7 @@ class Alignment {
   void pair_related_words(const Lexicon& lexicon, bool strict);
   void cover_phrases(Side& one, Side& other, bool strict);
   void cover_chinese(const Lexicon& lexicon, bool strict);
+  void cover_other_cuts();
   void list_leftovers();
 
   std::vector<Slot> slots_;

@@ -49,14 +49,16 @@ void Atoms::read(const Lexicon& lexicon, Text text) {
     if (c.folded == '<' && after_tag(text, at) > at) {
       // In a text that closes no tag, <div> is the subject and not the markup.
       if (is_html < 0) is_html = has_closing_tag(text);
-      if (is_html || starts_with(text, at, "<br")) end = after_tag(text, at), c.shape = Shape::space;
+      if (is_html || starts_with(text, at, "<br"))
+        end = after_tag(text, at), c.shape = Shape::space;
     } else if (c.folded == '&' && starts_with(text, at, "&nbsp;")) {
       end = at + 6, c.shape = Shape::space;
     } else if (c.folded == '\'' && open && back().shape == Shape::letter &&
                shape_at(end) == Shape::letter) {
       c.shape = Shape::letter;
-    } else if (c.folded == '-' && open && (shape_at(end) == Shape::letter ||
-                   (shape_at(end) == Shape::digit && back().shape == Shape::letter))) {
+    } else if (c.folded == '-' && open &&
+               (shape_at(end) == Shape::letter ||
+                (shape_at(end) == Shape::digit && back().shape == Shape::letter))) {
       open = false, c.shape = Shape::invisible;
     }
 

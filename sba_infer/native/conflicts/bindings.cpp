@@ -14,7 +14,8 @@ template <class Work>
 void for_each(size_t count, int threads, Work work) {
   without_gil([&] {
     parallel_for((count + kTextsATask - 1) / kTextsATask, threads, [&](size_t task) {
-      for (size_t i = task * kTextsATask; i < std::min(count, (task + 1) * kTextsATask); ++i) work(i);
+      for (size_t i = task * kTextsATask; i < std::min(count, (task + 1) * kTextsATask); ++i)
+        work(i);
     });
   });
 }

@@ -15,9 +15,10 @@ constexpr char32_t kFirstHan = 0x4E00;
 Lexicon::Lexicon(const Tables& t) : tables_(t) {
   using std::ranges::all_of;
   check(t.characters.size() == 0x10000 && t.sounds.size() % 2 == 0 &&
-            std::has_single_bit(t.slots.size()) && std::ranges::find(t.slots, 0u) != t.slots.end() &&
-            !t.starts.empty() && std::ranges::is_sorted(t.starts) &&
-            t.starts.back() == t.related.size() && !t.set_kinds.empty() &&
+            std::has_single_bit(t.slots.size()) &&
+            std::ranges::find(t.slots, 0u) != t.slots.end() && !t.starts.empty() &&
+            std::ranges::is_sorted(t.starts) && t.starts.back() == t.related.size() &&
+            !t.set_kinds.empty() &&
             all_of(t.sets, [&](uint8_t set) { return set < t.set_kinds.size(); }) &&
             all_of(t.set_kinds, [](uint8_t kind) { return kind < kKinds; }),
         "the lexicon's tables are inconsistent");

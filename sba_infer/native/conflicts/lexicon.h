@@ -17,6 +17,7 @@ struct Character {
   char32_t accent;  // 0 if it has none
   Shape shape;
   bool capital;
+  bool surname = false;  // a common one, in Chinese
 };
 
 enum class Role : uint8_t {
@@ -56,10 +57,11 @@ struct Entry {
   uint32_t meaning() const { return bits & 0x3FFFF; }
   Role role() const { return Role(bits >> 18 & 31); }
   Part part() const { return Part(bits >> 23 & 3); }
-  bool continues() const { return bits >> 25 & 1; }  // a longer entry starts with this one
-  bool denies() const { return bits >> 26 & 1; }     // as "fail" does
-  bool precedes() const { return bits >> 27 & 1; }   // a unit that may stand before its number
+  bool continues() const { return bits >> 25 & 1; }    // a longer entry starts with this one
+  bool denies() const { return bits >> 26 & 1; }       // as "fail" does
+  bool precedes() const { return bits >> 27 & 1; }     // a unit that may stand before its number
   bool capitalised() const { return bits >> 28 & 1; }  // it has that reading too
+  bool rare() const { return bits >> 29 & 1; }         // so rare that it is more often a typo
 };
 
 constexpr uint64_t mix(uint64_t hash, uint64_t next) {
@@ -85,7 +87,8 @@ class Lexicon {
   Character character(char32_t c) const {
     if (c >= 0x10000) return rare_character(c);
     const uint32_t bits = tables_.characters[c], accent = bits >> 16 & 0x7F;
-    return {bits & 0xFFFF, accent ? 0x2FF + accent : 0, Shape(bits >> 24 & 7), bool(bits >> 27)};
+    return {bits & 0xFFFF, accent ? 0x2FF + accent : 0, Shape(bits >> 24 & 7), bool(bits >> 27 & 1),
+            bool(bits >> 28)};
   }
 
   Entry find(uint64_t spelling, Reading reading) const {

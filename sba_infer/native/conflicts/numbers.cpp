@@ -20,7 +20,8 @@ class NumberReader {
     if (!atoms_.has(at_, Shape::digit)) {  // as in -$5, $-5 and "minus five"
       const size_t first = at_;
       negative = !after_number && minus();
-      if (const Phrase sign = here(Reading::unit); sign.entry.precedes() && sign.entry.role() == Role::unit) {
+      if (const Phrase sign = here(Reading::unit);
+          sign.entry.precedes() && sign.entry.role() == Role::unit) {
         take_unit(sign);
         negative = negative || minus();
       }
@@ -38,9 +39,9 @@ class NumberReader {
     number_.weak = bare && value == 1 && !number_.unit && !atoms_.has(start, Shape::digit);
     // 3.10 is a version that differs from 3.1, but $3.10 is not.
     if (number_.unit && padded_) number_.digits = 0;
-    const bool and_a_half = number_.unit && atoms_.is(at_, U"半");
+    const bool and_a_half = number_.unit && atoms_.is(at_, U"半") && !atoms_.is(at_ - 1, U"点");
     at_ += and_a_half;
-    return finished((value + 0.5 * and_a_half) * (negative ? -1 : 1));
+    return finished((value + 0.5 * and_a_half + tenths()) * (negative ? -1 : 1));
   }
 
  private:
@@ -90,12 +91,14 @@ class NumberReader {
     for (const char32_t c : spelled) {
       if (c == ',') continue;
       hash = mix(hash, c);
-      if (c == '.') fraction = true;
-      else if (++count <= kExactDigits) value = 10 * value + (c - '0'), scale *= fraction ? 10 : 1;
+      if (c == '.')
+        fraction = true;
+      else if (++count <= kExactDigits)
+        value = 10 * value + (c - '0'), scale *= fraction ? 10 : 1;
     }
     value /= scale;
-    padded_ = points == 1 && count <= kExactDigits && spelled.back() == '0' &&
-              value != std::floor(value);
+    padded_ =
+        points == 1 && count <= kExactDigits && spelled.back() == '0' && value != std::floor(value);
     const bool leading_zero = spelled[0] == '0' && size(first) > 2;
     if (points > 1 || count > kExactDigits || leading_zero || padded_) number_.digits = hash;
     if (joins_digits(U":") && atoms_.is(at_ + 1, U"00")) at_ += 2;
@@ -116,6 +119,24 @@ class NumberReader {
       return 0;
     at_ = end;
     return value / scale;
+  }
+
+  // 一米八 is 1.8 metres, and 两块五 is 2.5 yuan.
+  double tenths() {
+    if (!number_.unit || !atoms_.has(at_, Shape::han) ||
+        !(atoms_.is(at_ - 1, U"米") || atoms_.is(at_ - 1, U"块")))
+      return 0;
+    double value = 0;
+    for (const double scale : {0.1, 0.01}) {
+      const Entry digit = atoms_.has(at_, Shape::han)
+                              ? lexicon_.find(mix(0, atoms_[at_].hash), Reading::plain)
+                              : Entry{};
+      const bool counts_next =
+          atoms_.is(at_, U"一") && (scale < 0.1 || atoms_.has(at_ + 1, Shape::han));  // 一斤
+      if (digit.role() != Role::numeral || counts_next) break;
+      value += scale * lexicon_.value(digit.meaning()), ++at_;
+    }
+    return value;
   }
 
   // Sums the terms of "two hundred and five thousand" or 两万零五十.
@@ -141,11 +162,13 @@ class NumberReader {
         current = 0, has_current = false, last_multiplier = value, chinese = han;
         at_ = phrase.end;
       } else if (role == Role::numeral) {
-        const bool digit_by_digit = han && value >= 0 && value != 0.5 && part &&
-                                    atoms_.has(at_ - 1, Shape::han);
+        const bool digit_by_digit =
+            han && value >= 0 && value != 0.5 && part && atoms_.has(at_ - 1, Shape::han);
         const bool after_tens = !han && current >= 20 && std::fmod(current, 10) == 0 &&
                                 value < 10 && atoms_.has(at_ - 1, Shape::letter);
         if (has_current && !digit_by_digit && !after_tens) break;
+        // 一万一天 is "10,000 for one day".
+        if (han && value == 1 && last_multiplier > 10 && chinese && names_a_time(at_ + 1)) break;
         if (value == 0) chinese = false;
         current = (after_tens ? current : 10 * current) + value, has_current = true;
         at_ = phrase.end;
@@ -158,6 +181,11 @@ class NumberReader {
     if (chinese && current < 10) current *= last_multiplier / 10;  // 三千五 is 3,500
     while (count) current += terms[--count];
     return current;
+  }
+
+  bool names_a_time(size_t at) const {
+    return atoms_.is(at, U"天") || atoms_.is(at, U"年") ||
+           (atoms_.is(at, U"个") && atoms_.is(at + 1, U"月"));
   }
 
   // Inside a number, 十分 is "ten" and a unit, and not the word "very".
@@ -203,8 +231,10 @@ Number read_number(const Lexicon& lexicon, const Atoms& atoms, size_t first, Phr
 }
 
 bool same_amount(const Lexicon& lexicon, const Number& a, const Number& b) {
-  if (a.key() == b.key() && (!a.unit || !b.unit || a.unit == b.unit ||
-                             lexicon.relation(a.unit, b.unit) != Relation::none))
+  const bool same_count =
+      a.key() == b.key() || (a.also && a.also == b.value) || (b.also && b.also == a.value);
+  if (same_count && (!a.unit || !b.unit || a.unit == b.unit ||
+                     lexicon.relation(a.unit, b.unit) != Relation::none))
     return true;
   return a.unit && a.unit != b.unit && lexicon.set(a.unit) == lexicon.set(b.unit) &&
          equal(a.value * lexicon.value(a.unit), b.value * lexicon.value(b.unit));

@@ -19,6 +19,7 @@ struct Number {
   uint32_t unit = 0;    // its meaning, or 0
   bool weak = false;    // "one" and 一, which are often no count
   size_t end = 0;       // the atom after it, or 0 if there is no number
+  double also = 0;      // another way to count it: 15 for 3 pm, 24 for 2024年, and 0.5 for 1/2
 
   // The same for equal numbers, whatever their units.
   uint64_t key() const;

@@ -14,8 +14,13 @@ using Found = std::optional<Conflict>;
 class Pair {
  public:
   Pair(const Lexicon& lexicon, const Alignment& aligned, uint32_t kinds, bool strict)
-      : lexicon(lexicon), a(aligned.a), b(aligned.b), opposites(aligned.opposites), strict(strict),
-        in_a(std::ranges::count_if(a, differs)), in_b(std::ranges::count_if(b, differs)),
+      : lexicon(lexicon),
+        a(aligned.a),
+        b(aligned.b),
+        opposites(aligned.opposites),
+        strict(strict),
+        in_a(std::ranges::count_if(a, differs)),
+        in_b(std::ranges::count_if(b, differs)),
         kinds_(kinds) {}
 
   static bool differs(const Word& word) { return word.alone() && word.counts(); }
@@ -80,5 +85,6 @@ class Pair {
 };
 
 Found swapped(const Pair& pair);
+Found respelled(const Pair& pair);
 
 }  // namespace sba::conflicts

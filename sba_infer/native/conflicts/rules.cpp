@@ -5,10 +5,10 @@
 namespace sba::conflicts {
 namespace {
 
-constexpr int kShortText = 16;      // words. Longer texts that mean the same differ in more details
-constexpr int kTemplateWords = 8;   // in whole sentences that two texts share
+constexpr int kShortText = 16;     // words. Longer texts that mean the same differ in more details
+constexpr int kTemplateWords = 6;  // in whole sentences that two texts share
 constexpr int kOutweighingWords = 24;  // at their start and end, with or without sentences
-constexpr size_t kLargeText = 4096;  // characters, after which a thread frees its buffers
+constexpr size_t kLargeText = 4096;    // characters, after which a thread frees its buffers
 
 // How many other words may differ if two leftovers are to conflict as details. -1 if they cannot.
 int allowance(const Pair& p, int i, int j) {
@@ -30,9 +30,12 @@ int allowance(const Pair& p, int i, int j) {
     case Role::name:
       if (p.a.shape(i) != p.b.shape(j)) return -1;  // one may be the other's translation
       return in_one_slot() ? generous : generous > 2;
-    case Role::code: return p.in_place(i, j) ? 4 : 0;
-    case Role::emoji: return 0;
-    default: return -1;
+    case Role::code:
+      return p.in_place(i, j) ? 4 : 0;
+    case Role::emoji:
+      return 0;
+    default:
+      return -1;
   }
 }
 
@@ -44,14 +47,21 @@ Found details(const Pair& p) {
       const int most = allowance(p, i, j);
       if (most < 0 || !p.allows(most, i, j) || std::ranges::count(p.opposites, std::pair(i, j)))
         continue;
-      if (const Kind kind = p.kind_of(p.a[i], p.b[j]); p.wanted(kind)) return p.conflict(kind, i, j);
+      if (const Kind kind = p.kind_of(p.a[i], p.b[j]); p.wanted(kind))
+        return p.conflict(kind, i, j);
     }
-  // C++ is C with more to it, and so is TR200A beside TR200.
+  // C++ is C with more to it, and so are TR200A beside TR200, and 15 Pro beside 15.
   for (const Side* side : {&p.a, &p.b})
-    for (const int i : side->leftovers)
-      if ((*side)[i].role == Role::code && side->continues_code(i) && (*side)[i - 1].partner >= 0 &&
-          p.allows(3) && p.wanted(Kind::code))
-        return p.conflict_from(*side, Kind::code, i, (*side)[i - 1].partner);
+    for (const int i : side->leftovers) {
+      if (!i || (*side)[i - 1].partner < 0 || p.kind_of((*side)[i]) != Kind::code) continue;
+      const Word &word = (*side)[i], &before = (*side)[i - 1];
+      const bool is_edition = !word.in_code && side->shape(i) == Shape::letter &&
+                              before.role == Role::number && !before.number.weak &&
+                              !before.number.unit && p.allows(1);
+      if ((is_edition || (word.role == Role::code && side->continues_code(i) && p.allows(3))) &&
+          p.wanted(Kind::code))
+        return p.conflict_from(*side, Kind::code, i, before.partner);
+    }
   return {};
 }
 
@@ -109,8 +119,10 @@ Found negation(const Pair& p) {
     if (p.a[i].role != Role::negation || p.a[i].partner < 0 || p.a[i].repeated) continue;
     const int j = p.a[i].partner;
     const int x = denied_by(p.a, i, Role::common), y = denied_by(p.b, j, Role::common);
+    if (p.a.shape(i) == Shape::han && x + y > i + j + 2) continue;  // 收不到 denies the word before
     if (x < p.a.size() && y < p.b.size() && p.a[x].partner >= 0 && p.b[y].partner >= 0 &&
-        p.a[x].partner != y && p.a[x].entry.part() == p.b[y].entry.part() && p.a[x].key != p.b[y].key)
+        p.a[x].partner != y && p.a[x].entry.part() == p.b[y].entry.part() &&
+        p.a[x].key != p.b[y].key)
       return Conflict{Kind::negation, Pair::span(p.a, i, x), Pair::span(p.b, j, y)};
   }
   return {};
@@ -142,7 +154,8 @@ Found word(const Pair& p) {
   const auto [i, i_last] = only_word(p.a);
   const auto [j, j_last] = only_word(p.b);
   if (i < 0 || j < 0 || p.a.shape(i) != p.b.shape(j) || !p.opposites.empty() ||
-      p.besides() != i_last - i + j_last - j + 2 || !(p.in_place(i, j) || p.in_place(i_last, j_last)))
+      p.besides() != i_last - i + j_last - j + 2 ||
+      !(p.in_place(i, j) || p.in_place(i_last, j_last)))
     return {};
   const Kind kind = p.kind_of(p.a[i], p.b[j]);
   if (kind == Kind::word) {
@@ -155,7 +168,9 @@ Found word(const Pair& p) {
       }
     const bool framed = p.a.shape(i) == Shape::letter && p.same_before(i, j) && p.same_after(i, j);
     const int shared = std::min(p.a.size() - (i_last - i + 1), p.b.size() - (j_last - j + 1));
-    if (shared < 2 || light || small > (framed ? 2 : 0)) return {};
+    if (shared < 2 - (p.a.shape(i) == Shape::han && p.a.atoms.size() > 4) || light ||
+        small > (framed ? 2 : 0))
+      return {};
   }
   if (!p.wanted(kind)) return {};
   return Conflict{kind, Pair::span(p.a, i, i_last), Pair::span(p.b, j, j_last)};
@@ -183,7 +198,8 @@ Found different_sentences(const Pair& p) {
   if (!p.in_a || !p.in_b || p.besides() < 3) return {};
   const Sentences x = sentences_of(p.a), y = sentences_of(p.b);
   if (std::min(x.shared, y.shared) < kTemplateWords || x.first < 0 || y.first < 0) return {};
-  return Conflict{Kind::template_, Pair::span(p.a, x.first, x.last), Pair::span(p.b, y.first, y.last)};
+  return Conflict{Kind::template_, Pair::span(p.a, x.first, x.last),
+                  Pair::span(p.b, y.first, y.last)};
 }
 
 // So much is shared that the score says nothing of the rest, which differs.
@@ -227,6 +243,7 @@ Found first_conflict(const Pair& p) {
   for (const Found& found : {reversal, denial, swap})
     if (found && !undone && p.wanted(found->kind)) return found;
   if (const Found found = word(p)) return found;
+  if (const Found found = respelled(p)) return found;
   if (p.wanted(Kind::template_))
     if (const Found found = outweighed(p)) return found;
   return p.strict ? one_sided(p) : Found();

@@ -83,7 +83,8 @@ Found judge_trade(const Pair& p, const Block& x, const Block& y) {
 Found traded_places(const Pair& p, Block* blocks, int count) {
   int by_rank[kMostBlocks];
   for (int x = 0; x < count; ++x) by_rank[x] = x;
-  std::ranges::sort(by_rank, by_rank + count, {}, [&](int x) { return p.a[blocks[x].first].partner; });
+  std::ranges::sort(by_rank, by_rank + count, {},
+                    [&](int x) { return p.a[blocks[x].first].partner; });
   for (int rank = 0; rank < count; ++rank) blocks[by_rank[rank]].rank = rank;
 
   const auto rank = [&](int x) { return x >= 0 && x < count ? blocks[x].rank : x; };
@@ -94,7 +95,8 @@ Found traded_places(const Pair& p, Block* blocks, int count) {
   };
   for (int x = 0; x < count; ++x)
     for (const int side : {-1, 1})
-      if (const int y = in_place_of(x, side); y >= x + 2 && in_place_of(y, side) == x && rank(y) + 2 <= rank(x))
+      if (const int y = in_place_of(x, side);
+          y >= x + 2 && in_place_of(y, side) == x && rank(y) + 2 <= rank(x))
         if (const Found found = judge_trade(p, blocks[x], blocks[y])) return found;
   return {};
 }

@@ -23,10 +23,17 @@ class WordReader {
       const Phrase phrase = longest_phrase(lexicon_, atoms_, at_, Reading::plain);
       if (number(phrase)) continue;
       switch (atoms_[at_].shape) {
-        case Shape::han: chinese(best_cut(phrase)); break;
-        case Shape::letter: latin(phrase); break;
-        case Shape::emoji: emoji(phrase); break;
-        default: punctuation(phrase);
+        case Shape::han:
+          chinese(best_cut(phrase));
+          break;
+        case Shape::letter:
+          latin(phrase);
+          break;
+        case Shape::emoji:
+          emoji(phrase);
+          break;
+        default:
+          punctuation(phrase);
       }
     }
   }
@@ -39,8 +46,15 @@ class WordReader {
     if (role == Role::absent) role = known ? phrase.entry.role() : Role::unknown;
     if (role == Role::ignored) return starts_sentence_ = false, nullptr;
     const uint64_t key = known ? phrase.entry.meaning() : hash_of(atoms_.spelling(first, at_ - 1));
-    words_.push_back({key, uint32_t(first), uint32_t(at_ - 1), sentence_, phrase.entry, role,
-                      std::exchange(paused_, false), false, {}});
+    words_.push_back({key,
+                      uint32_t(first),
+                      uint32_t(at_ - 1),
+                      sentence_,
+                      phrase.entry,
+                      role,
+                      std::exchange(paused_, false),
+                      false,
+                      {}});
     starts_sentence_ = false;
     return &words_.back();
   }
@@ -54,24 +68,46 @@ class WordReader {
     Word& word = *add({entry, number.end}, Role::number);
     word.number = number, word.in_code = in_code;
     word.key = mix(number.key(), number.unit);
+    note_other_reading(words_.size() - 1);
+  }
+
+  // Some numbers have a second reading, which the words before them decide.
+  void note_other_reading(int i) {
+    const auto follows = [&](Chars word) { return i > 0 && words_.spelling(i - 1) == word; };
+    Number& number = words_[i].number;
+    // The number that this one completes, as in 3:30 and 1/2.
+    Number* const first =
+        i > 1 && words_[i - 2].role == Role::number ? &words_[i - 2].number : nullptr;
+    if (first && follows(U"/") && first->value < number.value && number.value <= 8) {
+      first->also = first->value / number.value;
+    } else if (atoms_.is(at_ - 1, U"年") && number.value >= 2000 && number.value < 2100) {
+      number.also = number.value - 2000;
+    } else if (number.unit &&
+               (follows(U"下午") || follows(U"晚上") || number.unit == unit(U"pm"))) {
+      Number& hour = first && follows(U":") ? *first : number;
+      if (hour.value < 12) hour.also = hour.value + 12;
+    }
   }
 
   bool number(Phrase phrase) {
     const Role role = phrase.entry.role();
     const bool digit = atoms_[at_].shape == Shape::digit;
-    if (!digit && role != Role::numeral && role != Role::multiplier &&
-        !phrase.entry.precedes() && !atoms_.is(at_, U"-") && !atoms_.is(at_, U"a") &&
-        !atoms_.is(at_, U"an"))
+    if (!digit && role != Role::numeral && role != Role::multiplier && !phrase.entry.precedes() &&
+        !atoms_.is(at_, U"-") && !atoms_.is(at_, U"a") && !atoms_.is(at_, U"an"))
       return false;
     if (!digit && touches(Shape::digit) && atoms_.has(at_, Shape::letter)) return false;
+    if (after(Role::number) && atoms_.is(at_, U"半") &&
+        atoms_.is(at_ - 1, U"点"))  // it counts minutes
+      return add_number({}, {30, 0, 0, false, at_ + 1}, false), true;
     const bool in_code = digit && touches(Shape::letter) && after(Role::code);
     const Number found = read_number(lexicon_, atoms_, at_, phrase, after(Role::number), in_code);
     if (found.end) add_number(found.end == phrase.end ? phrase.entry : Entry{}, found, in_code);
     return found.end;
   }
 
-  // The longest word is not always right: 不同意 is 不 and 同意. Of two ways to cut three characters,
-  // this takes the one whose rarer word is more frequent, since meanings are numbered in that order.
+  // The longest word is not always right: 不同意 is 不 and 同意. Of two ways to cut three
+  // characters, this takes the one whose rarer word is more frequent, since meanings are numbered
+  // in that order.
   Phrase best_cut(Phrase longest) const {
     if (longest.end != at_ + 2 || !atoms_.has(at_ + 2, Shape::han)) return longest;
     const Phrase overlapping = longest_phrase(lexicon_, atoms_, at_ + 1, Reading::plain);
@@ -112,7 +148,8 @@ class WordReader {
       if (const size_t mark = spelled.rfind('\''); mark != Chars::npos && spelled.size() - mark < 4)
         return with_clitic(spelled.substr(0, mark), spelled.substr(mark));
       if (spelled.size() > 4 && spelled.ends_with('s'))
-        if (const Entry one = plain(spelled.substr(0, spelled.size() - 1)); one.role() >= Role::light)
+        if (const Entry one = plain(spelled.substr(0, spelled.size() - 1));
+            one.role() >= Role::light)
           phrase.entry = one;
     }
     if (touches(Shape::digit) || atoms_.glued(at_ + 1, Shape::digit) || symbol_follows()) {
@@ -126,16 +163,21 @@ class WordReader {
       const bool among_chinese = touches(Shape::han) || atoms_.has(at_ + 1, Shape::han);
       if (capital || among_chinese || (is_date(other) && date_is_likely())) phrase.entry = other;
     }
+    if (spelled == U"i" && capital && !paused_ && at_ > 1 && atoms_[at_ - 1].capital &&
+        (after(Role::name) || after(Role::common)))  // World War I
+      return add_number({}, {1, 0, 0, true, at_ + 1}, false);
     const Role role = phrase.entry.role();
     if (role == Role::month) {
-      const uint32_t unit = lexicon_.find(hash_of(U"月"), Reading::unit).meaning();
       const double value = lexicon_.value(phrase.entry.meaning());
-      return add_number(phrase.entry, {value, 0, unit, false, phrase.end}, false);
+      return add_number(phrase.entry, {value, 0, unit(U"月"), false, phrase.end}, false);
     }
     // In "How To Buy A Car", capitals mark no names.
     if (capital && spelled.size() > 1 && (role == Role::ignored || role == Role::function))
       title_case_ = spelled.size() > 3 || role == Role::function || spelled == U"the";
-    const bool is_name = capital && (role == Role::absent || role == Role::common);
+    const bool ends_phrase =
+        after(Role::function) && !atoms_.has(phrase.end, Shape::letter);  // in Go
+    const bool is_name = capital && (role == Role::absent || role == Role::common ||
+                                     (role == Role::light && ends_phrase));
     add(phrase, is_name ? Role::name : Role::absent);
   }
 
@@ -150,6 +192,10 @@ class WordReader {
   }
 
   Entry plain(Chars spelled) const { return lexicon_.find(hash_of(spelled), Reading::plain); }
+
+  uint32_t unit(Chars spelled) const {
+    return lexicon_.find(hash_of(spelled), Reading::unit).meaning();
+  }
 
   bool is_date(Entry entry) const {
     return entry.role() == Role::month ||
@@ -168,11 +214,13 @@ class WordReader {
     if (!atoms_.glued(i) || !is_one_of(atoms_[i].first, U"+#-*")) return false;
     if (atoms_.glued(i + 1, Shape::digit) || atoms_.glued(i + 1, Shape::letter))
       return atoms_[i].first == '+' && atoms_.is(i - 1, U"+");  // C++17
-    const bool after_letter = atoms_.has(i - 1, Shape::letter) && atoms_.spelling(i - 1, i - 1).size() == 1;
+    const bool after_letter =
+        atoms_.has(i - 1, Shape::letter) && atoms_.spelling(i - 1, i - 1).size() == 1;
     return is_one_of(atoms_[i].first, U"+#") || after_letter;
   }
   bool symbol_follows() const {
-    return is_symbol(at_ + 1) || (atoms_.glued(at_ + 1) && atoms_.is(at_ + 1, U"+") && is_symbol(at_ + 2));
+    return is_symbol(at_ + 1) ||
+           (atoms_.glued(at_ + 1) && atoms_.is(at_ + 1, U"+") && is_symbol(at_ + 2));
   }
 
   void emoji(Phrase phrase) {
@@ -184,6 +232,23 @@ class WordReader {
     at_ = end;
   }
 
+  // An operator such as && or ===, or a sign that stands apart and so is what the text is about.
+  bool symbol() {
+    const char32_t c = atoms_[at_].first;
+    size_t end = at_ + 1;
+    while (end < at_ + 4 && atoms_.glued(end) && atoms_[end].first == c) ++end;
+    const auto is_latin = [&](size_t i) {
+      return atoms_.has(i, Shape::letter) || atoms_.has(i, Shape::digit);
+    };
+    const bool between_words =
+        !starts_sentence_ && !atoms_.glued(at_) && !atoms_.glued(end) && is_latin(end);
+    const bool is_sign =
+        end == at_ + 1 && ((is_one_of(c, U"@%#~") && between_words) || is_one_of(c, U"$€£¥₹"));
+    if (!is_sign && !(is_one_of(c, U"&|=") && end - at_ == 2u + (c == '='))) return false;
+    add({{}, end}, Role::code);
+    return true;
+  }
+
   void punctuation(Phrase phrase) {
     const char32_t c = atoms_[at_].first;
     if (!words_.empty() && words_.back().in_code && words_.back().last + 1 == at_ &&
@@ -191,6 +256,7 @@ class WordReader {
       add({{}, at_ + 1}, Role::code)->in_code = true;
       return;
     }
+    if (symbol()) return;
     // Some clitics are typed apart: "what 's".
     if (c == '\'' && atoms_.glued(at_ + 1) && !atoms_.glued(at_ + 2) && !words_.empty())
       for (const Chars clitic : {U"s", U"m", U"d", U"re", U"ll", U"ve"})
@@ -204,15 +270,19 @@ class WordReader {
              (atoms_.has(i, Shape::letter) && atoms_.spelling(i, i).size() == 1);
     };
     const bool between_operands = is_operand(at_ - 1) && is_operand(at_ + 1);
-    const bool parts_digits = c == ':' && touches(Shape::digit) && atoms_.glued(at_ + 1, Shape::digit);
-    const bool is_word = is_one_of(c, U"-*/^") ? between_operands : phrase.entry.role() != Role::absent;
+    const bool parts_digits =
+        c == ':' && touches(Shape::digit) && atoms_.glued(at_ + 1, Shape::digit);
+    const bool is_word =
+        is_one_of(c, U"-*/^") ? between_operands : phrase.entry.role() != Role::absent;
     if (is_word || parts_digits) {
       // In a date or a range, the mark only keeps the numbers in their order.
       const bool separates = is_one_of(c, U"-/:") && touches(Shape::digit);
       return void(add(phrase, separates ? Role::function : Role::absent));
     }
-    const bool abbreviates = c == '.' && (atoms_.glued(at_ + 1, Shape::letter) ||
-        (atoms_.has(at_ - 1, Shape::letter) && atoms_.spelling(at_ - 1, at_ - 1).size() <= 2));
+    const bool abbreviates =
+        c == '.' &&
+        (atoms_.glued(at_ + 1, Shape::letter) ||
+         (atoms_.has(at_ - 1, Shape::letter) && atoms_.spelling(at_ - 1, at_ - 1).size() <= 2));
     const bool stops = is_one_of(c, U".!?;:。\n") && !abbreviates;
     sentence_ += stops || (c == ',' && atoms_.has(at_ - 1, Shape::han));
     starts_sentence_ |= stops;

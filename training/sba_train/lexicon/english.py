@@ -98,6 +98,8 @@ def add_words(lexicon: Lexicon, corpus: Path, folder: Path) -> None:
     for form in dict.fromkeys(frequent + rare + listed + [*filter(wordnet.is_name, phrases)]):
         if lexicon.get(form):
             continue
+        if counts[form] < 2 * _LEAST_COUNT:
+            lexicon.rare.add(form)
         readings = wordnet.readings(form)
         lemma, part = readings[0] if readings and form not in names else (form, "noun")
         entry = lexicon.get(lemma)

@@ -25,7 +25,7 @@ Reading = IntEnum("Reading", "plain capitalised unit", start=0)
 Shape = IntEnum("Shape", "space han letter digit punctuation emoji invisible", start=0)
 
 HAN = range(0x4E00, 0xA000)
-_CONTINUES, _DENIES, _PRECEDES, _CAPITALISED = (1 << bit for bit in range(25, 29))
+_CONTINUES, _DENIES, _PRECEDES, _CAPITALISED, _RARE = (1 << bit for bit in range(25, 30))
 _ATOM = re.compile(r"[^\W\d_一-鿿〇½]+(?:'[a-z]+)*|\d+|[^\s-]|^-$")
 _PLAIN = dict(zip("‘’ʼ‐‑‒–−﹣。", "'''------。", strict=True))
 
@@ -46,6 +46,8 @@ class Lexicon:
     sets: dict[int, int] = field(default_factory=dict)  # by meaning, as `values` are
     values: dict[int, float] = field(default_factory=dict)
     set_kinds: list[int] = field(default_factory=lambda: [0])
+    rare: set[str] = field(default_factory=set)  # spellings that are more often typos
+    surnames: str = ""
     meanings: int = 0
 
     def get(self, word: str, reading: Reading = Reading.plain) -> Entry | None:
@@ -86,7 +88,7 @@ def as_tables(lexicon: Lexicon) -> Tensors:
     pairs = np.array(sorted((*pair, relation) for pair, relation in lexicon.relations.items()))
     listed = range(max(lexicon.sets | lexicon.values) + 1)
     return {
-        "characters": _characters(),
+        "characters": _characters(lexicon.surnames),
         "sounds": _sounds(),
         "slots": _slots(lexicon),
         "starts": np.searchsorted(pairs[:, 0], range(pairs[-1, 0] + 2)).astype(np.uint32),
@@ -116,6 +118,7 @@ def _slots(lexicon: Lexicon) -> np.ndarray:
             spelled = _mix(spelled, reduce(_mix, map(ord, atom), 0))
         if not found.get(_mix(spelled, reading), 0) % 2**18:  # "e-mail" and "e mail" are one
             flags = entry.denies * _DENIES | entry.precedes * _PRECEDES
+            flags |= (spelling in lexicon.rare) * _RARE
             mark(spelled, reading, entry.meaning | entry.role << 18 | entry.part << 23 | flags)
         if reading == Reading.capitalised or entry.precedes:
             mark(spelled, Reading.plain, _PRECEDES if entry.precedes else _CAPITALISED)
@@ -130,7 +133,7 @@ def _slots(lexicon: Lexicon) -> np.ndarray:
     return np.array(slots, np.uint64)
 
 
-def _characters() -> np.ndarray:
+def _characters(surnames: str) -> np.ndarray:
     simplified = OpenCC("t2s").convert("\n".join(map(chr, HAN))).split("\n")
     plain = _PLAIN | dict(zip(map(chr, HAN), simplified, strict=True))
     table = np.zeros(0x10000, np.uint32)
@@ -144,6 +147,7 @@ def _characters() -> np.ndarray:
         accent = ord(folded[1]) - 0x2FF if accented else 0
         shape = _shape(folded[0])
         table[ord(char)] = ord(folded[0]) | accent << 16 | shape << 24 | char.isupper() << 27
+    table[[*map(ord, surnames)]] |= 1 << 28
     return table
 
 

@@ -13,6 +13,7 @@ _UNITS_OF_DATES = ("month", "day", "morning", "evening", "clock")
 
 def add_closed_classes(lexicon: Lexicon) -> None:
     classes = _read("closed_classes.toml")
+    lexicon.surnames = "".join(classes["surnames"].split())
     for role in (Role.numeral, Role.multiplier):
         for value, words in classes[f"{role.name}s"].items():
             for spellings in _members(words):
@@ -82,10 +83,11 @@ def add_relations(lexicon: Lexicon) -> None:
             lexicon.relate(a, b, Relation.opposite)
         for a, b in (pair for side in sides for pair in combinations(side, 2)):
             lexicon.relate(a, b, Relation.near)
-    for line in relations["synonyms"].splitlines():
-        for a, b in combinations(entries(line), 2):
-            lexicon.relations.pop((min(a.meaning, b.meaning), max(a.meaning, b.meaning)), None)
-            lexicon.relate(a, b, Relation.synonym)
+    for relation in (Relation.near, Relation.synonym):
+        for line in relations[relation.name].splitlines():
+            for a, b in combinations(entries(line), 2):
+                lexicon.relations.pop((min(a.meaning, b.meaning), max(a.meaning, b.meaning)), None)
+                lexicon.relate(a, b, relation)
     for entry in entries(relations["denials"]):
         entry.denies = True
 
