@@ -211,7 +211,7 @@ template <size_t Units>
   const int panels = units / kLanes;
   for (int turn = 0; turn < panels; ++turn) {
     const int panel = last_panel_first ? panels - 1 - turn : turn;
-    in_groups<ByteProduct>(count, [&]<int N>(Rows<N>, int first) {
+    in_groups<ByteProduct>(count, [&]<int N>(Rows<N>, int first) __attribute__((always_inline)) {
       const uint8_t* inputs[N];
       for (int r = 0; r < N; ++r) inputs[r] = bytes + first * units + r * units;
       Vec sums[N][4];

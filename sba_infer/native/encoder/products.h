@@ -34,7 +34,7 @@ struct Rows {};
 // Calls body(Rows<N>, first) on groups of rows that cover `count`. The groups are of even size,
 // since a lone row would read all the weights for a fraction of the work.
 template <class P, int N = P::kRows, class Body>
-inline void in_groups(int count, Body body, int first = 0) {
+[[gnu::always_inline]] inline void in_groups(int count, Body body, int first = 0) {
   for (; count > first; first += N) {
     const int left = count - first, groups = (left + P::kRows - 1) / P::kRows;
     if constexpr (N > 1)
