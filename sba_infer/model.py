@@ -137,10 +137,9 @@ class Model:
 
             total = operator.length_hint(texts) or None
             texts = iter(tqdm(chain.from_iterable(blocks(texts)), total=total, unit=" texts"))
-        encode = self.pipeline.encode
         if isinstance(texts, str):
-            vector: Floats = encode((check_text(texts),)).vectors[0]
-            return vector
+            return self.pipeline.vector(check_text(texts))
+        encode = self.pipeline.encode
         if type(texts) is list and len(texts) <= BLOCK:
             return encode(check_block(tuple(texts))).vectors
         vectors, done = np.empty((0, self.dimension), np.float32), 0
@@ -161,8 +160,10 @@ class Model:
     def score(self, a: Texts, b: Texts) -> Floats: ...
     def score(self, a: Texts, b: Texts) -> float | Floats:
         """Pearson's r: of two texts, of two lists row by row, or of one text with each of many."""
-        scores = self.pipeline.score(*self._pairs(a, b)).values
-        return float(scores[0]) if _one_pair(a, b) else scores
+        left, right = self._pairs(a, b)
+        if _one_pair(a, b):
+            return self.pipeline.score_pair(left[0], right[0])[0]
+        return self.pipeline.score(left, right).values
 
     @overload
     def match(self, a: str, b: str) -> bool: ...  # type: ignore[overload-overlap]
@@ -191,11 +192,13 @@ class Model:
         matches nothing.
         """
         left, right = self._pairs(a, b)
-        found = self.compare_scored(left, right, self.pipeline.score(left, right))
         if not _one_pair(a, b):
-            return found
-        score, probability, match, conflict = found
-        return Comparison(score.item(), probability.item(), match.item(), conflict[0])
+            return self.compare_scored(left, right, self.pipeline.score(left, right))
+        score, valid = self.pipeline.score_pair(left[0], right[0])
+        near = [score if valid else np.nan]
+        matches, (conflict,) = conflicts.decide(left, right, near, self._threshold, self._checks)
+        chance = float(self._calibrated(np.float32(score))) if valid and not conflict else 0.0
+        return Comparison(score, chance, matches.item(), conflict)
 
     def compare_scored(self, a: Sequence[str], b: Sequence[str], scores: Scores) -> ManyPairs:
         """`compare`, for callers that have encoded the texts themselves."""
@@ -204,8 +207,7 @@ class Model:
         matches, found = conflicts.decide(
             a, b, near, self._threshold, self._checks, threads=pipeline.threads
         )
-        logits = pipeline.bundle.slope * scores.values + pipeline.bundle.intercept
-        chances = np.exp(-np.logaddexp(0, -logits)) * scores.valid
+        chances = self._calibrated(scores.values) * scores.valid
         if any(found):
             chances[[row for row, conflict in enumerate(found) if conflict]] = 0
         return Comparison(scores.values, chances, matches, found)
@@ -301,6 +303,11 @@ class Model:
         options = replace(self.options, backend=self.backend, precision=self.precision)
         assigned = {"_threshold": self._threshold, "_checks": self._checks}
         return load_again, (self.path, options, self.fingerprint), assigned
+
+    def _calibrated(self, scores: Floats | np.float32) -> Any:
+        bundle = self.pipeline.bundle
+        slope, intercept = np.float32(bundle.slope), np.float32(bundle.intercept)
+        return np.exp(-np.logaddexp(0, -(slope * scores + intercept)))
 
     def _pairs(self, a: Texts, b: Texts) -> tuple[tuple[str, ...], tuple[str, ...]]:
         if self.pipeline.labels:

@@ -4,7 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -69,6 +69,25 @@ class Pipeline:
         if encoded.truncated:
             self._warn_of_truncation()
         return encoded
+
+    def vector(self, text: str) -> Floats:
+        """`encode` for one text, for which arrays would take a fifth of the time."""
+        if type(backend := self.backend) is not NativeBackend:
+            return cast(Floats, self.encode((text,)).vectors[0])
+        vector, truncated = backend.core.encode_text(self.tokenizer.core, text)
+        if truncated:
+            self._warn_of_truncation()
+        return vector
+
+    def score_pair(self, a: str, b: str) -> tuple[float, bool]:
+        """`score` for one pair: its value, and whether it is valid."""
+        if type(backend := self.backend) is not NativeBackend:
+            values, valids = self.score((a,), (b,))
+            return values.item(), valids.item()
+        value, valid, truncated = backend.core.score_pair(self.tokenizer.core, self.threads, a, b)
+        if truncated:
+            self._warn_of_truncation()
+        return value, valid
 
     def ids(self, texts: tuple[str, ...]) -> TokenIds:
         tokens = self.tokenizer.ids(texts, self.threads)

@@ -2,6 +2,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <functional>
+
 #include "conversions.h"
 #include "encoder/dispatch.h"
 #include "encoder/encoder.h"
@@ -126,18 +129,44 @@ nb::tuple encode(const Encoder& self, Input<int32_t> ids, Input<int32_t> lengths
   return nb::make_tuple(to_numpy(std::move(vectors), {lengths.size(), self.dimension()}), weights);
 }
 
-nb::tuple encode_texts(const Encoder& self, const Tokenizer& tokenizer, int threads,
-                       const nb::tuple& texts) {
-  const std::vector<Text> views = texts_of(texts);
+struct Encoded {
   std::vector<float> vectors;
   TokenIds tokens;
+};
+
+Encoded tokenize_and_encode(const Encoder& encoder, const Tokenizer& tokenizer, int threads,
+                            std::span<const Text> texts) {
+  Encoded found;
   without_gil([&] {
-    tokens = tokenizer.ids(views, threads);
-    vectors.resize(views.size() * self.dimension());
-    self.encode(tokens.ids, tokens.lengths, threads, vectors.data(), nullptr);
+    found.tokens = tokenizer.ids(texts, threads);
+    found.vectors.resize(texts.size() * encoder.dimension());
+    encoder.encode(found.tokens.ids, found.tokens.lengths, threads, found.vectors.data(), nullptr);
   });
-  return nb::make_tuple(to_numpy(std::move(vectors), {views.size(), self.dimension()}),
-                        to_numpy(std::move(tokens.lengths), {views.size()}), tokens.truncated);
+  return found;
+}
+
+nb::tuple encode_texts(const Encoder& self, const Tokenizer& tokenizer, int threads,
+                       const nb::tuple& texts) {
+  auto [vectors, tokens] = tokenize_and_encode(self, tokenizer, threads, texts_of(texts));
+  return nb::make_tuple(to_numpy(std::move(vectors), {texts.size(), self.dimension()}),
+                        to_numpy(std::move(tokens.lengths), {texts.size()}), tokens.truncated);
+}
+
+// An array costs as much as a token or two, so one text and one pair make as few as they can.
+nb::tuple encode_text(const Encoder& self, const Tokenizer& tokenizer, nb::handle text) {
+  const Text texts[] = {text_of(text)};
+  auto [vector, tokens] = tokenize_and_encode(self, tokenizer, 1, texts);
+  return nb::make_tuple(to_numpy(std::move(vector), {self.dimension()}), !tokens.truncated.empty());
+}
+
+nb::tuple score_pair(const Encoder& self, const Tokenizer& tokenizer, int threads, nb::handle a,
+                     nb::handle b) {
+  const Text texts[] = {text_of(a), text_of(b)};
+  const auto [vectors, tokens] = tokenize_and_encode(self, tokenizer, threads, texts);
+  const size_t size = self.dimension();
+  const float *const u = vectors.data(), *const v = u + size;
+  const auto any = [&](const float* x) { return std::any_of(x, x + size, std::identity()); };
+  return nb::make_tuple(pearson(u, v, size), any(u) && any(v), !tokens.truncated.empty());
 }
 
 // A side with one row is compared with every row of the other.
@@ -186,7 +215,9 @@ NB_MODULE(_native, m) {
   nb::class_<Encoder>(m, "Encoder")
       .def("__init__", make_encoder, nb::keep_alive<1, 2>())
       .def("encode", encode)
-      .def("encode_texts", encode_texts);
+      .def("encode_texts", encode_texts)
+      .def("encode_text", encode_text)
+      .def("score_pair", score_pair);
 
   m.def("instruction_sets", instruction_sets);
   m.def("pearson", pair_scores);

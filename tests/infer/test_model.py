@@ -41,6 +41,16 @@ def test_one_pair_gives_plain_values_and_one_text_meets_many(model, texts):
     assert model.score(a, []).shape == model.score([], []).shape == (0,)
 
 
+def test_a_lone_text_or_pair_gets_exactly_what_a_list_gets(bundle, texts):
+    model = sba_infer.load(bundle)
+    model.threshold = 0
+    a, b = [*texts[:30], "", "order 10 boxes"], [*texts[20:50], "refund", "order 20 boxes"]
+    assert [model.encode(text).tolist() for text in a] == model.encode(a).tolist()
+    assert list(map(model.score, a, b)) == model.score(a, b).tolist()
+    assert list(map(model.compare, a, b)) == list(zip(*model.compare(a, b), strict=True))
+    assert model.compare(a[-1], b[-1]).conflict
+
+
 def test_lists_of_different_lengths_are_refused(model):
     with pytest.raises(ValueError, match=r"1 texts.*has 2"):
         model.score(["a"], ["b", "c"])
