@@ -101,7 +101,7 @@ def test_the_ready_made_model_needs_nothing_more(folder):
     installed(folder, "sba", "index", "base-1", "--data", "faq.csv", "--out", "faq.index")
     found = installed(folder, "sba", "search", "base-1", "faq.index", "how do I get my money back")
     assert "Write to us." in found.stdout
-    assert "Only the native and cuda back ends" in installed(folder, "sba", "demo").stderr
+    assert "Not run: stock fp32" in installed(folder, "sba", "demo").stdout
     assert not list((folder / "home").iterdir())
 
 

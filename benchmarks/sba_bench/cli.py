@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 @click.option("--data", type=PATH, help="A file of texts. By default, the package's examples.")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every contender.")
 @click.option("--backend", type=click.Choice(list(PRECISIONS)), help="By default, all that run.")
-@click.option("--peers", is_flag=True, help="Add the paper's stack, onnxruntime int8 and MiniLM.")
+@click.option("--peers", is_flag=True, help="Add onnxruntime int8, the paper's stack, MiniLM.")
 @click.option("--sweep", "sweeping", is_flag=True, help="Vary the batch size and the threads.")
 @click.option("--plot", "figure", type=PATH, help="Sweep, and draw a .png, .svg or .pdf file.")
 @gpu_options
@@ -66,19 +66,18 @@ def bench(
         log.info(f"No model was named and there is no ./model.sba, so this measures {BASE}.")
         model = Path(BASE)
     named = Bundle(model or "model.sba")
-    bundle = _for_every_back_end(named)
+    needs_graphs = backend not in ("native", "cuda") and not (sweeping and backend is None)
+    bundle = _with_graphs(named) if needs_graphs else named
     texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
     job = Job(bundle, texts, batch, backend, LoadOptions("auto", threads, device, engine_dir))
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         report = sweep(job) if sweeping else compare(job, peers)
     source = str(data or "made from the package's examples")
-    about = f"Model: {named.name}. Texts: {source}."
     if as_json:
         print_json({"model": str(named.name), "data": source, **report})
-    elif sweeping:
-        display.print_sweep(report, about)
     else:
-        display.print_comparison(report, about, backend)
+        tables = [display.SWEPT] if sweeping else [display.WHOLE, display.PARTS]
+        display.print_report(report, f"Model: {named.name}. Texts: {source}.", backend, *tables)
     if figure:
         plot.draw(report, figure)
 
@@ -99,14 +98,14 @@ def demo(out: Path | None, segmenter: str) -> None:
     rows = [(found.score, found.match, *given, found.conflict) for found, *given in pairs]
     print_table(("score", "match", "label", "text 1", "text 2", "conflict"), rows)
     click.echo()
-    bundle = _for_every_back_end(Bundle(path))
+    bundle = Bundle(path)
     report = compare(Job(bundle, example_texts(bundle, 256, 2048), 256, "native"))
-    display.print_comparison(report, f"Model: {path}.", "native", short=True)
+    display.print_report(report, f"Model: {path}.", "native", display.WHOLE)
     click.echo(f'\nTry your own: sba score {command_line(path)} "怎么退款" "如何申请退款"')
 
 
-def _for_every_back_end(bundle: Bundle) -> Bundle:
-    """The stock stack needs the ONNX graph too. It lasts until the command ends."""
+def _with_graphs(bundle: Bundle) -> Bundle:
+    """A ready-made model has no ONNX graphs. Its full form lasts until the command ends."""
     try:
         return click.get_current_context().with_resource(with_graphs(bundle))
     except UnavailableError as error:

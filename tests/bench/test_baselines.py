@@ -11,6 +11,7 @@ from sba_bench import timing
 from sba_bench.speed import graphs, peers, stock, tuning
 from sba_infer.bundle import BASE, Bundle
 from sba_infer.errors import UnavailableError
+from sba_train.normalization import has_chinese
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def hub(tmp_path, monkeypatch, texts):
     folder = tmp_path / "hub" / peers.MINILM_REPOSITORY
     (folder / "onnx").mkdir(parents=True)
     tokenizer.save(str(folder / "tokenizer.json"))
-    onnx.save(graph, folder / peers.MINILM_GRAPHS[0])
+    onnx.save(graph, folder / peers.MINILM_GRAPH)
 
     def download(repository, name, **_):
         if not (path := tmp_path / "hub" / repository / name).exists():
@@ -46,7 +47,8 @@ def hub(tmp_path, monkeypatch, texts):
 @pytest.mark.slow
 def test_one_run_sets_us_beside_each_peer(sba, own_bundle, stock_pkuseg, texts, hub, monkeypatch):
     monkeypatch.setattr(peers, "WIDE", own_bundle)
-    Path("texts.txt").write_text("\n".join(texts[:16]), encoding="utf-8")
+    both = [*filter(has_chinese, texts)][:8] + [text for text in texts if text.isascii()][:8]
+    Path("texts.txt").write_text("\n".join(both), encoding="utf-8")
     before = dict(os.environ)
     arguments = ("--backend", "native", "--data", "texts.txt", "--batch", 4, "--peers", "--json")
     report = json.loads(sba("bench", *arguments).stdout)
@@ -100,7 +102,7 @@ def test_tuning_keeps_the_fastest_form_and_batch_size(monkeypatch):
 def test_minilm_averages_the_real_tokens_alone(hub, texts):
     vocabulary, table = hub
     sums = np.array([table[[vocabulary[c] for c in text]].sum(axis=0) for text in texts[:9]])
-    found = peers.minilm(1, [texts[:9]]).whole.run(texts[:9])
+    found = peers.minilm(("minilm", "int8"), Bundle(BASE), 1, [texts[:9]]).whole.run(texts[:9])
     np.testing.assert_allclose(found, sums / np.linalg.norm(sums, axis=1)[:, None], atol=1e-5)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -27,8 +28,7 @@ def quick(monkeypatch):
 
 @pytest.fixture
 def plain_install(monkeypatch):
-    """The ready-made model gets no ONNX graph."""
-    monkeypatch.setattr(cli, "_for_every_back_end", lambda bundle: bundle)
+    monkeypatch.setitem(sys.modules, "onnx", None)
 
 
 @pytest.mark.slow
@@ -114,10 +114,10 @@ def small_sweep(monkeypatch, quick):
 def test_a_sweep_is_drawn_and_replaces_only_its_own_figure(sba, small_sweep, plain_install):
     figure = pytest.importorskip("matplotlib.figure").Figure(figsize=(12, 3.8))
     command = ("bench", "--backend", "native", "--batch", 4, "--plot", "speed.png")
-    points = json.loads(sba(*command, "--json").stdout)["points"]
-    swept = {(p["precision"], p["value"]) for p in points if p["axis"] == "batch"}
+    points = json.loads(sba(*command, "--json").stdout)["results"]
+    swept = {(p["precision"], p["batch"]) for p in points if p["threads"] == 1}
     assert swept == {(precision, n) for precision in PRECISIONS["native"] for n in (1, 8)}
-    assert {p["value"] for p in points if p["axis"] == "model threads"} == {1, 2}
+    assert [p["batch"] for p in points if p["threads"] == 2] == [1, 8]
     plot.check(Path("speed.png"))
     figure.savefig("speed.png", dpi=90)
     assert "will not be replaced" in sba(*command, status=1).stderr

@@ -3,27 +3,23 @@
 A back end that `sba_infer.load` knows needs nothing here.
 """
 
-import logging
 import platform
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from sba_bench.speed import gpu
 from sba_bench.texts import Batch
-from sba_bench.timing import Stage
+from sba_bench.timing import Figures, Stage, Timing
 from sba_export.parity import Skipped
 from sba_infer.arrays import Ints
 from sba_infer.backends import Backend, LoadOptions
 from sba_infer.backends.cuda.backend import GpuBackend
 from sba_infer.bundle import Bundle
-from sba_infer.errors import SbaError, UnavailableError, one_line
+from sba_infer.errors import UnavailableError
 from sba_infer.model import open_model
-
-log = logging.getLogger(__name__)
 
 NATIVE, STOCK, CUDNN = "native", "stock", "pytorch-cudnn"
 PAPER, ONNXRUNTIME, MINILM = "paper", "onnxruntime", "minilm"
@@ -39,31 +35,42 @@ class Job(NamedTuple):
     options: LoadOptions = LoadOptions(threads=1)  # Each contender sets its back end and precision.
 
 
-@dataclass(frozen=True)
-class Contender:
+class Contender(NamedTuple):
     name: str
     precision: str
     detail: str
+    threads: int
     whole: Stage  # text in, vector out
-    tokenize: Callable[[Batch], Tokens]
-    encoder: Stage | None = None  # With it, the tokenizer and the encoder are also timed apart.
+    tokenizer: Stage
+    encoder: Stage
+
+    def figures(self, whole: Timing, batch: int) -> Figures:
+        return {
+            "backend": self.name,
+            "precision": self.precision,
+            "detail": self.detail,
+            "threads": self.threads,
+            "batch": batch,
+            "timed_texts": len(whole.latencies) * batch,
+            "texts_per_second": batch / whole.per_call,
+            "pairs_per_second": batch / whole.per_call / 2,
+            **whole.percentiles(50, 95, 99),
+        }
 
 
-Starters = Mapping[tuple[str, str], Callable[[], Contender]]  # by name and precision
-
-
-def start(starters: Starters, skipped: list[Skipped], ours: bool = False) -> list[Contender]:
-    """The contenders that can run here. The reason for each that cannot is added to `skipped`."""
-    started = []
-    faults = UnavailableError if ours else Exception  # another project's must not cost the run
-    for label, starter in starters.items():
-        log.info(f"Preparing {' '.join(label)}.")
+def start_ours(
+    bundle: Bundle, settings: Iterable[LoadOptions], wanted: str | None, stack: ExitStack
+) -> tuple[list[Contender], list[Skipped]]:
+    """The back ends that run here, which must include `wanted`, and why the others do not."""
+    started, skipped = [], []
+    for options in settings:
         try:
-            started.append(starter())
-        except faults as error:
-            named = f"{type(error).__name__}: {one_line(error)}."
-            skipped.append(Skipped(*label, str(error) if isinstance(error, SbaError) else named))
-    return started
+            started.append(back_end(bundle, options, stack))
+        except UnavailableError as error:
+            skipped.append(Skipped(options.backend, options.precision, str(error)))
+    if not any(wanted in (None, contender.name) for contender in started):
+        raise UnavailableError(next(s.reason for s in skipped if wanted in (None, s.backend)))
+    return started, skipped
 
 
 def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contender:
@@ -86,8 +93,8 @@ def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contende
         tokenizer, backend = model.pipeline.tokenizer, model.pipeline.backend
         # Users pass a lone text as a str.
         whole = Stage(model.encode, prepare=lambda texts: texts[0] if len(texts) == 1 else texts)
-    parts = whole, tokenize, Stage(encode, prepare=tokenize)
-    return Contender(options.backend, options.precision, backend.detail, *parts)
+    parts = whole, Stage(tokenize), Stage(encode, prepare=tokenize)
+    return Contender(options.backend, options.precision, backend.detail, options.threads, *parts)
 
 
 def cpu_name() -> str:

@@ -7,14 +7,17 @@ from unittest.mock import patch
 
 from sba_bench.speed.tuning import CHANNEL, LENGTHS, PLAIN, Network
 from sba_infer.backends.onnx import cpu_session
-from sba_infer.bundle import GRAPH, Bundle
+from sba_infer.bundle import WEIGHTS, Bundle
 from sba_infer.errors import require
 
 
 def forms(bundle: Bundle) -> dict[str, bytes]:
     """The forms of the ONNX graph, without the output for attention, which nobody is asked for."""
     onnx = require("onnx", "train")
-    model = onnx.load_from_string(bundle.read(GRAPH))
+    from sba_export.graph import onnx_graph
+
+    # With the word vectors in FP32, which is faster than a bundle's own graph.
+    model = onnx.load_from_string(onnx_graph(bundle.tensors(WEIGHTS), "fp32"))
 
     def pruned() -> bytes:
         kept = onnx.utils.Extractor(model).extract_model(["ids", "lengths"], ["vectors"])

@@ -8,6 +8,7 @@ from functools import cache
 
 from sba_bench.speed import graphs, tuning
 from sba_bench.speed.contenders import Contender, Tokens
+from sba_bench.speed.tuning import Label
 from sba_bench.texts import Batch
 from sba_infer.bundle import Bundle
 from sba_infer.errors import require
@@ -20,7 +21,7 @@ _RUN = re.compile(r"[\u3400-\u9fff]+|[^\W\u3400-\u9fff]+|\S")
 
 
 def stack(
-    name: str, bundle: Bundle, threads: int, warm_up: list[Batch], pkuseg: Source | None = None
+    label: Label, bundle: Bundle, threads: int, warm_up: list[Batch], pkuseg: Source | None = None
 ) -> Contender:
     """Chinese is cut by `pkuseg` if one is given, and otherwise in the way that the model does."""
     found = graphs.forms(bundle)
@@ -31,7 +32,7 @@ def stack(
     best = tuning.tuned(forms, SIZES, lambda texts: once(tuple(texts)), warm_up)
     width = bundle.config["network"]["hidden"]
     detail = f"{'spacy-pkuseg and ' if source else ''}onnxruntime at width {width},"
-    return best.contender(name, "fp32", detail, tokenize)
+    return best.contender(label, detail, threads, tokenize)
 
 
 def stock_pkuseg(source: Source, user_words: tuple[str, ...]) -> Callable[[str], Iterable[str]]:

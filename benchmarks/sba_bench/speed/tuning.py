@@ -13,6 +13,7 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.padding import padded_batches
 
 Network = Callable[[Ints, Ints], Floats]  # from padded ids and lengths to vectors
+Label = tuple[str, str]  # a contender's name and precision
 Tokenize = Callable[[Batch], Tokens]
 Padded = list[tuple[Ints, Ints, Any]]  # each batch's ids, lengths and positions among the texts
 
@@ -49,11 +50,11 @@ class Encoder(NamedTuple):
         """Its sorting and padding are left out of the encoder's time, which can only favour it."""
         return Stage(self.run, prepare=lambda texts: self.pad(*tokenize(texts)))
 
-    def contender(self, name: str, precision: str, detail: str, tokenize: Tokenize) -> Contender:
+    def contender(self, label: Label, detail: str, threads: int, tokenize: Tokenize) -> Contender:
         kind = "equal-length" if self.form == PLAIN else "sorted"
         detail = f"{detail} with {self.form}, {kind} batches of {self.size}"
         whole = Stage(lambda texts: self.run(self.pad(*tokenize(texts))))
-        return Contender(name, precision, detail, whole, tokenize, self.stage(tokenize))
+        return Contender(*label, detail, threads, whole, Stage(tokenize), self.stage(tokenize))
 
 
 def tuned(
