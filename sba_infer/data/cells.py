@@ -11,6 +11,7 @@ MAX_ROW_CHARS = 4_000_000
 MAX_COLUMNS = 16_384  # as in Excel
 MAX_DEPTH = 64  # of JSON and YAML
 MAX_KEYS = 1_000  # as a table, objects take a cell for each key that any of them has
+MAX_EMPTY_ROWS = 100_000
 SAMPLE_ROWS, SAMPLE_CHARS = 200, 100_000
 
 

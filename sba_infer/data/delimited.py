@@ -4,12 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from statistics import mode
 from typing import Any
 
 from sba_infer.data.cells import (
     MAX_COLUMNS,
+    MAX_EMPTY_ROWS,
     MAX_ROW_CHARS,
     Layout,
     Row,
@@ -38,16 +38,15 @@ class _Dialect:
 
     def __init__(self, text: str, separator: str, names: Sequence[str] = ()) -> None:
         self.separator, self.options = separator, dict[str, Any](delimiter=separator)
+        top = _top(text)
         if separator not in ("\t", _ONE_COLUMN):
-            self.options["skipinitialspace"] = f'{separator} "' in text.replace('""', "")
+            self.options["skipinitialspace"] = f'{separator} "' in top.replace('""', "")
         elif _has_bare_quotes(text):
             self.options["quoting"] = csv.QUOTE_NONE
-        self._is_unspaced = f"{separator} " not in text
-        reader, rows, end = csv.reader(io.StringIO(_top(text)), **self.options), [], 0
-        for cells in islice(reader, 1000):
-            rows.append(Row(end + 1, cells[: MAX_COLUMNS + 1]))
-            end = reader.line_num
-        sample, _ = sampled(iter(rows))
+        self._is_unspaced = f"{separator} " not in top
+        reader = csv.reader(io.StringIO(top), **self.options)
+        rows = (Row(reader.line_num + 1, next(reader, [])[: MAX_COLUMNS + 1]) for _ in range(1000))
+        sample, _ = sampled(rows)
         self.header = header = find_header(sample, names)
         body = [row.cells for row in below(header, iter(sample)) if not is_comment(row)]
         self.usual_width = mode([len(cells) for cells in body if cells[1:]] or [1])
@@ -72,7 +71,8 @@ def delimited(file: TextFile, names: Sequence[str], format: str | None, prose: b
     if hint := format != "lines" and _EXCEL_HINT.match(text):
         text, separators, prose = text[hint.end() :], hint[1], False
     found = [_Dialect(text, each, names) for each in separators if each in _top(text)]
-    check_limit(file.name, max([0, *(d.width for d in found)]), MAX_COLUMNS, "columns")
+    for dialect in [d for d in found if d.header] or found:
+        check_limit(file.name, dialect.width, MAX_COLUMNS, "columns")
     found = [d for d in found if d.header or _is_table(d, text, prose and not format, is_csv)]
     if (best := max(found, key=_Dialect.evidence, default=None)) and best.width > 1:
         form = f"separated by {_SEPARATORS.get(best.separator) or quoted(best.separator)}"
@@ -122,6 +122,7 @@ def _rows(file: TextFile, dialect: _Dialect, escaped: bool) -> Iterator[Row]:
                     empty_lines.append(line)  # at the end of the file, they are no rows
                     continue
                 if empty_lines:
+                    check_limit(file.name, len(empty_lines), MAX_EMPTY_ROWS, "empty rows in a run")
                     yield from (Row(n, []) for n in empty_lines)
                     empty_lines = []
                 if escaped and "'" in text:

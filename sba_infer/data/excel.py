@@ -10,7 +10,15 @@ from itertools import islice
 from typing import Any
 from xml.etree import ElementTree
 
-from sba_infer.data.cells import MAX_COLUMNS, Layout, NotText, Row, check_limit, sampled
+from sba_infer.data.cells import (
+    MAX_COLUMNS,
+    MAX_EMPTY_ROWS,
+    Layout,
+    NotText,
+    Row,
+    check_limit,
+    sampled,
+)
 from sba_infer.data.names import find_header, has_names, name_key
 from sba_infer.data.number_formats import formatted
 from sba_infer.data.source import Source
@@ -18,7 +26,7 @@ from sba_infer.errors import InputError, counted, quoted, require
 
 log = logging.getLogger(__name__)
 
-_MOST_EMPTY_ROWS, _MOST_FORMATS = 100_000, 65_490  # the second is Excel's own
+_MOST_FORMATS = 65_490  # as in Excel
 _STYLES = "xl/styles.xml"
 # That reader gives the cells alone, so these find the rest in a sheet's XML.
 _ROW = re.compile(rb'[<:]row [^<>]*?\br="(\d+)"')
@@ -135,10 +143,10 @@ def _stored_rows(sheet: Any, xml: bytes, source: Source) -> dict[int, dict[int, 
     numbers = [*map(int, _ROW.findall(xml, 0, end))]
     if numbers != sorted({*numbers}):
         raise ValueError("it has a row twice, or out of order")
-    if numbers and numbers[-1] - len(numbers) > _MOST_EMPTY_ROWS:
+    if numbers and numbers[-1] - len(numbers) > MAX_EMPTY_ROWS:
         raise InputError(
             f"{source.name}, sheet {quoted(sheet.title)}: row {numbers[-1]:,} lies below more than "
-            f"the limit of {_MOST_EMPTY_ROWS:,} empty rows. Delete it, or move it up."
+            f"the limit of {MAX_EMPTY_ROWS:,} empty rows. Delete it, or move it up."
         )
     unsaved = {coordinate.decode() for coordinate in _UNSAVED.findall(xml)}
     rows, count = dict[int, dict[int, Any]](), 0

@@ -122,9 +122,9 @@ class Faq:
     def _joined_rows(self, label: int | None) -> list[tuple[Row, list[str]]]:
         """A row with nothing but phrasings continues the one above, as merged cells do in CSV."""
         table, phrasings, separator = self._table, self.phrasings, self._doubtful_separator()
-        own = sorted({*range(table.width)} - {*phrasings})
-        own = [p for p in own if table.roles[p] not in ("id", "class") or p in (self.answer, label)]
-        has_question = self.question not in phrasings
+        others = sorted({*range(table.width)} - {*phrasings})
+        repeated = {p for p in others if table.roles[p] in ("id", "class")} - {self.answer, label}
+        own, has_question = {*others} - repeated, self.question not in phrasings
 
         def with_texts(row: Row, cells: Any) -> tuple[Row, list[str]]:
             texts = [text for p in phrasings for text in listed(row.cells[p], separator)]
@@ -137,7 +137,7 @@ class Faq:
                 rows[-1][1].extend(texts)
             else:
                 rows.append((row, texts))
-                size = _ENTRY_BYTES + sum(len(as_written(row.cells[p])) for p in own)
+                size = _ENTRY_BYTES + sum(len(as_written(row.cells[p])) for p in others)
             if (total := total + size * len(texts)) > table.source.max_bytes:
                 raise InputError(
                     f"{table.name} has more than the limit of {table.source.max_bytes // 10**6} MB "

@@ -39,10 +39,10 @@ class Records:
     """A table's rows, all in memory, with the texts that were read from each."""
 
     def __init__(self, table: Table, text: int, rows: Iterable[tuple[Row, Sequence[str]]]) -> None:
-        self.table = table
-        self.rows: Sequence[Row]
-        self.texts: Sequence[Sequence[str]]
-        self.rows, self.texts = zip(*rows, strict=True)
+        self.table, self.rows, self.texts = table, list[Row](), list[Sequence[str]]()
+        for row, texts in rows:
+            self.rows.append(row)
+            self.texts.append(texts)
         self.keys = self.names = column_keys(table, text)  # `names` goes by position
         self.header = table.header
         if isinstance(self.rows[0].cells, JsonObject):  # later objects may have further keys

@@ -29,7 +29,7 @@ _START = re.compile(
     r"""\s*(\{\s*("|'[^'\n]*':|\}\s*\Z)|\[\s*(["{[]|\]\s*\Z|(null|[\d.]+)\s*,\s*"))"""
 )
 _STRING = re.compile(r'("([^"\\]|\\.)*+")?')
-_RASA = re.compile(r"\nnlu: *\n|\Anlu: *\n")
+_RASA = re.compile(r"\nnlu: *\n")
 _MARKDOWN = re.compile(r"#{1,2} .*\n(?s:.*?)\n#{2,3} ")
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep, which is the limit"
 _WRAPPERS = {"data", "rows", "items", "records", "results", "list", "examples", "pairs"}
@@ -37,7 +37,7 @@ _WRAPPERS = {"data", "rows", "items", "records", "results", "list", "examples", 
 
 def structured_format(file: TextFile) -> str | None:
     """Returns "json", "jsonl", "yaml" or "markdown", or None for a table or plain lines."""
-    if file.suffix in (".yml", ".yaml") or _RASA.search(file.start):
+    if file.suffix in (".yml", ".yaml") or _RASA.search("\n" + file.start[:10_000]):
         return "yaml"
     if file.suffix in (".md", ".markdown") or _MARKDOWN.match(file.start):
         return "markdown"
@@ -55,8 +55,11 @@ def structured_format(file: TextFile) -> str | None:
 
 def structured_layout(file: TextFile, names: Sequence[str], format: str) -> Layout:
     if format == "jsonl":
-        lines = (Row(n, text, file.damage(text)) for n, text in file.lines() if text.strip())
-        parsed = (row if row.problem else _parsed(row.line, row.cells) for row in lines)
+        parsed = (
+            Row(line, None, file.damage(text)) if UNDECODABLE in text else _parsed(line, text)
+            for line, text in file.lines()
+            if text.strip()
+        )
         return _layout(file, "JSON Lines", "line", map(chat_row, parsed), names)
     if damage := file.damage(text := "".join(file.chunks)):
         line = text.count("\n", 0, text.index(UNDECODABLE)) + 1
@@ -108,12 +111,13 @@ def _layout(
     check_limit(file.name, max(len(keys), width), MAX_KEYS, "keys or columns")
 
     def fitted(row: Row) -> Row:
-        cells = row.cells if isinstance(row.cells, list) else [row.cells]
-        if row.problem or row.cells is None:
-            return Row(row.line, [], row.problem)
-        if isinstance(row.cells, dict) != bool(keys) or not (keys or len(cells) == width):
-            return Row(row.line, [], "this row has another shape than the first rows")
-        return Row(row.line, JsonObject(row.cells, keys) if keys else cells)
+        line, value, problem, _, _ = row
+        cells = value if isinstance(value, list) else [value]
+        if problem or value is None:
+            return Row(line, [], problem)
+        if isinstance(value, dict) != bool(keys) or not (keys or len(cells) == width):
+            return Row(line, [], "this row has another shape than the first rows")
+        return Row(line, JsonObject(value, keys) if keys else cells)
 
     sample, rows = sampled(map(fitted, chain(first, rows)))
     header = Row(0, keys) if keys else find_header([r for r in sample if r.cells], names)
@@ -127,9 +131,11 @@ def _rows_of(document: Any, name: str, names: Sequence[str]) -> Iterable[Any]:
     objects = {key: value for key, value in document.items() if isinstance(value, dict)}
     lists = {key: value for key, value in document.items() if isinstance(value, list)}
     tables = [key for key, value in lists.items() if value and isinstance(value[0], dict | list)]
-    texts = [
-        key for key, role in zip(document, roles_of([*document]), strict=True) if role in TEXT_ROLES
-    ]
+    # Keys such as "q1" or "summary" name no column if they stand among questions, or above rows.
+    are_rows = len(objects) == len(document) and _text_keys(next(iter(objects.values())))
+    texts = (
+        [] if are_rows or any(k.endswith(("?", "？")) for k in document) else _text_keys(document)
+    )
     if "columns" in lists and tables == ["data"]:  # pandas' "split"
         return [lists["columns"], *lists["data"]]
     if tables[1:]:
@@ -157,6 +163,10 @@ def _rows_of(document: Any, name: str, names: Sequence[str]) -> Iterable[Any]:
     if all(re.fullmatch(r"[\w./:#-]+", key, re.ASCII) for key in document):
         return [{"id": id, "text": text} for id, text in document.items()]
     return [{"question": question, "answer": answer} for question, answer in document.items()]
+
+
+def _text_keys(members: dict[str, Any]) -> list[str]:
+    return [k for k, role in zip(members, roles_of([*members]), strict=True) if role in TEXT_ROLES]
 
 
 def _columns_or_groups(lists: dict[str, list[Any]], name: str, names: Sequence[str]) -> list[Any]:

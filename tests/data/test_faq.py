@@ -171,4 +171,4 @@ def test_a_question_beside_one_phrasing_is_still_a_pair(saved):
     "content", ["标准问,相似问,label\na,b,0\n", "text,variant,price\na,b|c,3\n"]
 )
 def test_what_only_looks_like_phrasings_is_carried(saved, records, content):
-    assert records(saved(content)).texts == (["a"],)
+    assert records(saved(content)).texts == [["a"]]

@@ -121,14 +121,17 @@ def test_lists_of_one_length_may_be_columns_or_intents(saved, keys):
 
 
 def test_questions_as_keys_are_an_faq(saved, fields):
-    path = saved(json.dumps({"Is it free?": "Never", "几点开门": "九点"}))
+    path = saved(json.dumps({"Is it free?": "Never", "几点开门": "九点", "Summary": "No"}))
     assert fields(path)[1] == {"question": "几点开门", "answer": "九点"}
 
 
-@pytest.mark.parametrize("row", [lambda text: {"text": text}, str])
-def test_other_keys_are_the_ids(saved, records, row):
-    found = records(saved(json.dumps({"A-7": row("late"), "A-9": row("lost")})))
-    assert (found.ids(), found.texts) == (("id", ["A-7", "A-9"]), (["late"], ["lost"]))
+@pytest.mark.parametrize(
+    "document",
+    [{"A-7": "late", "A-9": "lost"}, {"q1": {"text": "late"}, "q2": {"text": "lost"}}],
+)
+def test_other_keys_are_the_ids(saved, records, document):
+    found = records(saved(json.dumps(document)))
+    assert (found.ids(), found.texts) == (("id", [*document]), [["late"], ["lost"]])
 
 
 @pytest.mark.parametrize("first", ['{"code": 500} what is that', '["urgent"] my card', '{"half'])
