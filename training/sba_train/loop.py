@@ -20,14 +20,14 @@ from sba_infer.errors import InputError, SbaError
 from sba_infer.storage import new_file
 from sba_train.calibration import Validation
 from sba_train.checkpoint import TorchFormat
-from sba_train.dataset.ragged import Ragged
+from sba_train.dataset.ragged import Integers, Ragged
 from sba_train.network import Network, autocast, training_device
 
 log = logging.getLogger(__name__)
 
 WARM_UP = 0.1  # the share of the steps in which the learning rate rises
-WEIGHT_DECAY = 0.01
 BETA2 = 0.999
+BUCKET_COST = 300  # one more pass through the network takes as long as this many tokens
 CONSISTENCY = 0.25  # the weight on how far the adversarial step moves a text's vector
 PATIENCE = 3  # epochs without a better validation figure, or a third of all if that is more
 STATE = TorchFormat(
@@ -39,6 +39,7 @@ class Hyperparameters(NamedTuple):
     learning_rate: float
     embedding_learning_rate: float
     epsilon: float = 0.0  # of adversarial training, relative to the length of the word vectors
+    weight_decay: float = 0.01
 
 
 class BatchSource(Protocol):
@@ -117,7 +118,7 @@ class Trainer:
         words = list(network.embedding.parameters())
         others = [p for p in self._modules.parameters() if not any(p is w for w in words)]
         self._optimizers = (
-            torch.optim.AdamW(others, weight_decay=WEIGHT_DECAY, fused=True),
+            torch.optim.AdamW(others, weight_decay=hyperparameters.weight_decay, fused=True),
             RowwiseAdam(words),
         )
         self._best: dict[str, Tensor] = {}
@@ -221,10 +222,13 @@ class Trainer:
         ids, lengths = _inputs(batch.texts, self.device)
         words = self._network.embedding(ids)
         x = words.detach().requires_grad_()
+        buckets = _buckets(np.argsort(batch.texts.lengths, kind="stable"), batch.texts.lengths)
+        places = np.argsort(np.concatenate([rows for rows, _ in buckets]))
 
         def run(x: Tensor) -> tuple[Tensor, Tensor]:
             with autocast(self.device):
-                vectors = self._network.from_words(x, lengths)[0]
+                parts = [self._network.from_words(x[r, :n], lengths[r])[0] for r, n in buckets]
+            vectors = torch.cat(parts)[places]
             return vectors, self._loss(vectors, batch)
 
         vectors, loss = run(x)
@@ -274,6 +278,15 @@ class Trainer:
 def _inputs(texts: Ragged, device: torch.device) -> tuple[Tensor, Tensor]:
     ids, lengths = (torch.as_tensor(a, device=device) for a in (texts.padded(), texts.lengths))
     return ids, lengths
+
+
+def _buckets(rows: Integers, lengths: Integers) -> list[tuple[Integers, int]]:
+    """Splits rows, which are sorted by length, where that saves padding. Each part has a width."""
+    width = max(int(lengths[rows[-1]]), 1)
+    saved = np.arange(1, len(rows) + 1) * (width - lengths[rows])
+    if saved.max() < BUCKET_COST:
+        return [(rows, width)]
+    return [b for part in np.split(rows, [saved.argmax() + 1]) for b in _buckets(part, lengths)]
 
 
 def _one_cycle(done: float) -> float:

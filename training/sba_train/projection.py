@@ -10,11 +10,15 @@ def unit(vectors: Floats) -> Floats:
     return units
 
 
-def pca(vectors: Floats, size: int) -> Floats:
-    """The principal components, as centred vectors of unit length, like the network's own."""
+def pca(vectors: Floats, size: int, whitening: float = 0.0) -> Floats:
+    """The principal components, as centred vectors of unit length, like the network's own.
+
+    Each component is divided by its standard deviation to the power of `whitening`.
+    """
     centred = vectors - vectors.mean(axis=0)
-    axes = principal_axes(centred, size - 1)
-    return unit(centred @ (axes @ centred_basis(size)[: axes.shape[1]]))
+    components = centred @ principal_axes(centred, size - 1)
+    components /= components.std(axis=0) ** whitening
+    return unit(components @ centred_basis(size)[: components.shape[1]])
 
 
 def principal_axes(centred: Floats, count: int) -> Floats:

@@ -55,7 +55,9 @@ def pretrain(folder: Path, run: Path) -> Checkpoint:
     embedding.initialize(range(vocabulary.size), extended_table(predecessor, vocabulary))
     pass_words_through(network)
 
-    rates = Hyperparameters(plan["learning_rate"], plan["embedding_learning_rate"])
+    rates = Hyperparameters(
+        plan["learning_rate"], plan["embedding_learning_rate"], weight_decay=plan["weight_decay"]
+    )
     identity = {"texts": hashlib.sha256(repr(pool.numbers).encode()).hexdigest(), "plan": plan}
     loss = PretrainingLoss(plan["ranking"], plan["paraphrase"])
     trainer = Trainer(network, loss, rates, run, identity)

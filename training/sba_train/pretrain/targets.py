@@ -36,7 +36,7 @@ def targets(pool: TextPool, plan: dict[str, Any], size: int) -> Floats:
     transformer = _ridge(quick, taught, read)
     transformer[taught] = read
 
-    found = pca(np.hstack([quick, weights["transformer"] * transformer]), size)
+    found = pca(np.hstack([quick, weights["transformer"] * transformer]), size, plan["whitening"])
     originals, translations = np.array(pool.translations).T
     found[translations] += TRANSLATED * (found[originals] - found[translations])
     return unit(found)
