@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sba_infer.bundle import BASE
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, Callback, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
@@ -42,13 +43,13 @@ def _choice(name: str, purpose: str) -> Callable[[Callback], Callback]:
 @click.option("--min-count", type=int, help="Rarer words are spelled in pieces.")
 @click.option("--vectors", type=PATH, help="Initialise from word2vec, GloVe or fastText vectors.")
 @click.option("--freeze-vectors", is_flag=True, help="Do not train the word vectors.")
-@click.option("--hidden", type=int, help="The size of each LSTM direction. By default 128.")
+@click.option("--hidden", type=int, help="The size of an LSTM direction: 64, or from scratch 128.")
 @click.option("--max-tokens", type=int, help="Longer texts are cut. By default 128.")
 @click.option(
     "--init",
     type=PATH,
-    metavar="base-1|none|MODEL",
-    help="The model to fine-tune. By default base-1, unless an option rules that out.",
+    metavar="NAME|none|MODEL",
+    help=f"The model to fine-tune. By default {BASE}, unless an option rules that out.",
 )
 @_choice("optimize", "What the threshold maximises.")
 @reading_options

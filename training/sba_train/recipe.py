@@ -62,7 +62,6 @@ Architecture = Callable[[Sizes, float], Network]
 class Fitted:
     network: Network
     validation: Validation
-    history: list[dict[str, float | None]]  # each epoch's loss and validation figures
     best_epoch: int  # 0 if training did not improve on the initial model
 
 
@@ -168,7 +167,7 @@ def _fit(
     result = validate(checks=None) if corpus.validation else inherited
     if kept:
         result.threshold, result.calibration = kept.threshold, kept.calibration
-    return Fitted(network.cpu(), result, trainer.progress.history, trainer.progress.best_epoch)
+    return Fitted(network.cpu(), result, trainer.progress.best_epoch)
 
 
 def _keeps_threshold(corpus: Corpus) -> bool:

@@ -1,1 +1,0 @@
-"""The former name of `initialization`, until its importers have moved."""
