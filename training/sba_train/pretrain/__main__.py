@@ -30,7 +30,7 @@ def main(corpus: Path, out: Path) -> None:
     checkpoint.save(out)
     click.echo("On the held-out examples:")
     print_table(None, [*checkpoint.validation.items(), ("threshold", checkpoint.threshold)])
-    click.echo(printable(f"\nWrote {out}.\nNext: sba-export {command_line(out)}"))
+    click.echo("\n" + printable(f"Wrote {out}. Next: sba-export {command_line(out)}"))
 
 
 if __name__ == "__main__":

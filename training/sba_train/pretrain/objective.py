@@ -1,6 +1,7 @@
 """What pretraining learns from: each text's target, its noisy copies and its paraphrases."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
@@ -21,6 +22,23 @@ TOPIC_SIZE = 2000  # texts, of all lengths
 SCALE = 12.0  # of the scores, in the ranking losses
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One cycle of the learning rate. base-2.toml explains each setting."""
+
+    epochs: int
+    share: float
+    example_repeats: int
+    learning_rate: float
+    embedding_learning_rate: float
+    weight_decay: float
+    noise: float
+    ranking: float
+    paraphrase: float
+    floor: float
+    margin: float
+
+
 class PretrainingBatch(NamedTuple):
     texts: Ragged  # the pool's, then the paraphrases that some of them have
     targets: Floats
@@ -36,19 +54,21 @@ class PretrainingBatches:
         targets: Floats,
         vocabulary: Vocabulary,
         tokenizer: Tokenizer,
-        noise: float,
+        stage: Stage,
     ) -> None:
         self._texts, self._paraphrases = list(pool.numbers), pool.paraphrases
-        self._targets, self._tokenizer, self._noise = targets, tokenizer, noise
+        self._targets, self._tokenizer, self._stage = targets, tokenizer, stage
         ids = Ragged.tokenized(self._texts, tokenizer)
         self._lengths, self._splitter = ids.lengths, WordSplitter(vocabulary, tokenizer, ids)
         self._numbers = np.arange(len(self._texts)).repeat(pool.repeats)
+        self._drawn = round(stage.share * len(self._numbers))
+        self._always = np.repeat(list(pool.paraphrases), stage.example_repeats)
 
     def __len__(self) -> int:
-        return -(-len(self._numbers) // BATCH_SIZE)
+        return -(-(self._drawn + len(self._always)) // BATCH_SIZE)
 
     def epoch(self, rng: np.random.Generator) -> Iterator[PretrainingBatch]:
-        numbers = rng.permutation(self._numbers)
+        numbers = np.append(rng.permutation(self._numbers)[: self._drawn], self._always)
         topics = _topics(self._targets, rng)
         numbers = numbers[np.lexsort((topics[numbers], self._lengths[numbers]))]
         for start in BATCH_SIZE * rng.permutation(len(self)):
@@ -57,7 +77,7 @@ class PretrainingBatches:
     def _batch(self, numbers: Integers, rng: np.random.Generator) -> PretrainingBatch:
         random = Random(int(rng.integers(1 << 62)))
         texts = [self._texts[number] for number in numbers]
-        for place in np.flatnonzero(rng.random(len(texts)) < self._noise):
+        for place in np.flatnonzero(rng.random(len(texts)) < self._stage.noise):
             texts[place] = add_noise(texts[place], self._tokenizer.words, random)
         anchors = np.flatnonzero([number in self._paraphrases for number in numbers.tolist()])
         texts += [self._paraphrases[number] for number in numbers[anchors].tolist()]
@@ -75,16 +95,17 @@ def _topics(targets: Floats, rng: np.random.Generator) -> Integers:
 class PretrainingLoss(nn.Module):
     """Draws each text to its target, and has it rank the batch's others as the targets do.
 
-    A paraphrase must also score higher with its own text than with the others.
+    A paraphrase must also score higher with its own text than with the others. A hinge loss keeps
+    that score above the threshold.
     """
 
-    def __init__(self, ranking: float, paraphrase: float) -> None:
+    def __init__(self, stage: Stage) -> None:
         super().__init__()
-        self._ranking, self._paraphrase = ranking, paraphrase
+        self._stage = stage
 
     def forward(self, vectors: Tensor, batch: PretrainingBatch) -> Tensor:
         targets, anchors = (torch.as_tensor(a, device=vectors.device) for a in batch[1:])
-        texts, paraphrases = vectors[: len(targets)], vectors[len(targets) :]
+        stage, texts, paraphrases = self._stage, vectors[: len(targets)], vectors[len(targets) :]
         distance = (1 - (texts * targets).sum(dim=1)).sum()
 
         similar = targets @ targets.T
@@ -97,4 +118,6 @@ class PretrainingLoss(nn.Module):
         misranked = functional.cross_entropy(
             SCALE * paraphrases @ texts.T, anchors, reduction="sum"
         )
-        return (distance + self._ranking * divergence + self._paraphrase * misranked) / len(texts)
+        short = (stage.floor - (paraphrases * texts[anchors]).sum(dim=1)).relu().sum()
+        loss = distance + stage.ranking * divergence + stage.paraphrase * misranked
+        return (loss + stage.margin * short) / len(texts)

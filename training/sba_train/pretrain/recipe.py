@@ -2,10 +2,14 @@
 
 import hashlib
 import logging
+import re
 import tomllib
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,37 +18,37 @@ from sba_infer.conflicts import KINDS
 from sba_infer.data import Pair
 from sba_infer.data.supervision import Supervision
 from sba_infer.tokenizer import CONTINUES, Tokenizer, Vocabulary
-from sba_train.calibration import Validation, validate_pairs
+from sba_train.calibration import validate_pairs
 from sba_train.checkpoint import Checkpoint
 from sba_train.dataset.batches import tokenized
 from sba_train.dataset.pairs import as_pairs
 from sba_train.examples import Contrast, everyday
 from sba_train.initialization.weights import extended_table, pass_words_through
 from sba_train.loop import Hyperparameters, Trainer, encode
-from sba_train.network import SBA, ComposedEmbedding, Network, Sizes
+from sba_train.network import SBA, ComposedEmbedding, Sizes
 from sba_train.pretrain.corpus import sample
-from sba_train.pretrain.objective import PretrainingBatches, PretrainingLoss
+from sba_train.pretrain.objective import PretrainingBatches, PretrainingLoss, Stage
 from sba_train.pretrain.targets import PREDECESSOR, targets
 
 log = logging.getLogger(__name__)
 
 PLAN = Path(__file__).with_name("base-2.toml")
-HELD_OUT = 10  # one example in so many sets the threshold and the calibration
+HELD_OUT = 10  # one example in so many sets the calibration
 ACCENTS = "\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327"
 
 
 def pretrain(folder: Path, run: Path) -> Checkpoint:
     """`run` gets the curves and the state. The epochs that are found there are not done again."""
     plan, examples = tomllib.loads(PLAN.read_text(encoding="utf-8")), everyday()
-    predecessor = Checkpoint.of_bundle(Bundle(PREDECESSOR))
-    vocabulary = _vocabulary(predecessor.vocabulary, plan["dropped_words"])
-    tokenizer = Tokenizer(vocabulary, predecessor.normalization, None)
+    model = Checkpoint.of_bundle(Bundle(PREDECESSOR))
+    vocabulary = _vocabulary(model.vocabulary, plan["dropped_words"])
+    tokenizer = Tokenizer(vocabulary, model.normalization, None)
 
     pool = sample(folder, plan)
-    for english, chinese in (pair for number, pair in enumerate(examples) if number % HELD_OUT):
-        rows = zip(english[2:], chinese[2:], strict=True)
+    for pair in (pair for number, pair in enumerate(examples) if number % HELD_OUT):
+        rows = zip(pair[0][2:], pair[1][2:], strict=True)
         numbers = [pool.add([*row], plan["taught_repeats"], taught=True) for row in rows]
-        pool.paraphrases |= zip(numbers[0], (english.paraphrase, chinese.paraphrase), strict=True)
+        pool.paraphrases |= zip(numbers[0], (each.paraphrase for each in pair), strict=True)
     for word in filter(str.isalpha, vocabulary.tokens):  # the texts lack many of the rare ones
         pool.add([word], 1, taught=False)
     log.info(f"{len(pool.numbers):,} texts, and {len(vocabulary.tokens):,} tokens.")
@@ -52,34 +56,30 @@ def pretrain(folder: Path, run: Path) -> Checkpoint:
     torch.manual_seed(0)
     network = SBA(Sizes(vocabulary.size, hidden=plan["hidden"], attention=plan["hidden"]))
     network.embedding = embedding = ComposedEmbedding(vocabulary, network.sizes.embedding, False)
-    embedding.initialize(range(vocabulary.size), extended_table(predecessor, vocabulary))
+    embedding.initialize(range(vocabulary.size), extended_table(model, vocabulary))
     pass_words_through(network)
 
-    rates = Hyperparameters(
-        plan["learning_rate"], plan["embedding_learning_rate"], weight_decay=plan["weight_decay"]
-    )
-    identity = {"texts": hashlib.sha256(repr(pool.numbers).encode()).hexdigest(), "plan": plan}
-    loss = PretrainingLoss(plan["ranking"], plan["paraphrase"])
-    trainer = Trainer(network, loss, rates, run, identity)
-    trainer.resume()
-    if trainer.progress.epoch < plan["epochs"]:
-        vectors = targets(pool, plan, network.sizes.dimension)
-        batches = PretrainingBatches(pool, vectors, vocabulary, tokenizer, plan["noise"])
-        trainer.fit(batches, None, plan["epochs"], seed=0)
+    vectors = targets(pool, plan, network.sizes.dimension)
+    for number, changes in enumerate(plan["stages"]):
+        stage = Stage(**plan["stages"][0] | changes)
+        rates = stage.learning_rate, stage.embedding_learning_rate, 0.0, stage.weight_decay
+        identity = {
+            "texts": hashlib.sha256(repr(pool.numbers).encode()).hexdigest(),
+            "plan": plan | {"stages": plan["stages"][: number + 1], "threshold": None},
+        }
+        state = run / f"stage-{number + 1}"
+        trainer = Trainer(network, PretrainingLoss(stage), Hyperparameters(*rates), state, identity)
+        trainer.resume()
+        batches = PretrainingBatches(pool, vectors, vocabulary, tokenizer, stage)
+        trainer.fit(batches, None, stage.epochs, seed=number)
 
     network.embedding = embedding.merged()
-    result = _validate(network, [e for pair in examples[::HELD_OUT] for e in pair], tokenizer)
-    return replace(
-        predecessor,
-        sizes=network.sizes,
-        weights=dict(network.cpu().state_dict()),
-        vocabulary=vocabulary,
-        threshold=result.threshold,
-        calibration=result.calibration,
-        validation=result.figures,
-        settings=plan,
-        int8_embedding=True,
-    )
+    weights = dict(network.cpu().state_dict())
+    model = replace(model, weights=weights, vocabulary=vocabulary, int8_embedding=True)
+    asked = (text for text, number in pool.numbers.items() if number in pool.taught)
+    model = _with_typos(replace(model, sizes=network.sizes), asked, plan)
+    model = replace(model, threshold=plan["threshold"], settings=plan)
+    return _calibrated(model, [example for pair in examples[::HELD_OUT] for example in pair])
 
 
 def _vocabulary(old: Vocabulary, dropped: int) -> Vocabulary:
@@ -90,9 +90,38 @@ def _vocabulary(old: Vocabulary, dropped: int) -> Vocabulary:
     return replace(old, tokens=tuple(dict.fromkeys(tokens)), buckets=512, rules=3)
 
 
-def _validate(network: Network, examples: list[Contrast], tokenizer: Tokenizer) -> Validation:
-    """Sets paraphrases against near copies, texts with similar words, and random ones."""
+def _with_typos(model: Checkpoint, texts: Iterable[str], plan: dict[str, Any]) -> Checkpoint:
+    """Gives a common word's vector to its spellings with two neighbouring letters swapped.
+
+    A tokenizer.json cannot state a rule for them, so each is a token. Rare words make room.
+    """
+    old = model.vocabulary
+    ids = {token: i for i, token in enumerate(old.tokens, old.first_id)}
+    counts = Counter(w for text in texts for w in re.findall("[a-z]{4,}", text.lower()) if w in ids)
+    for word, _ in counts.most_common(plan["common_words"]):
+        for i in range(1, len(word) - 1):
+            ids.setdefault(word[:i] + word[i + 1] + word[i] + word[i + 2 :], ids[word])
+    long = [t for t in old.tokens if t.isalpha() and len(t.encode()) > 6 and t not in counts]
+    for word in long[-plan["words_for_typos"] :]:
+        del ids[word]
+    table = model.weights["embedding.weight"][[*range(old.first_id), *ids.values()]]
+    return replace(
+        model,
+        sizes=replace(model.sizes, vocabulary=len(table)),
+        weights=model.weights | {"embedding.weight": table},
+        vocabulary=replace(old, tokens=tuple(ids)),
+    )
+
+
+def _calibrated(model: Checkpoint, examples: list[Contrast]) -> Checkpoint:
+    """Sets paraphrases against near copies, texts with similar words, and random ones.
+
+    The curve is then shifted to even odds at the threshold, as texts in use are harder than these.
+    """
     matches = Supervision("matching pairs", [Pair(e.text, e.paraphrase, None) for e in examples])
     pairs = as_pairs(matches, 0, None, Supervision(matches.kind, []))
+    tokenizer = Tokenizer(model.vocabulary, model.normalization, None)
     rows = tokenized(pairs + [Pair(e.text, e.near_copy, 0.0) for e in examples[::3]], tokenizer, 2)
-    return validate_pairs(encode(network, rows.texts), rows, "accuracy", checks=KINDS)
+    found = validate_pairs(encode(model.network(), rows.texts), rows, "f1", model.threshold, KINDS)
+    found.calibration["intercept"] = -found.calibration["slope"] * model.threshold
+    return replace(model, calibration=found.calibration, validation=found.figures)
