@@ -25,7 +25,7 @@ GRAPHS = {"fp32": GRAPH, "fp16": "model.fp16.onnx"}
 TOKENIZER = "tokenizer.json"  # only other programs read it
 ENGINES = "engines"  # sba-build makes this folder
 
-BASE = "base-1"  # the ready-made model that commands use by default
+BASE = "base-2"  # the ready-made model that commands use by default
 READY_MADE = Path(__file__).parent / "models"  # it has a bundle for each name
 SCALE = "embedding.scale"  # each row's factor, if the embedding is stored in int8
 
