@@ -24,8 +24,7 @@ Cells = tuple[str, ...]  # a row's texts, one for each column that is compared
 Original = tuple[int, float]  # the row that another repeats, and their score
 Progress = Callable[[Iterable[Any]], Iterable[Any]]
 
-# The default threshold lies this far between the model's own and 1. See docs/deduplication.md.
-_STRICTNESS = 0.58
+_LEAST_THRESHOLD = 0.86  # by default. docs/deduplication.md has the measurements
 _MANY = 100_000  # texts, up to which the exact search takes seconds
 _STEP = 512  # rows that are compared with each other at once
 _ROUNDING = 1e-4  # more than a score in 32 bits can be off by
@@ -77,7 +76,7 @@ class Rules(NamedTuple):
 
 def default_threshold(model: Model) -> float:
     """It is above the model's, as a text that meets thousands has as many chances of an error."""
-    return model.threshold + _STRICTNESS * (1 - model.threshold)
+    return max(_LEAST_THRESHOLD, (model.threshold + 1) / 2)
 
 
 def deduplicate(

@@ -88,9 +88,9 @@ def test_texts_with_no_tokens_are_all_kept(base):
 
 def test_the_default_threshold_is_above_the_models_and_follows_it(base):
     model, counts = copy.copy(base), []
-    for model.threshold in (0.2, 0.7):
+    for model.threshold in (0.2, 0.9):
         dropped = deduplicate(model, TEXTS, checks="none").dropped
-        assert min(score for _, _, score in dropped) > model.threshold + 0.1
+        assert min(score for _, _, score in dropped) > max(0.85, model.threshold + 0.04)
         counts.append(len(dropped))
     assert counts[0] > counts[1]
 
