@@ -19,6 +19,7 @@ import sba_export
 import sba_infer
 from sba_infer.tokenizer import NEWEST_RULES, Vocabulary
 from sba_train import pkuseg
+from sba_train.network import quantized
 from sba_train.normalization import normalization_tables
 from tests import made_up
 
@@ -45,7 +46,7 @@ VOCABULARY = Vocabulary(
         "##cel",
         "c++",
     ),
-    buckets=7,
+    buckets=512,
     max_tokens=12,
     stop_words=("the", "的"),
     user_words=("电动", "C++"),
@@ -68,12 +69,14 @@ def few_normalizations():
     }
 
 
-def store(name, segmenter, classes=()):
+def store(name, vocabulary, segmenter, classes=()):
     sizes = {"embedding": 6, "hidden": 5, "attention": 4, "dimension": len(classes) or 8}
-    checkpoint = made_up.untrained(scale=4.0, classes=classes, vocabulary=VOCABULARY, **sizes)
-    replace(checkpoint, normalization=few_normalizations(), segmenter=segmenter).save(
-        Path(f"{name}.pt")
-    )
+    checkpoint = made_up.untrained(scale=4.0, classes=classes, vocabulary=vocabulary, **sizes)
+    rows, scale = quantized(checkpoint.weights["embedding.weight"])
+    checkpoint.weights["embedding.weight"] = rows * scale[:, None]
+    checkpoint.normalization, checkpoint.segmenter = few_normalizations(), segmenter
+    checkpoint.int8_embedding, checkpoint.disabled_checks = True, [] if classes else ["number"]
+    checkpoint.save(Path(f"{name}.pt"))
     bundle = sba_export.export(f"{name}.pt", segmenter=segmenter and "pkuseg")
     model = sba_infer.load(bundle, precision="fp32")
     return model, {
@@ -96,8 +99,10 @@ def main(folder):
     arrays["w"][::50] += 1e-5  # too fine for the compiled segmenter's narrow rows
     np.savez_compressed("pkuseg/weights.npz", **arrays)
 
-    model, pairs = store("pairs", {"name": "pkuseg", "sha256": pkuseg.find("./pkuseg").sha256})
-    classifier, classes = store("classes", None, ["好", "bad", "3"])
+    segmenter = {"name": "pkuseg", "sha256": pkuseg.find("./pkuseg").sha256}
+    model, pairs = store("pairs", VOCABULARY, segmenter)
+    plain = replace(VOCABULARY, stop_words=(), user_words=())  # so that it has a tokenizer.json
+    classifier, classes = store("classes", plain, None, ["好", "bad", "3"])
     index = sba_infer.Index(model)
     index.add(TEXTS[:3], metadata=[{"答案": "是"}, None, [1, 2.5]])
     index.add(TEXTS[3:5], ids=["vip", 7])
@@ -110,6 +115,7 @@ def main(folder):
         "classes": classes,
         "words": [model.segmenter.cut(text) for text in TEXTS],
         "threshold": model.threshold,
+        "disabled_checks": ["number"],
         "probability": model.probability(*TEXTS[:2]),
         "labels": [label for label, _ in classifier.classify(TEXTS)],
         "hits": index.search(TEXTS[0]),

@@ -11,6 +11,7 @@ import pytest
 
 import sba_export
 import sba_infer
+from sba_infer.conflicts import KINDS
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 each_model = pytest.mark.parametrize("name", ["pairs", "classes"])
@@ -35,6 +36,7 @@ def check(model, expected, name, bound):
     else:
         assert [model.segmenter.cut(text) for text in texts] == expected["words"]
         assert model.threshold == expected["threshold"]
+        assert {*KINDS} - {*model.checks} == {*expected.get("disabled_checks", ())}
         assert model.probability(*texts[:2]) == pytest.approx(expected["probability"], abs=bound)
     # An index goes by the fingerprint, so a checkpoint that is exported again must keep it too.
     assert model.fingerprint == expected[name]["fingerprint"]
@@ -57,11 +59,16 @@ def test_a_stored_checkpoint_exports_to_the_same_model(
     folder, expected, name, tmp_path, monkeypatch
 ):
     pytest.importorskip("torch")
+    from sba_export import samples
+
+    monkeypatch.setattr(samples, "standard", samples.odd_shapes)
     monkeypatch.setattr("spacy_pkuseg.__path__", [str(folder / "pkuseg")])  # for its dictionary
     monkeypatch.setenv("SBA_CACHE_DIR", str(tmp_path / "cache"))
     segmenter = folder / "pkuseg" if name == "pairs" else None
     path = sba_export.export(folder / f"{name}.pt", tmp_path / "model.sba", segmenter=segmenter)
     check(sba_infer.load(path, precision="fp32"), expected, name, 1e-5)
+    stored, again = (sba_infer.load(p, precision="int8") for p in (folder / f"{name}.sba", path))
+    assert np.array_equal(stored.encode(expected["texts"]), again.encode(expected["texts"]))
 
 
 def test_a_stored_index_gives_its_hits(folder, expected):
