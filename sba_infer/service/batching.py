@@ -42,7 +42,7 @@ class Batcher:
         self._metrics = metrics
         self._waiting: deque[_Job] = deque()
         self._texts = self._bytes = 0  # waiting, or in the running batch
-        self._draining: asyncio.Task[None] | None = None
+        self._busy = False  # whether a batch is running or about to start
         self._thread = ThreadPoolExecutor(1, "sba-batches")
         # This holds from a refusal until the next batch ends, so that no more bodies are parsed.
         self.full = False
@@ -56,29 +56,30 @@ class Batcher:
         self._texts, self._bytes = count, held
         loop = asyncio.get_running_loop()
         self._waiting.append(job := _Job(plan, size, loop.create_future()))
-        # The task starts after the other requests that the loop has already read.
-        self._draining = self._draining or loop.create_task(self._drain(loop))
+        if not self._busy:  # the batch starts after the other requests that the loop has read
+            self._busy = True
+            loop.call_soon(self._start, loop)
         return job.done
 
-    async def _drain(self, loop: asyncio.AbstractEventLoop) -> None:
-        while self._waiting:
-            batch, cost = self._take()
-            if cost <= INLINE_COST and not batch[0].plan.slow:
-                outcomes = self._run(batch)
-            else:
-                self._metrics.queue.set(self._texts)
-                outcomes = await loop.run_in_executor(self._thread, self._run, batch)
-                self._metrics.queue.set(0)
-            for (plan, size, done), outcome in zip(batch, outcomes, strict=True):
-                self._texts -= len(plan.texts)
-                self._bytes -= size
-                if not done.cancelled():
-                    failed = isinstance(outcome, Exception)
-                    (done.set_exception if failed else done.set_result)(outcome)
-            self.full = False
-            if self._waiting:
-                await asyncio.sleep(0)  # many small batches must not hold the loop either
-        self._draining = None
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
+        batch, cost = self._take()
+        if cost <= INLINE_COST and not batch[0].plan.slow:
+            self._finish(loop, batch, self._run(batch))
+        else:
+            self._metrics.queue.set(self._texts)
+            running = loop.run_in_executor(self._thread, self._run, batch)
+            running.add_done_callback(lambda _: self._metrics.queue.set(0))
+            running.add_done_callback(lambda _: self._finish(loop, batch, running.result()))
+
+    def _finish(self, loop: asyncio.AbstractEventLoop, batch: list[_Job], outcomes: Any) -> None:
+        for (plan, size, done), outcome in zip(batch, outcomes, strict=True):
+            self._texts -= len(plan.texts)
+            self._bytes -= size
+            if not done.cancelled():
+                (done.set_exception if isinstance(outcome, Exception) else done.set_result)(outcome)
+        self.full, self._busy = False, bool(self._waiting)
+        if self._busy:
+            loop.call_soon(self._start, loop)
 
     def _take(self) -> tuple[list[_Job], int]:
         """The oldest request and those soon after it that need the same work, and their cost."""

@@ -1,6 +1,8 @@
 """Prometheus metrics. Several workers keep theirs in files, and any of them reports the sum."""
 
+import os
 from functools import cache
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -38,6 +40,10 @@ class Metrics:
         if shared:
             self._registry = CollectorRegistry()
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+            # The files are sparse and mapped, so on a full disk a new count would end the worker.
+            for path in Path(os.environ["PROMETHEUS_MULTIPROC_DIR"]).glob(f"*_{os.getpid()}.db"):
+                with path.open("r+b") as file:
+                    file.write(path.read_bytes())
 
     def request(self, route: str, status: int, seconds: float) -> None:
         self._requests(route, status).inc()
@@ -45,7 +51,8 @@ class Metrics:
 
     def searched(self, results: list[Json]) -> None:
         self._queries.inc(len(results))
-        self._unmatched.inc(sum([not result["hits"] for result in results]))
+        if unmatched := sum([not result["hits"] for result in results]):
+            self._unmatched.inc(unmatched)
 
     def report(self) -> bytes:
         return generate_latest(self._registry)

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -62,6 +63,8 @@ def test_workers_share_a_private_log_and_a_full_disk_fails_no_request(bundle, fo
     queries = [f"query {n} " + "x" * 5000 for n in range(20)]
     with serving(bundle, "--index", folder, "--log", log, "--workers=2") as server:
         assert log.stat().st_mode & 0o777 == 0o600
+        counts = Path(psutil.Process(server.process.pid).environ()["TMPDIR"]).glob("*/*.db")
+        assert min(512 * path.stat().st_blocks / path.stat().st_size for path in counts) >= 1
         ask(*queries)
         until(lambda: len(lines(log)) == 41)
         limit_files(log.stat().st_size + 1000)
