@@ -15,7 +15,7 @@ SAME = "flights to Paris from London"
 SWAP = {"kind": "swap", "a": "London", "b": "Paris"}
 
 
-@pytest.fixture(params=["base-1"])
+@pytest.fixture(params=["base-1", "base-2"])
 def ready(request):
     return sba_infer.load(request.param)
 

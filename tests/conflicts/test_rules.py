@@ -67,6 +67,7 @@ CONFLICTS = {
         does Tom owe Ann money | does Ann owe Tom money
         what is 10-4 | what is 4-10
         西安到兰州的火车 | 兰州到西安的火车
+        西安到兰州的火车 | 兰州去西安的火车
         老师表扬了学生 | 学生表扬了老师
     """,
     "word": """
@@ -99,6 +100,7 @@ REWORDINGS = """
     a visa for the USA | a visa for the United States
     trains from York to Leeds | trains to Leeds from York
     the difference between tea and coffee | the difference between coffee and tea
+    the guide praised the cook | the cook earned praise from the guide
     Tom called Ann | Ann was called by Tom
     is it open or not | is it open
     the screen is not responsive | the screen is unresponsive

@@ -1,3 +1,4 @@
+import copy
 import sys
 import warnings
 
@@ -58,6 +59,8 @@ def test_lists_of_different_lengths_are_refused(model):
 
 def test_match_and_probability_follow_the_score(model, pairs):
     a, b, labels = zip(*pairs, strict=True)
+    model = copy.copy(model)
+    model.checks = "none"
     scores, chances = model.score(a, b), model.probability(a, b)
     assert model.match(a, b).tolist() == [score >= model.threshold for score in scores.tolist()]
     assert (np.diff(chances[np.argsort(scores)]) >= -1e-6).all()

@@ -37,7 +37,8 @@ bool is_typo(const Side& a, int i, const Side& b, int j, bool strict) {
   if (longer > kLongestWord || longer - shorter > 2 || shorter < 3) return false;
   const bool swapped = x != y && std::ranges::is_permutation(x, y) && within_edits(x, y, 1);
   if (known == 0)
-    return !strict && shorter >= 5 && (swapped || (names < 2 && within_edits(x, y, 1)));
+    return !strict && shorter >= 5 &&
+           (swapped || ((names < 2 || shorter >= 9) && within_edits(x, y, 1)));
   if (strict && names) return false;
   if (longer == 3) return swapped;
   return within_edits(x, y, shorter >= 7 && !strict && !names && known == 1 ? 2 : 1);

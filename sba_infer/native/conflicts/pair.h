@@ -31,6 +31,8 @@ class Pair {
   int besides(int i = -1, int j = -1) const {
     return in_a + in_b - (i >= 0 && differs(a[i])) - (j >= 0 && differs(b[j]));
   }
+  // The same, with the small words.
+  int leftovers() const { return int(a.leftovers.size() + b.leftovers.size()); }
   // The less two texts share, the less a leftover word proves. So each rule allows only so many
   // other words to differ, except in the strict form.
   bool allows(int most, int i = -1, int j = -1) const { return strict || besides(i, j) <= most; }

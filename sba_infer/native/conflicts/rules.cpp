@@ -24,7 +24,8 @@ int allowance(const Pair& p, int i, int j) {
     case Role::number: {
       if (x.number.weak || y.number.weak) return p.in_place(i, j) ? 1 : -1;
       const uint8_t measure = p.lexicon.set(x.number.unit);
-      if (in_one_slot() || (measure && measure == p.lexicon.set(y.number.unit))) return generous;
+      if (in_one_slot()) return generous;
+      if (measure && measure == p.lexicon.set(y.number.unit)) return std::min(generous, 3);
       return p.in_place(i, j) ? 2 : 1;
     }
     case Role::name:
@@ -111,7 +112,7 @@ Found negation(const Pair& p) {
     const bool said_otherwise =  // as "not allowed" is by "forbidden"
         !p.opposites.empty() ||
         std::ranges::any_of(other.leftovers, [&](int j) { return other[j].entry.denies(); });
-    if (p.strict || (p.allows(is_shared) && !said_otherwise))
+    if (p.strict || (p.allows(is_shared) && !said_otherwise && p.leftovers() <= 3))
       return p.conflict_from(*side, Kind::negation, i, -1);
   }
   // Or both deny, but different things.
@@ -147,7 +148,8 @@ Found word(const Pair& p) {
   if (!p.besides()) {  // "when" for "where", or "he" for "she"
     for (const int i : p.a.leftovers)
       for (const int j : p.b.leftovers)
-        if (p.same_set(p.a[i], p.b[j]) && (p.strict || p.in_place(i, j)) && p.wanted(Kind::word))
+        if (p.same_set(p.a[i], p.b[j]) && (p.strict || (p.in_place(i, j) && p.leftovers() <= 3)) &&
+            p.wanted(Kind::word))
           return p.conflict(Kind::word, i, j);
     return {};
   }

@@ -4,7 +4,8 @@
 namespace sba::conflicts {
 namespace {
 
-constexpr int kMostBlocks = 256;  // with more, the texts have little order in common
+constexpr int kMostBlocks = 256;   // with more, the texts have little order in common
+constexpr int kShortSentence = 9;  // words
 
 // A run of words that both texts have in the same order, whatever leftovers come between.
 struct Block {
@@ -61,6 +62,13 @@ Span phrase(const Side& side, int first, int most) {
   return Pair::span(side, first, last);
 }
 
+// Other words between two that have traded places may turn the sense back, as "sold to" does for
+// "bought from".
+bool reworded_between(const Side& side, int after, int before, Role least) {
+  return std::ranges::any_of(
+      side.leftovers, [&](int i) { return i > after && i < before && side[i].role >= least; });
+}
+
 // Whether it matters that two blocks have traded places.
 Found judge_trade(const Pair& p, const Block& x, const Block& y) {
   if (x.head < 0 || y.head < 0) return {};
@@ -72,6 +80,11 @@ Found judge_trade(const Pair& p, const Block& x, const Block& y) {
   const bool has_pronoun = one.role == Role::pronoun || other.role == Role::pronoun;
   const bool one_is_passive =
       (leftover_passive(p.a, x.last, y.first) < 0) != (leftover_passive(p.b, after, before) < 0);
+  const Role least = details ? Role::light : Role::function;
+  if (!p.strict && std::min(p.a.size(), p.b.size()) <= kShortSentence &&
+      (reworded_between(p.a, x.last, y.first, least) ||
+       reworded_between(p.b, after, before, least)))
+    return {};
   if (one.key == other.key || (has_pronoun && (!alike || p.besides())) || one_is_passive ||
       !(details || p.allows((alike ? 4 : 1) + std::min(p.a.size(), p.b.size()) / 8)) ||
       joined_as_equals(p.a, x.last, y.first) || joined_as_equals(p.b, after, before))
