@@ -81,7 +81,7 @@ def _detected(start: bytes) -> str | None:
     telling = b"".join(line for line in lines if not line.isascii())
     found = from_bytes(start if has_nul else telling or start, cp_isolation=names)
     best = min(found, key=lambda m: m.chaos + _HANDICAP * names.index(m.encoding), default=None)
-    return best and best.encoding
+    return best.encoding if best else None
 
 
 def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:

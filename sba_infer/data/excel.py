@@ -27,6 +27,9 @@ from sba_infer.errors import InputError, counted, quoted, require
 log = logging.getLogger(__name__)
 
 _MOST_FORMATS = 65_490  # as in Excel
+# openpyxl lacks the built-in formats of dates and times such as 1月5日, and would give numbers.
+_ASIAN_FORMATS = {str(n): "14" for n in (*range(27, 37), *range(50, 59))}
+_ASIAN_FORMATS |= dict.fromkeys(("32", "33", "34", "35", "55", "56"), "21")
 _STYLES = "xl/styles.xml"
 # That reader gives the cells alone, so these find the rest in a sheet's XML.
 _ROW = re.compile(rb'[<:]row [^<>]*?\br="(\d+)"')
@@ -118,6 +121,8 @@ def _wanted_sheets(source: Source, title: str | None) -> list[tuple[Any, bytes]]
         styles = ElementTree.fromstring(archive.read(_STYLES))
         styles[:] = [part for part in styles if part.tag.endswith(("numFmts", "cellXfs"))]
         check_limit(source.name, max(map(len, styles), default=0), _MOST_FORMATS, "cell formats")
+        for style in styles.iterfind("{*}cellXfs/*[@numFmtId]"):
+            style.set("numFmtId", _ASIAN_FORMATS.get(id := style.attrib["numFmtId"], id))
         with zipfile.ZipFile(copy, "a") as patched:
             patched.writestr(_STYLES, ElementTree.tostring(styles))
     excel = require("openpyxl.reader.excel", "tables")

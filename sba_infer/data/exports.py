@@ -74,8 +74,9 @@ def parse_yaml(text: str, name: str) -> tuple[Any, Iterator[Row] | None]:
             check_limit(name, depth, MAX_DEPTH, "levels")
             check_limit(name, count, 2 * _MOST_PARTS, "values")
             if isinstance(event, yaml.AliasEvent):  # a few of them can stand for gigabytes
-                raise yaml.MarkedYAMLError(problem="an alias", problem_mark=event.start_mark)
-        root = (reader := loader(text)).get_single_node()
+                start: Any = event.start_mark
+                raise yaml.MarkedYAMLError(problem="an alias", problem_mark=start)
+        root: Any = (reader := loader(text)).get_single_node()
         document = reader.construct_document(root) if root else []
     except yaml.YAMLError as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", error)
@@ -123,13 +124,17 @@ def markdown_rows(text: str, name: str) -> Iterator[Row]:
             raise InputError(f"{name}, line {start + 1}: this code fence is not closed. Close it.")
         if token and inner and token.type == "heading_open":
             headings.append((int(token.tag[1]), inner.content.strip("*_ "), start, end))
-    if not headings:
-        raise InputError(f"{name} has no headings to take as questions. Try --format lines.")
+    has_only_a_title = len(headings) == 1 and not headings[0][1].endswith(("?", "？"))
+    if not headings or (has_only_a_title and re.search(r"(?m)[?？][*_ ]*$", text)):
+        advice = "Start each question with ##, or pass --format lines."
+        raise InputError(f"{name} has no headings to take as questions. {advice}")
     asking = [heading for heading in headings if heading[1].endswith(("?", "？"))]
     usual = mode(sorted((level for level, *_ in asking or headings), reverse=True))
     # A deeper heading that asks nothing is part of an answer.
     headings = [h for h in headings if h[0] <= usual or h[1].endswith(("?", "？"))]
     for (level, question, start, body), after in pairwise([*headings, (0, "", len(lines), 0)]):
-        if level >= min(usual, after[0]):
-            answer = "\n".join(lines[body : after[2]]).strip()
+        answer = "\n".join(lines[body : after[2]]).strip()
+        if found := re.fullmatch(r"(intent|synonym|regex|lookup):(\S.*)", question):  # Rasa 1's
+            yield from _rasa(start + 1, {found[1]: found[2], "examples": answer})
+        elif level >= min(usual, after[0]):
             yield Row(start + 1, {"question": question, "answer": answer})

@@ -63,7 +63,7 @@ class Records:
         if not (keys := [k for k in names if k != self._text_key and names[k][:4] != "user"]):
             return None
         key = min(keys, key=lambda k: (names[k] != "id", names[k].startswith(("unnamed", "_"))))
-        ids = [self.fields(position).get(key) for position in range(len(self.rows))]
+        ids: list[Any] = [self.fields(position).get(key) for position in range(len(self.rows))]
         is_text = not self.table.layout.typed or Formatted in map(type, ids)
         ids = [str(as_text(id)) for id in ids] if is_text else ids
         are_ints = is_text and all(map(_INTEGER.fullmatch, ids))
@@ -112,7 +112,7 @@ def write_records(file: BinaryIO, suffix: str, records: Records, kept: Sequence[
         )
     if suffix in (".json", ".jsonl"):
         return write_json(file, suffix, map(_exact_json, fields))
-    rows = [list(map(values.get, records.keys)) for values in fields]
+    rows: list[list[Any]] = [list(map(values.get, records.keys)) for values in fields]
     if suffix == ".parquet":
         return _write_parquet(file, records, chosen, rows)
     rows[:0] = [records.header] if records.header else []

@@ -81,6 +81,8 @@ EXPORTS = {
     "Rasa": RASA,
     "Markdown": "---\ntitle: Help\n---\n# Help\n\nRead on.\n\n## Orders\n\n"
     + "".join(f"### {text}\n\n{answer}\n\n" for text, answer in GROUPS),
+    "Rasa's Markdown": "## synonym:parcel\n- packet\n\n"
+    + "".join(f"## intent:{answer}\n- {text}\n" for text, answer in GROUPS),
     "FastGPT": f"q,a,indexes\n{REFUND},{A},{SECOND},{THIRD}\n{PARCEL},{B}\n{TRACK},{B},\n",
     "FastGPT from Excel": f"q,a,indexes,\n{REFUND},{A},{SECOND},{THIRD},\n{PARCEL},{B},{TRACK},\n",
     "Dify": "".join(chat(*pair) for pair in GROUPS),
@@ -115,6 +117,7 @@ def test_each_phrasing_is_read_with_its_answer(saved, records, form):
         ("a.yml", "a:\n- b\n- \x01\n", "line 3: the YAML cannot be read"),
         ("a.md", "## Why?\n\n```\nrun\n\n## How?\n\nSo\n", "line 3: this code fence is not closed"),
         ("a.md", "Why?\nSo\n", "no headings"),
+        ("a.md", "# FAQ\n\n**Why?**\nSo\n", "no headings"),
         ("a", chat("a", "b") + chat("a", "b")[:-9], "line 2: this is not valid JSON"),
         ("a", chat("a", "b") + chat(*"abcd"), "line 2: a chat needs one message"),
         ("a", json.dumps({"intents": INTENTS}, indent=1)[:90], "line 7: this is not valid JSON"),
@@ -124,7 +127,7 @@ def test_each_phrasing_is_read_with_its_answer(saved, records, form):
             "row 2: this Botpress entry lacks",
         ),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_damaged_export_is_refused_with_its_line(saved, records, name, content, message):
     with pytest.raises(InputError, match=message):

@@ -170,6 +170,11 @@ def test_what_a_sheet_has_beside_its_cells_does_not_matter(workbook, old, new):
     assert list(read_texts(rewritten(workbook(a=[["text"], ["late"]]), old, new))) == ["late"]
 
 
+def test_a_date_in_chinese_excels_own_format_is_a_date(workbook):
+    path = workbook(lambda s: setattr(s["A2"], "number_format", "mm-dd-yy"), a=[["text"], [MOMENT]])
+    assert list(read_texts(rewritten(path, b'numFmtId="14"', b'numFmtId="58"'))) == ["2024-01-05"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
