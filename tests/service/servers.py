@@ -19,7 +19,7 @@ import pytest
 HOST = "127.0.0.1"
 KEY = "open-sesame"
 MARKUP = "<img src=x onerror=alert(1)> &amp; </script>"
-READY_MADE = "base-1"
+READY_MADE = "base-2"
 
 
 def sba_command(*arguments, prelude=""):

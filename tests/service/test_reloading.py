@@ -196,7 +196,7 @@ def test_a_worker_is_replaced_after_the_log_and_the_current_folder_have_gone(ver
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it is about glibc's allocator")
 def test_memory_does_not_grow_with_the_reloads():
-    with serving("base-1") as server:
+    with serving("base-2") as server:
         sizes = []
         for _ in range(6):
             reload(server)
