@@ -28,7 +28,7 @@ from sba_infer.model import Model
 @click.option(
     "--threshold",
     type=click.FloatRange(-1, 1),
-    help="The score of a duplicate. By default 0.86, or more for a strict model.",
+    help="The score of a duplicate. By default 0.87, or more for a strict model.",
 )
 @click.option("--against", type=PATH, help="Also drop what this file already has.")
 @click.option(

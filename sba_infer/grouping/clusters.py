@@ -13,7 +13,7 @@ from sba_infer.grouping.linkage import Rows, average_linkage
 from sba_infer.model import Model
 from sba_infer.search import arguments
 
-THRESHOLD = 0.2  # docs/clustering.md has the measurements
+THRESHOLD = 0.21  # docs/clustering.md has the measurements
 _PRIOR = 10  # texts. The mean of fewer says little about their topic, so less of it is taken out
 _WORDS = 0.4  # the share of two texts' similarity that their rare words decide
 _SKETCH = 128  # dimensions, into which all tokens are hashed

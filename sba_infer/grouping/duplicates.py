@@ -24,7 +24,7 @@ Cells = tuple[str, ...]  # a row's texts, one for each column that is compared
 Original = tuple[int, float]  # the row that another repeats, and their score
 Progress = Callable[[Iterable[Any]], Iterable[Any]]
 
-_LEAST_THRESHOLD = 0.86  # by default. docs/deduplication.md has the measurements
+_LEAST_THRESHOLD = 0.87  # by default. docs/deduplication.md has the measurements
 _MANY = 100_000  # texts, up to which the exact search takes seconds
 _STEP = 512  # rows that are compared with each other at once
 _ROUNDING = 1e-4  # more than a score in 32 bits can be off by

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import unicodedata
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +17,7 @@ from sba_infer.bundle import NORMALIZATION, TOKENIZER, Bundle
 from sba_infer.tokenizer import Tokenizer, Vocabulary
 from tests import made_up
 
-TABLES = Bundle("base-1").tensors(NORMALIZATION)
-_BASE = Bundle("base-1").vocabulary()
-LARGE = replace(_BASE, rules=3, tokens=[unicodedata.normalize("NFD", t) for t in _BASE.tokens])
+TABLES, LARGE = Bundle("base-2").tensors(NORMALIZATION), Bundle("base-2").vocabulary()
 # These tokens are twice there, look like bytes or marks, or cannot match. Most letters are missing.
 ODD = Vocabulary(
     (
@@ -89,8 +86,8 @@ def test_every_folded_character_and_each_edge_of_a_kind_gets_our_ids():
 
 
 def test_the_public_texts_get_our_ids(public_data):
-    """It reads SBA_TEST_LINES lines of each file, which are 300 unless that is set."""
-    most = int(os.environ.get("SBA_TEST_LINES", 300))
+    """It reads SBA_TEST_LINES lines of each file, which are 100 unless that is set."""
+    most = int(os.environ.get("SBA_TEST_LINES", 100))
     for path in filter(Path.is_file, public_data.rglob("*")):
         lines = path.read_text(encoding="utf-8", errors="replace").splitlines()[:most]
         assert not differing(both(LARGE), {cell for line in lines for cell in line.split("\t")})

@@ -1,11 +1,12 @@
 import pytest
 
 from sba_infer import load
+from sba_infer.bundle import BASE
 
 
 @pytest.fixture(scope="session")
 def base():
-    return load("base-1")
+    return load(BASE)
 
 
 @pytest.fixture
@@ -13,4 +14,4 @@ def run(sba, base, monkeypatch):
     """Runs a command with the ready-made model, which is loaded once."""
     monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: base)
     monkeypatch.setattr(base, "close", lambda: None)
-    return lambda command, *rest, **expected: sba(command, "base-1", *rest, **expected)
+    return lambda command, *rest, **expected: sba(command, BASE, *rest, **expected)
