@@ -61,8 +61,9 @@ def evaluate(
         raise click.UsageError("--off-topic measures a search. Give --index too.")
     if index and min_precision is not None:
         raise click.UsageError("--min-precision is for pairs. A search gets a table of floors.")
+    inputs = [path for path in (data, off_topic, index) if path]
     if report:
-        REPORT.check(report, filter(None, (data, off_topic)))
+        REPORT.check(report, inputs)
     found: findings.Evaluation
     if index:
         entries = Index.load(index, model)
@@ -81,7 +82,7 @@ def evaluate(
         found = evaluate_pairs(model, pairs, mistakes, min_precision)
     _print(model, found, as_json)
     if report:
-        save_report(model, "evaluate", data, sections(model, found), report)
+        save_report(model, "evaluate", inputs, sections(model, found), report)
         click.echo(printable(f"Wrote {report}."), err=True)
 
 

@@ -3,15 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sba_infer.errors import counted, quoted
-from sba_infer.evaluation.metrics import ClassFigures, Metrics, classification_figures
+from sba_infer.evaluation.metrics import Metrics, classification_figures
 from sba_infer.model import Model
 
 log = logging.getLogger(__name__)
-
-_NAMED_LABELS = 5
 
 
 class WrongClass(NamedTuple):
@@ -23,7 +21,7 @@ class WrongClass(NamedTuple):
 
 class ClassEvaluation(NamedTuple):
     figures: Metrics
-    classes: dict[str, ClassFigures]
+    classes: dict[str, dict[str, Any]]  # each label's precision, recall, f1 and count
     confusion: Counter[tuple[str, str]]  # by label, then prediction
     mistakes: list[WrongClass]
 
@@ -36,7 +34,11 @@ def evaluate_classes(
     predicted, chances = zip(*model.classify(texts), strict=True)
     answers = map(WrongClass, texts, actual, predicted, chances)
     wrong = [row for row in answers if row.predicted != row.label]
-    _warn_of_unseen(actual, set(model.pipeline.labels))
+    if unseen := [label for label in actual if label not in model.pipeline.labels]:
+        log.warning(
+            f"Labels that the model never saw count as errors, in {counted(len(unseen), 'text')}, "
+            f"such as {quoted(unseen[0])}."
+        )
     found = classification_figures(predicted, actual)
     return ClassEvaluation(
         {"texts": len(actual), "accuracy": found["accuracy"], "macro_f1": found["macro_f1"]},
@@ -44,15 +46,3 @@ def evaluate_classes(
         Counter(zip(actual, predicted, strict=True)),
         sorted(wrong, key=lambda row: -row.probability)[:mistakes],
     )
-
-
-def _warn_of_unseen(labels: Iterable[str], known: set[str]) -> None:
-    if unseen := Counter(label for label in labels if label not in known):
-        names = ", ".join(quoted(label) for label, _ in unseen.most_common(_NAMED_LABELS))
-        others = len(unseen) - _NAMED_LABELS
-        log.warning(
-            "Labels that the model never saw count as errors, in %s: %s%s.",
-            counted(unseen.total(), "text"),
-            names,
-            f" and {others:,} more" if others > 0 else "",
-        )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,19 +20,6 @@ class Share(float):
 
     def __new__(cls, holds: Numbers) -> "Share":
         return super().__new__(cls, holds.mean())
-
-
-class ClassFigures(TypedDict):
-    precision: float | None
-    recall: float | None
-    f1: float
-    count: int
-
-
-class ClassificationFigures(TypedDict):
-    accuracy: float
-    macro_f1: float
-    classes: dict[str, ClassFigures]
 
 
 def measure(scores: Numbers, matches: Numbers, labels: Numbers) -> Metrics:
@@ -58,19 +45,17 @@ def auc(scores: Numbers, truth: Numbers) -> float | None:
     return _ratio(wins, positive * (len(truth) - positive))
 
 
-def classification_figures(
-    predicted: Sequence[str], actual: Sequence[str]
-) -> ClassificationFigures:
+def classification_figures(predicted: Sequence[str], actual: Sequence[str]) -> dict[str, Any]:
     """The figures of one text or more. As in scikit-learn, any label on either side is a class."""
     hits = Counter(label for guess, label in zip(predicted, actual, strict=True) if guess == label)
     claimed, counts = Counter(predicted), Counter(actual)
-    classes = {
-        label: ClassFigures(
-            precision=_ratio(hits[label], claimed[label]),
-            recall=_ratio(hits[label], counts[label]),
-            f1=2 * hits[label] / (claimed[label] + counts[label]),
-            count=counts[label],
-        )
+    classes: dict[str, dict[str, Any]] = {
+        label: {
+            "precision": _ratio(hits[label], claimed[label]),
+            "recall": _ratio(hits[label], counts[label]),
+            "f1": 2 * hits[label] / (claimed[label] + counts[label]),
+            "count": counts[label],
+        }
         for label in sorted(claimed | counts)
     }
     return {

@@ -57,7 +57,7 @@ def cluster_file(
     if out and suffix:
         _write(groups, out, suffix, [data, *filter(None, [index])])
     if report:
-        save_report(model, "cluster", data, _sections(groups), report)
+        save_report(model, "cluster", [data, *filter(None, [index])], _sections(groups), report)
     return groups
 
 

@@ -12,7 +12,7 @@ from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
 from sba_infer.data.table import ReadOptions, open_table
 from sba_infer.data.writing import as_json_value
-from sba_infer.errors import InputError, counted, quoted
+from sba_infer.errors import counted, quoted
 from sba_infer.model import Model
 from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Defaults, Id, State, Stored
@@ -21,10 +21,6 @@ from sba_infer.search.index import Index
 log = logging.getLogger(__name__)
 
 Progress = Callable[[list[str]], Iterable[str]]
-
-# Each phrasing is stored with its row's other columns, which may come to this many characters, or
-# to this many times what they have without the repeats.
-_MOST_STORED, _MOST_TIMES = 50_000_000, 50
 
 
 def index_file(
@@ -47,7 +43,6 @@ def index_file(
     stored = arguments.metadata_as_json(as_json_value(metadata), len(ids))
     rows = zip(arguments.checked_ids(ids), records.texts, stored, strict=True)
     entries = [Stored(id, text, values) for id, texts, values in rows for text in texts]
-    _check_size(table.name, entries)
     if others := len(entries) - len(ids):
         log.info(
             "%s: %s with %s",
@@ -105,16 +100,6 @@ def _distinct_ids(records: Records) -> tuple[str, list[Id]] | None:
         seen.add(id)
     log.info("%s: ids in column %s", table.name, quoted(found[0]))
     return found
-
-
-def _check_size(name: str, entries: list[Stored]) -> None:
-    stored = [entry.metadata for entry in entries]
-    if (size := sum(map(len, stored))) > max(_MOST_STORED, _MOST_TIMES * sum(map(len, {*stored}))):
-        raise InputError(
-            f"{name} would make an index of {size // 10**6:,} MB, because a long answer is stored "
-            "with each of its many phrasings. Put a link or a key in place of that answer, or "
-            "leave its column out with --columns."
-        )
 
 
 def _own_entries(records: Records, next_id: int) -> tuple[list[Id], list[Any], int]:

@@ -62,10 +62,7 @@ class Matcher:
         return [(row, found[number], number in cut) for number, row in enumerate(rows)]
 
     def _fields(self, row: Row) -> dict[str, Any]:
-        keys = self._keys
-        if isinstance(row.cells, list) and len(row.cells) > len(keys):  # far down in a sheet
-            keys = column_keys(self._table, self._text, len(row.cells))
-        fields = fields_of(row, keys)
+        fields = fields_of(row, self._keys)
         return {key: fields.get(key) for key in self._wanted} if self._wanted else fields
 
     def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:

@@ -24,7 +24,11 @@ _HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1.
 
 def choose_floor(model: Model, state: State, ranker: Ranker | None) -> float:
     floors = _off_topic_floors(model, state) or [model.threshold]
-    if ranker and (scores := _scores_with_other_answers(model, state, ranker)):
+    if (
+        ranker
+        and len(ranker.sizes) > 1
+        and (scores := _scores_with_other_answers(model, state, ranker))
+    ):
         # What would be a match as a pair is not held back for being like another answer.
         floors.append(min(float(np.quantile(scores, _ON_TOPIC)), model.threshold))
     floor = max(_LOWEST * model.threshold, *floors)

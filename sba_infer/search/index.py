@@ -19,7 +19,6 @@ from sba_infer.search.floor import choose_floor
 from sba_infer.search.hits import Hit, Search, from_json
 from sba_infer.search.metadata import check_key, keys_of, ranker_of, rows_outside
 from sba_infer.storage import StrPath, as_path
-from sba_infer.texts import check_text
 
 Where = Mapping[str, Any] | None
 
@@ -169,12 +168,8 @@ class Index:
         """
         top_k = whole_number(top_k, "top_k", 1, None)
         least = -1.0 if min_score is None else arguments.checked_score(min_score, "min_score")
-        if isinstance(query, str):
-            texts = [check_text(query, "The query")]
-            vectors = self.model.pipeline.encode((query,)).vectors
-        else:
-            texts = arguments.checked_texts(query, "query")
-            vectors = self.model.encode(texts)
+        texts = arguments.checked_texts(query, "query")
+        vectors = self.model.encode(texts)
         found = self.search_encoded(texts, vectors, top_k, least, group_by, where, strict)
         return found[0] if isinstance(query, str) else found
 
@@ -236,18 +231,12 @@ class Index:
     def __getstate__(self) -> tuple[Any, ...]:
         state, rows, defaults = self._current()
         state = state.compacted(rows)
-        return (
-            self.model,
-            state.vectors,
-            state.entries,
-            state.next_id,
-            defaults,
-            deepcopy(self._known),
-        )
+        stored = state.vectors, state.entries, state.next_id
+        return self.model, stored, defaults, deepcopy(self._known)
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        self.model, vectors, entries, next_id, defaults, self._known = pickled
-        self._start(State.of(vectors, entries, next_id), defaults)
+        self.model, stored, defaults, self._known = pickled
+        self._start(State.of(*stored), defaults)
 
     def _start(self, state: State, defaults: Defaults) -> None:
         rows: dict[Id, range] = {}

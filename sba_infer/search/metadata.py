@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sba_infer.errors import InputError, InputTypeError, kind_of, quoted
-from sba_infer.search.entries import State
+from sba_infer.search.entries import State, Stored
 from sba_infer.search.nearest import Ranker, Rows
 
 
@@ -16,8 +16,8 @@ def keys_of(state: State) -> list[str]:
     """Every key that the metadata has, in the order of their first use."""
     done, keys = state.cache.get("keys", (0, {}))
     if done < len(state.vectors):
-        values = (json.loads(entry.metadata) for entry in state.entries[done : len(state.vectors)])
-        keys = keys | {key: None for value in values if isinstance(value, dict) for key in value}
+        values = _parsed(state.entries[done : len(state.vectors)]).values()
+        keys = keys | {key: None for value in values for key in value}
         state.cache["keys"] = len(state.vectors), keys
     return list(keys)
 
@@ -40,9 +40,9 @@ def ranker_of(state: State, key: str | None) -> Ranker | None:
     version, ranker = state.cache.get(("ranker", key), (None, None))
     if version != (len(state.vectors), state.size):
         entries, numbers, groups = state.entries[: len(state.vectors)], dict[Hashable, int](), []
+        parsed: dict[str, Any] = _parsed(entries)
         for id, _, stored in entries:
-            values = json.loads(stored)
-            value = values.get(key) if isinstance(values, dict) else None
+            value = parsed[stored].get(key)
             answer = ("id", id) if value in (None, "") else _hashable(value)
             groups.append(numbers.setdefault(answer, len(numbers)))
         ranker = Ranker((e.text for e in entries), state.vectors, state.deleted, np.array(groups))
@@ -80,6 +80,13 @@ def _rows_by_value(state: State, key: str) -> dict[Hashable, "array[int]"]:
             by_value.setdefault(_hashable(member), array("q")).append(row)
         state.cache["rows", key] = row + 1, by_value
     return by_value
+
+
+def _parsed(entries: list[Stored]) -> dict[str, dict[str, Any]]:
+    """The keys and values of each distinct metadata. One call parses them all, which is quicker."""
+    distinct = dict.fromkeys(entry.metadata for entry in entries)
+    values = json.loads(f"[{','.join(distinct)}]")
+    return {m: v if isinstance(v, dict) else {} for m, v in zip(distinct, values, strict=True)}
 
 
 def _hashable(value: object) -> Hashable:

@@ -43,7 +43,7 @@ def test_a_classifier_is_measured_by_class(sba, classifier, write):
             {"text": "milk 0.7", "label": "tea", "predicted": "milk", "probability": 0.7},
         ],
     }
-    assert 'never saw count as errors, in 1 text: "juice".' in result.stderr
+    assert 'never saw count as errors, in 1 text, such as "juice".' in result.stderr
 
 
 def test_the_tables_for_people(sba, classifier, write):

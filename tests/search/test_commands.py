@@ -127,7 +127,7 @@ def test_hidden_rows_and_columns_stay_out_of_an_index(sba, model):
 def test_a_long_answer_with_thousands_of_phrasings_is_refused(sba):
     row = {"question": "q", "paraphrases": [f"p {n}" for n in range(5000)], "answer": "x" * 400_000}
     result = sba("index", "m", "--data", write(json.dumps([row])), "--out", "faq", status=1)
-    assert "phrasings" in result.stderr
+    assert "each phrasing has its answer" in result.stderr
 
 
 @pytest.mark.posix

@@ -83,6 +83,23 @@ def test_a_repeat_of_a_phrasing_finds_its_answer_however_unlike_the_others(base)
     assert [h[0].id for h in index.search(["where is my parcel", "WHERE IS MY PARCEL"])] == [0, 0]
 
 
+def test_unrelated_questions_may_share_an_answer(base):
+    yes = (
+        "Do you ship to Norway?",
+        "Can I pay by card?",
+        "Is there a warranty?",
+        "Are pets allowed?",
+    )
+    others = (
+        "How much is shipping?",
+        "Where do I enter my card number?",
+        "How long is the warranty?",
+    )
+    index = indexed(base, [*yes, *others], ["Yes"] * 4 + [*"abc"])
+    asked = "do you also ship to Norway", "may I pay with a card", "is there any warranty"
+    assert [hits[0].id for hits in index.search(asked)] == [0, 1, 2]
+
+
 def test_shared_words_bring_back_no_entry_that_a_filter_leaves_out(base):
     index = Index(base)
     rows = [{"answer": n, "shop": n % 2} for n in range(60)]

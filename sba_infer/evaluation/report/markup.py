@@ -1,12 +1,13 @@
 """Pieces of HTML. Whatever came from the user goes through `escaped`, which also bounds it."""
 
 import html
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from sba_infer.cli.output import cell
 from sba_infer.evaluation.metrics import Share
 
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAX_TOKENS = 128
 _NAME_LENGTH = 40
 _FIGURE_NAMES = {"auc": "AUC", "min_score": "Floor", "off_topic_answered": "Off topic, answered"}
@@ -21,8 +22,9 @@ def escaped(value: object, length: int = 200) -> str:
     if isinstance(value, Share):
         return f"{value.count:,} of {value.total:,} <small>{value:.0%}</small>"
     if isinstance(value, int | float | None):
-        return f"{value:,}" if type(value) is int else cell(value)
-    return "<br>".join(html.escape(cell(s)) for s in str(shortened(str(value), length)).split("\n"))
+        return "-" if value is None else format(value, "," if isinstance(value, int) else ".4f")
+    lines = html.escape(str(shortened(str(value), length))).splitlines()
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", "<br>".join(lines))
 
 
 def note(text: str) -> str:
@@ -42,10 +44,9 @@ def tiles(figures: Mapping[str, float | None]) -> str:
     return f'<dl class="tiles">{"".join(shown)}</dl>'
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table whose columns of texts stand on the left, and wrap on a narrow screen."""
-    rows = list(rows)
-    kinds = [" class=text" * isinstance(value, str) for value in (rows[0] if rows else header)]
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Columns of texts stand on the left. A column with no heading marks the row that is in use."""
+    kinds = [" class=text" * isinstance(value, str) for value in rows[0]]
     head = (f"<th{kind}>{_heading(name)}" for kind, name in zip(kinds, header, strict=True))
     cells = (zip(kinds, row, strict=True) for row in rows)
     return _table("figures", head, ("".join(f"<td{k}>{escaped(v)}" for k, v in c) for c in cells))
@@ -89,7 +90,9 @@ def heat_map(text: str, weights: Sequence[tuple[str, float]]) -> str:
 
 def mistake(number: float | None, facts: Mapping[str, object], heat_maps: Iterable[str]) -> str:
     details = "".join(f"<small><i>{name}</i> {escaped(v)}</small>" for name, v in facts.items())
-    return f"<article><header><b>{cell(number)}</b>{details}</header>{''.join(heat_maps)}</article>"
+    return (
+        f"<article><header><b>{escaped(number)}</b>{details}</header>{''.join(heat_maps)}</article>"
+    )
 
 
 def _heading(name: str) -> str:

@@ -35,8 +35,10 @@ REPORT = Output(
 )
 
 
-def save_report(model: Model, command: str, data: Path, sections: Iterable[str], out: Path) -> None:
-    """Writes the page around `sections`, which are HTML."""
+def save_report(
+    model: Model, command: str, inputs: list[Path], sections: Iterable[str], out: Path
+) -> None:
+    """Writes the page around `sections`, which are HTML. It is named after the first input."""
     # The command has already warned of long texts.
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         body = "\n".join(sections)
@@ -44,11 +46,11 @@ def save_report(model: Model, command: str, data: Path, sections: Iterable[str],
         command=command,
         # A report is passed around, so names lose their folders.
         model=escaped(model.pipeline.path.name),
-        data=escaped("standard input" if str(data) == "-" else data.name),
+        data=escaped("standard input" if str(inputs[0]) == "-" else inputs[0].name),
         backend=f"{model.backend} {model.precision}",
         fingerprint=escaped(model.fingerprint[:12]),
         style=files(__package__).joinpath("style.css").read_text(encoding="utf-8"),
         sections=body,
     )
-    with new_file(out, REPORT, [data]) as file:
+    with new_file(out, REPORT, inputs) as file:
         file.write(page.encode())

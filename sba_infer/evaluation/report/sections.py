@@ -58,7 +58,7 @@ def _confusion(found: ClassEvaluation) -> str:
 
 def _mistakes(model: Model, listing: findings.Listing) -> Iterator[str]:
     _, (number, *names), rows, texts = listing
-    yield note(f"The number is the {number}. The stronger its colour, the more a word counted.")
+    yield note(f"The number is the {number}. The stronger a word's colour, the more it counted.")
     for (first, *values), drawn in zip(rows[:_MAX_MISTAKES], texts, strict=False):
         named = zip(names, values, strict=True)
         facts = {name: v for name, v in named if v and not name.startswith(("text", "query"))}
