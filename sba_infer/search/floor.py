@@ -16,23 +16,20 @@ from sba_infer.search.entries import State
 from sba_infer.search.nearest import Ranker, nearest
 
 _OFF_TOPIC = 0.92  # The floor holds back this share of the general texts,
-_ON_TOPIC = 0.4  # and this share of the phrasings whose answer is left out.
-_SAMPLE = 1000  # It tries at most this many phrasings.
+_ON_TOPIC = 0.55  # and this share of the phrasings whose answer is left out.
+_SAMPLE = 1000  # It tries at most this many phrasings,
+_PRIOR = [-1.0] * 10  # and counts these with them, since a few alike ones prove little.
 _LOWEST = 0.6  # It is at least this share of the threshold, under which any entry is unrelated.
-_HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1.
+_HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1,
+_HIGHEST_ON_TOPIC = 1 / 4  # or this far, if only the phrasings call for it.
 
 
 def choose_floor(model: Model, state: State, ranker: Ranker | None) -> float:
-    floors = _off_topic_floors(model, state) or [model.threshold]
-    if (
-        ranker
-        and len(ranker.sizes) > 1
-        and (scores := _scores_with_other_answers(model, state, ranker))
-    ):
-        # What would be a match as a pair is not held back for being like another answer.
-        floors.append(min(float(np.quantile(scores, _ON_TOPIC)), model.threshold))
-    floor = max(_LOWEST * model.threshold, *floors)
-    floor = min(floor, model.threshold + _HIGHEST * (1 - model.threshold))
+    floors, room = _off_topic_floors(model, state) or [model.threshold], 1 - model.threshold
+    if ranker and len(ranker.sizes) > 1:
+        score = np.quantile(_scores_with_other_answers(model, state, ranker) + _PRIOR, _ON_TOPIC)
+        floors.append(min(float(score), model.threshold + _HIGHEST_ON_TOPIC * room))
+    floor = min(max(_LOWEST * model.threshold, *floors), model.threshold + _HIGHEST * room)
     return round(min(max(floor, -1), 1), 4)
 
 

@@ -163,12 +163,12 @@ def test_a_hit_on_a_cut_entry_is_marked(base):
     assert {hit.id: hit.truncated for hit in index.search("a letter")} == {0: True, 1: False}
 
 
-def test_the_floor_rises_where_answers_are_alike_but_not_above_a_match(base):
+def test_the_floor_follows_the_phrasings_of_answers_that_are_alike(base):
     things = "card", "new card", "bank card", "credit card"
     verbs = "activate", "order", "find", "replace", "use", "freeze"
     texts = [f"how do I {verb} my {thing}" for verb in verbs for thing in things]
     (model := copy.copy(base)).checks = "none"
     index = indexed(model, texts, [verb for verb in verbs for _ in things])
-    assert indexed(model, texts).min_score + 0.1 < index.min_score <= round(model.threshold, 4)
-    assert index.search("how do I cancel my mortgage", min_score=index.min_score) == []
-    assert index.search("how can I activate the card", min_score=index.min_score)
+    asked = "how do I insure my car", "how can I activate the card"
+    for each, answered in (index, [False, True]), (indexed(model, texts[::8], "abc"), [True, True]):
+        assert list(map(bool, each.search(asked, min_score=each.min_score))) == answered

@@ -9,11 +9,12 @@
 namespace sba {
 namespace {
 
-// These weights were chosen on validation queries. The first three add up to 1.
-constexpr float kNearestWeight = 0.15f, kMeanWeight = 0.45f, kTermsWeight = 0.4f;
-constexpr float kCentralityWeight = 0.2f;  // divided by the count of the answer's phrasings
+// These weights were chosen on validation queries.
+constexpr float kTermsWeight = 1.f / 3;    // the scores have the rest
+constexpr float kDistrust = 1.5f;          // of the mean, as a phrasing's score with it falls
+constexpr float kCentralityWeight = 0.3f;  // divided by the count of the answer's phrasings
 constexpr float kBreadthWeight = 0.2f;
-constexpr float kPairWeight = 0.5f;        // of a pair of words, where a word has 1
+constexpr float kPairWeight = 0.5f;  // of a pair of words, where a word has 1
 
 // The answers that compete are at least this many of the nearest, and at most this many more that
 // have one of the query's rarest terms. A large answer takes more work, and counts as several.
@@ -104,16 +105,16 @@ class Ranker::Query {
             kTermsWeight * scale_ * terms + answer.bias};
   }
 
-  static float relevance(float score, float mean, float rest) {
-    return std::min(kNearestWeight * score + kMeanWeight * mean + rest, kRepeatScore);
+  static float relevance(float score, float typicality, Shared shared) {
+    const float blended = score + typicality * (shared.mean - score);
+    return std::min((1 - kTermsWeight) * blended + shared.rest, kRepeatScore);
   }
 
   // The mean speaks for a phrasing only as far as the two are alike, since unrelated questions may
   // share an answer such as "Yes". A repeat of a phrasing comes first in any case.
   RankedHit ranked(size_t row, float score, Shared shared) const {
     if (score >= kRepeatScore && ranker_.wordings_[row] == wording_) return {row, score, score};
-    const float mean = std::lerp(score, shared.mean, ranker_.typicality_[row]);
-    return {row, score, relevance(score, mean, shared.rest)};
+    return {row, score, relevance(score, ranker_.typicality_[row], shared)};
   }
 
   void add_phrasings(uint32_t answer, Shared shared, std::vector<RankedHit>& hits) const {
@@ -140,9 +141,8 @@ class Ranker::Query {
         seen_.push_back(answer);
         room -= std::min(room, 1 + ranker_.answers_[answer].rows.size() / kLargeAnswer);
         const Shared part = shared(answer);
-        const auto [least, greatest] = ranker_.answers_[answer].typicalities;
-        const float mean = std::lerp(highest, part.mean, part.mean > highest ? greatest : least);
-        const float most = relevance(highest, mean, part.rest);
+        const float least = ranker_.answers_[answer].least_typicality;
+        const float most = relevance(highest, part.mean > highest ? 1 : least, part);
         if (hits.size() == count && most < hits.back().relevance) continue;
         phrasings.clear();
         add_phrasings(answer, part, phrasings);
@@ -253,13 +253,12 @@ void Ranker::average_vectors(std::span<const float> vectors) {
       for (const uint32_t row : answer.rows) add(answer.mean, &vectors[row * dimension_]);
       const float squares = rough_score(answer.mean.data(), answer.mean.data(), dimension_);
       for (float& value : answer.mean) value *= inverse_root(squares);
-      float least = 1;
+      answer.least_typicality = 1;
       for (const uint32_t row : answer.rows) {
         const float score = rough_score(answer.mean.data(), &vectors[row * dimension_], dimension_);
-        typicality_[row] = std::clamp(score, 0.f, 1.f);
-        least = std::min(least, typicality_[row]);
+        typicality_[row] = std::clamp(1 - kDistrust * (1 - score), 0.f, 1.f);
+        answer.least_typicality = std::min(answer.least_typicality, typicality_[row]);
       }
-      answer.typicalities = {least, 1};
       cohesions[number] = (squares / count - 1) / (count - 1);
       usual += sureness(answer) * cohesions[number];
       known += sureness(answer);
@@ -268,10 +267,12 @@ void Ranker::average_vectors(std::span<const float> vectors) {
   }
   // An answer near the average one scores higher with any query. A broad one scores lower with its
   // own queries. The bias makes up for both.
+  for (float& value : total) value /= answers_.size();
+  const float usual_centrality = rough_score(total.data(), total.data(), total.size());
   for (size_t number = 0; number < answers_.size(); ++number) {
     Answer& answer = answers_[number];
     const float centrality =
-        rough_score(mean_of(answer), total.data(), dimension_) / answers_.size();
+        rough_score(mean_of(answer), total.data(), dimension_) - usual_centrality;
     const float breadth = known ? sureness(answer) * (usual / known - cohesions[number]) : 0;
     answer.bias = kBreadthWeight * breadth - kCentralityWeight * centrality / answer.rows.size();
   }

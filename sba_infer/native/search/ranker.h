@@ -3,7 +3,6 @@
 #pragma once
 
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "search/nearest.h"
@@ -38,7 +37,7 @@ class Ranker {
     std::vector<uint32_t> rows;
     std::vector<Weighted> terms;  // a TF-IDF vector of unit length
     std::vector<float> mean;      // of unit length; empty if it has only one phrasing
-    std::pair<float, float> typicalities;  // bounds on those of its rows
+    float least_typicality = 0;   // of its rows
     float bias = 0;               // added to its relevance for any query
   };
   struct Postings {
@@ -53,7 +52,7 @@ class Ranker {
   size_t dimension_;
   std::vector<int32_t> answer_of_;
   std::vector<uint64_t> wordings_;  // a hash of each row's terms, by which a repeat is known
-  std::vector<float> typicality_;   // each row's score with its answer's mean, or 0 if none
+  std::vector<float> typicality_;   // how far its answer's mean speaks for each row, from 0 to 1
   std::vector<Answer> answers_;
   TermTable terms_;
   std::vector<Postings> postings_;
