@@ -16,12 +16,12 @@ from sba_infer.search.entries import State
 from sba_infer.search.nearest import Ranker, nearest
 
 _OFF_TOPIC = 0.92  # The floor holds back this share of the general texts,
-_ON_TOPIC = 0.55  # and this share of the phrasings whose answer is left out.
+_ON_TOPIC = 0.6  # and this share of the phrasings whose answer is left out.
 _SAMPLE = 1000  # It tries at most this many phrasings,
-_PRIOR = [-1.0] * 10  # and counts these with them, since a few alike ones prove little.
+_PRIOR = [-1.0] * 5  # and counts these with them, since a few alike ones prove little.
 _LOWEST = 0.6  # It is at least this share of the threshold, under which any entry is unrelated.
 _HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1,
-_HIGHEST_ON_TOPIC = 1 / 4  # or this far, if only the phrasings call for it.
+_HIGHEST_ON_TOPIC = 1 / 6  # or this far, if only the phrasings call for it.
 
 
 def choose_floor(model: Model, state: State, ranker: Ranker | None) -> float:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from sba_infer import conflicts
@@ -85,12 +86,14 @@ class Search(NamedTuple):
     ) -> Iterator[list[Hit]]:
         """Each query's candidates as hits, best first and one for each answer."""
         model, state, ranker, _, min_score, strict = self
-        entries, threshold, threads = state.entries, model.threshold, model.pipeline.threads
+        entries, threads = state.entries, model.pipeline.threads
         a = [query for query, rows in zip(queries, found, strict=True) for _ in rows]
         b = [entries[row].text for rows in found for row, _, _ in rows]
         scores = [score for rows in found for _, score, _ in rows]
-        least = -1 if strict else threshold
-        reasons = iter(conflicts.decide(a, b, scores, least, model.checks, threads=threads)[1])
+        least = -1 if strict else model.threshold
+        reasons: Iterator[Conflict | None] = repeat(None)
+        if scores and max(scores) >= least:
+            reasons = iter(conflicts.decide(a, b, scores, least, model.checks, threads=threads)[1])
         cut = cut | truncated(model, b)
         for query, rows in zip(queries, found, strict=True):
             hits: dict[int, Hit] = {}

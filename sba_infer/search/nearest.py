@@ -53,6 +53,7 @@ class Ranker:
         _, self.answers[live], self.sizes = np.unique(
             groups[live], return_inverse=True, return_counts=True
         )
+        self._path = instruction_set()
         self._core = _native.Ranker(_folded(texts), vectors, self.answers)
 
     def rank(
@@ -68,7 +69,7 @@ class Ranker:
     ) -> Iterator[list[tuple[int, float, float]]]:
         """Each query's most relevant rows, each with its score and its relevance."""
         vectors = self.vectors
-        options = min(top_k, len(vectors)), min_score, every_phrasing, threads, instruction_set()
+        options = min(top_k, len(vectors)), min_score, every_phrasing, threads, self._path
         for block in _blocks(queries, vectors):
             asked = _folded(texts[block]), queries[block]
             yield from self._core.rank(*asked, vectors, rounded, deleted, *options)

@@ -30,7 +30,7 @@ AMOUNTS = [
 
 
 def test_conflicts_decide_and_are_shown(sba, write):
-    command = "evaluate", "base-1", "--data", write(AMOUNTS)
+    command = "evaluate", "base-2", "--data", write(AMOUNTS)
     found = json.loads(sba(*command, "--json").stdout)
     assert (found["precision"], found["recall"]) == (1, 2 / 3)
     assert found["conflicts"] == {"number": {"rightly": 1, "wrongly": 1}}
@@ -41,7 +41,7 @@ def test_conflicts_decide_and_are_shown(sba, write):
 
 
 def test_a_pair_that_conflicts_matches_at_no_threshold():
-    model = sba_infer.load("base-1")
+    model = sba_infer.load("base-2")
     model.threshold = 1  # so that `compare` checks none of them
     found = evaluate_pairs(model, AMOUNTS, 0, 1)
     assert (found.choice.reached, found.choice.recall) == (True, 2 / 3)
@@ -52,7 +52,7 @@ def test_a_pair_that_conflicts_matches_at_no_threshold():
 
 
 def test_a_ready_made_model_is_not_told_to_export_a_checkpoint(sba, write):
-    shown = sba("evaluate", "base-1", "--data", write(AMOUNTS), "--min-precision", 0.9).stdout
+    shown = sba("evaluate", "base-2", "--data", write(AMOUNTS), "--min-precision", 0.9).stdout
     assert "model.threshold = 0." in shown
     assert "sba-export" not in shown
 

@@ -86,10 +86,10 @@ def test_only_a_report_is_replaced_and_that_is_checked_first(sba, report, bundle
 def test_a_search_names_entries_by_their_question_and_counts_queries(sba, report, write):
     opening = "Thank you for getting in touch with our support team.\nPlease"
     faq = [("Where is my parcel?", f"{opening} wait."), ("Reset my password", f"{opening} click.")]
-    sba("index", "base-1", "--data", write(faq, ("question", "answer")), "--out", "faq")
+    sba("index", "base-2", "--data", write(faq, ("question", "answer")), "--out", "faq")
     asked = "where is my package", "reset the password", "is a whale a fish"
     data = write([(query, faq[0][1]) for query in asked], ("query", "answer"))
-    page = report("base-1", data, "--index", "faq")
+    page = report("base-2", data, "--index", "faq")
     texts = [text for text in page.texts if text]
     for name in ("Right", "Wrong", "Unanswered"):
         assert texts[texts.index(name) + 1] == "1 of 3"

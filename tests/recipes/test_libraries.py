@@ -21,7 +21,7 @@ def run(title, package=None, blocks=1):
         pytest.importorskip(package)
     code = re.findall(r"(?s)```python\n(.*?)```", PAGE.partition(f"## {title}\n")[2])[:blocks]
     texts = [row.text for row in faq() if row.language == "en"]
-    exec("\n".join(code), names := {"model": sba_infer.load("base-1"), "texts": texts})
+    exec("\n".join(code), names := {"model": sba_infer.load("base-2"), "texts": texts})
     return names
 
 

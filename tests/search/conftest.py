@@ -7,7 +7,7 @@ from sba_infer import Index, load
 
 @pytest.fixture(scope="module")
 def base():
-    return load("base-1")
+    return load("base-2")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ FORMS = {
 def build(sba, base, loaded_once):
     def run(content, *options):
         Path("faq").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
-        sba("index", "base-1", "--data", "faq", "--out", "index", *options)
+        sba("index", "base-2", "--data", "faq", "--out", "index", *options)
         return Index.load("index", base)
 
     return run
@@ -33,7 +33,7 @@ def build(sba, base, loaded_once):
 def test_python_and_the_command_give_the_same_hits_and_each_answer_once(sba, build, form):
     index = build(FORMS[form])
     for query in (THIRD, "where did the package go"):
-        found = sba("search", "base-1", "index", query, "--min-score", -1, "--json").stdout
+        found = sba("search", "base-2", "index", query, "--min-score", -1, "--json").stdout
         hits = index.search(query)
         assert json.loads(found)["hits"] == [hit.as_json() for hit in hits]
         assert sorted(hit.metadata["answer"] for hit in hits) == ["Wait", "Write"]
@@ -49,7 +49,7 @@ def test_phrasings_share_their_rows_id_and_go_with_it(sba, build, base):
     assert index.search(THIRD)[0][:2] == (7, THIRD)
     assert [hit.id for hit in index.search(THIRD)] == [7, 9]
     assert index.get(7) == (7, REFUND, {"question": REFUND, "answer": "a"})
-    sba("index", "base-1", "--data", "index/entries.jsonl", "--out", "again")
+    sba("index", "base-2", "--data", "index/entries.jsonl", "--out", "again")
     assert Path("again/index.json").read_bytes() == Path("index/index.json").read_bytes()
     index.add("new words", 9)
     assert [entry.text for entry in pickle.loads(pickle.dumps(index))][2:] == [THIRD, "new words"]
@@ -166,7 +166,7 @@ def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
         Path("test").write_text(f"query,{name},topic\n{rows}")
         options = "--index", "index", "--data", "test", "--off-topic", "off"
         options += ("--columns", f"query,{name}") if name == "faq" else ()
-        found = json.loads(sba("evaluate", "base-1", *options, "--json").stdout)
+        found = json.loads(sba("evaluate", "base-2", *options, "--json").stdout)
         shares = [found[key] for key in ("right", "wrong", "unanswered", "off_topic_answered")]
         assert (shares, found["top_5"], found["min_score"]) == (
             [0.5, 0.25, 0.25, 0.5],
@@ -177,9 +177,9 @@ def test_a_search_is_measured_by_the_column_that_names_its_answers(sba, build):
             {"label": str(labels[0]), "predicted": str(labels[1]), "queries": 1}
         ]
         assert [row["query"] for row in found["misses"]] == [TRACK]
-    assert "the index's" in sba("evaluate", "base-1", *options, "--report", "out.html").stdout
+    assert "the index's" in sba("evaluate", "base-2", *options, "--report", "out.html").stdout
     Path("test").write_text("query,answer\nrefund,Unheard of\n")
-    assert "no column that names" in sba("evaluate", "base-1", *options, status=1).stderr
+    assert "no column that names" in sba("evaluate", "base-2", *options, status=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -205,14 +205,14 @@ def test_queries_are_taken_as_people_list_them(sba, build, content, expected):
     build("id,question,answer,topic\n7,{0},Write,shop\n8,repay me,Write,shop\n9,{3},Wait,shop\n")
     Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
     options = "--index", "index", "--data", "test", "--json"
-    found = json.loads(sba("evaluate", "base-1", *options).stdout)
+    found = json.loads(sba("evaluate", "base-2", *options).stdout)
     assert (found["queries"], found.get("off_topic") or None, found["top_1"]) == expected
 
 
 def test_notes_are_no_off_topic_queries_and_grades_no_matches(sba, build):
     build("question\n{0}\n{3}\n")
     Path("off").write_text("query,note\nboil an egg,seen in the logs\n")
-    options = "evaluate", "base-1", "--index", "index", "--data", "test", "--off-topic", "off"
+    options = "evaluate", "base-2", "--index", "index", "--data", "test", "--off-topic", "off"
     Path("test").write_text(f"q1,q2\n{SECOND},{REFUND}\n")
     assert json.loads(sba(*options, "--json").stdout)["off_topic"] == 1
     Path("test").write_text(f"q1,q2,score\n{SECOND},{REFUND},4.5\n{SECOND},{PARCEL},0.2\n")
@@ -223,7 +223,7 @@ def test_of_labelled_pairs_only_the_matches_are_queries(sba, build):
     build("question\n{0}\n{3}\n")
     Path("test").write_text(f"q1,q2,label\n{SECOND},{REFUND},1\n{SECOND},{PARCEL},0\n")
     found = json.loads(
-        sba("evaluate", "base-1", "--index", "index", "--data", "test", "--json").stdout
+        sba("evaluate", "base-2", "--index", "index", "--data", "test", "--json").stdout
     )
     assert (found["queries"], found["top_1"]) == (1, 1)
 
@@ -234,6 +234,6 @@ def test_of_labelled_pairs_only_the_matches_are_queries(sba, build):
 )
 def test_a_model_is_measured_on_groups_and_on_matches_alone(sba, content, pairs):
     Path("test").write_text(content.format(REFUND, SECOND, THIRD, PARCEL, TRACK), "utf-8")
-    found = json.loads(sba("evaluate", "base-1", "--data", "test", "--json").stdout)
+    found = json.loads(sba("evaluate", "base-2", "--data", "test", "--json").stdout)
     assert found["pairs"] == pairs
     assert found["auc"] > 0.7

@@ -131,7 +131,7 @@ def test_strict_tries_an_answers_other_phrasings(base):
 def test_the_command_takes_strict_and_checks(sba, base, loaded_once, monkeypatch):
     monkeypatch.setattr(base, "checks", base.checks)
     indexed(base, ["a table for 2 people"]).save("index")
-    search = "search", "base-1", "index", "a table for 6 people"
+    search = "search", "base-2", "index", "a table for 6 people"
     assert "number: 6" in sba(*search).stdout
     assert sba(*search, "--strict").stdout.startswith("No match")
     (hit,) = json.loads(sba(*search, "--strict", "--checks", "none", "--json").stdout)["hits"]
@@ -146,8 +146,8 @@ def test_a_cut_query_gets_the_right_entry_or_none_and_is_marked(sba, loaded_once
     Path("faq.csv").write_text(faq, "utf-8")
     queries = [OPENING + ends[1], OPENING + ends[1].lower(), OPENING + ends[2], "refund"]
     Path("asked.csv").write_text("text\n" + "".join(f'"{q}"\n' for q in queries), "utf-8")
-    sba("index", "base-1", "--data", "faq.csv", "--out", "index")
-    printed = sba("search", "base-1", "index", "--data", "asked.csv").stdout
+    sba("index", "base-2", "--data", "faq.csv", "--out", "index")
+    printed = sba("search", "base-2", "index", "--data", "asked.csv").stdout
     rows = csv.DictReader(io.StringIO(printed), delimiter="\t")
     assert [(row["match_answer"], row["truncated"]) for row in rows] == [
         ("at nine", "yes"),
@@ -169,6 +169,7 @@ def test_the_floor_follows_the_phrasings_of_answers_that_are_alike(base):
     texts = [f"how do I {verb} my {thing}" for verb in verbs for thing in things]
     (model := copy.copy(base)).checks = "none"
     index = indexed(model, texts, [verb for verb in verbs for _ in things])
-    asked = "how do I insure my car", "how can I activate the card"
-    for each, answered in (index, [False, True]), (indexed(model, texts[::8], "abc"), [True, True]):
-        assert list(map(bool, each.search(asked, min_score=each.min_score))) == answered
+    few = indexed(model, texts[::4], verbs)
+    assert indexed(model, texts).min_score + 0.1 < index.min_score > few.min_score
+    assert index.search("how do I cancel my mortgage", min_score=index.min_score) == []
+    assert index.search("how can I activate the card", min_score=index.min_score)

@@ -23,8 +23,8 @@ def run(sba, loaded_once):
     Path("asked.csv").write_text(
         "ticket_id,text\nT1,退款\nT2,is a whale a fish\nT3,where is my parcel?\n", "utf-8"
     )
-    sba("index", "base-1", "--data", "faq.csv", "--out", "index")
-    return lambda command, *rest, **expected: sba(command, "base-1", *rest, **expected)
+    sba("index", "base-2", "--data", "faq.csv", "--out", "index")
+    return lambda command, *rest, **expected: sba(command, "base-2", *rest, **expected)
 
 
 def test_each_query_keeps_its_row_and_columns_beside_its_best_hit(run):
