@@ -14,6 +14,10 @@ from sba_train.dataset.inputs import MATCH
 
 Checks = tuple[str, ...]
 
+# A check stays on if at most this share of the pairs that it refuses are true matches. Accuracy
+# breaks even at a half and F1 at about a third, and a gain that is that narrow is often chance.
+MOST_WRONGLY_REFUSED = 0.25
+
 
 @dataclass
 class Validation:
@@ -55,17 +59,15 @@ class ScoredPairs:
         return float(np.clip((edges[cut] + edges[cut + 1]) / 2, -1, 1))
 
     def harmless_checks(self, objective: str, threshold: float | None = None) -> Checks:
-        """Switches the kinds on one by one, and leaves off each that lowers the objective."""
-
-        def merit(checks: Checks) -> float:
-            cut = self.best_threshold(objective, checks) if threshold is None else threshold
-            return measure(self.scores, self.matches(cut, checks), self.truth)[objective] or 0.0
-
+        """Switches the kinds on one by one, and leaves off each that refuses many true matches."""
+        cut = self.best_threshold(objective, ()) if threshold is None else threshold
         kept: Checks = ()
-        best = merit(kept)
+        accepted = self.matches(cut, kept)
         for kind in conflicts.KINDS:
-            if (reached := merit((*kept, kind))) >= best:
-                kept, best = (*kept, kind), reached
+            left = self.matches(cut, (*kept, kind))
+            refused = self.truth[accepted & ~left]
+            if refused.sum() <= MOST_WRONGLY_REFUSED * len(refused):
+                kept, accepted = (*kept, kind), left
         return kept
 
 

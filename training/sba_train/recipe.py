@@ -41,15 +41,16 @@ TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
 NEAR_CHANCE = 0.15  # a result in this share of the way from chance to 1 gets a warning
 
 # Fine-tuning
-PAIR_LEARNING_RATES = (5e-3, 9e-3)  # the network's and the embedding's, at the largest batch size
-GROUP_LEARNING_RATES = (6e-3, 2e-3)
+PAIR_LEARNING_RATES = (1e-2, 9e-3)  # the network's and the embedding's, at the largest batch size
+GROUP_LEARNING_RATES = (1.2e-2, 1.5e-3)
 GROUP_BATCH_SIZE = 64
-GROUP_EPOCHS = 4
+GROUP_EPOCHS = 6
+LAST_EPOCHS = 0.5  # with the held-out texts too, for each epoch without them
 GROUP_EPOCH_TEXTS = 4000  # an epoch repeats fewer texts until it has about so many
 MOST_REPEATS = 12
 GROUP_EPSILON = 0.15
 NOISE = 0.04
-TOKEN_DROPOUT = 0.15
+TOKEN_DROPOUT = 0.08
 GENERAL_TEXTS = 4000
 REHEARSAL_WEIGHT = 2.0  # it halves at HALF_REHEARSAL rows, and goes on falling
 HALF_REHEARSAL = 2000
@@ -84,9 +85,11 @@ def fit(
     with torch.random.fork_rng(range(gpus)):
         fitted = _fit(corpus, settings, folder, resume, architecture)
         if corpus.everything and fitted.best_epoch:
-            log.info("Training again, on the held-out texts too.")
-            whole = replace(corpus, training=corpus.everything, validation=None)
-            fitted.network = _fit(whole, settings, again, resume, architecture).network
+            log.info("Training on, with the held-out texts too.")
+            tuned = checkpoint_of(fitted, corpus, settings)
+            whole = replace(corpus, training=corpus.everything, validation=None, initial=tuned)
+            brief = replace(settings, epochs=math.ceil(fitted.best_epoch * LAST_EPOCHS))
+            fitted.network = _fit(whole, brief, again, resume, architecture).network
 
     result = fitted.validation
     if not corpus.validation:
@@ -102,7 +105,7 @@ def fit(
         log.info("With so few phrasings, the initial model's threshold and calibration are kept.")
     if corpus.validation and (off := [kind for kind in KINDS if kind not in result.checks]):
         log.info(
-            f"These checks for conflicts lowered the validation {settings.optimize}, and are "
+            "These checks for conflicts refused true matches of the validation data, and are "
             f"switched off: {', '.join(off)}. When serving, --checks sets them."
         )
     return fitted
