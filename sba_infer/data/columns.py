@@ -12,6 +12,7 @@ from sba_infer.errors import InputError, counted, quoted
 
 LabelKind = Literal["number", "class", "ignored"]
 
+_NOTES = re.compile("notes?|remarks?|备注|備註", re.IGNORECASE)
 _LABEL_ROLES = {"number": ("label", "score"), "class": ("label", "class", "answer", "score")}
 
 
@@ -73,11 +74,12 @@ def distinguishing_columns(table: Table) -> list[int]:
 
 
 def content_columns(table: Table) -> dict[int, str | None]:
-    """The role of each column in --columns, or else of each that holds no ids or lists."""
+    """The role of each column in --columns, or else of each that holds no ids or notes."""
     if chosen := requested_columns(table):
         return {position: table.roles[position] for position in chosen}
     roles = _roles(table)
-    return {position: role for position, role in roles.items() if role != "id"} or roles
+    notes = [p for p in roles if "text" in table.roles and _NOTES.fullmatch(table.names[p])]
+    return {p: role for p, role in roles.items() if role != "id" and p not in notes} or roles
 
 
 def requested_columns(table: Table) -> list[int]:

@@ -64,8 +64,9 @@ def test_usual_layouts_give_the_same_pairs(saved, header, template):
         ("".join(f"{7 * n + 9},a{n} x,b{n} x\n" for n in range(30)), "matching pairs"),
         ("".join(f"a,b,{n // 250 * n / 100}\n" for n in range(400)), "graded pairs"),
         ("".join(f"a,b,{n // 250}\n" for n in range(400)), "labelled pairs"),
+        ("label,review,Remarks\n1,hot,seen\n0,cold,checked\n", "groups"),
     ],
-    ids=["shuffled index", "ids", "sorted grades", "sorted labels"],
+    ids=["shuffled index", "ids", "sorted grades", "sorted labels", "notes"],
 )
 def test_ids_are_no_grades_and_sorting_hides_none(saved, content, kind):
     assert read_supervision(saved(content), ReadOptions(), may_be_texts=False).kind == kind
