@@ -13,6 +13,8 @@ import sba_export
 import sba_infer
 from sba_infer.conflicts import KINDS
 
+pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.TruncationWarning")
+
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 each_model = pytest.mark.parametrize("name", ["pairs", "classes"])
 
@@ -75,6 +77,6 @@ def test_a_stored_index_gives_its_hits(folder, expected):
     model = sba_infer.load(folder / "pairs.sba", precision="fp32")
     index = sba_infer.Index.load(folder / "pairs.index", model)
     found = [(h.id, h.text, h.score, h.metadata) for h in index.search(expected["texts"][0])]
-    assert found == [(i, t, pytest.approx(s, abs=2e-5), m) for i, t, s, m in expected["hits"]]
+    assert found == [(i, t, pytest.approx(s, abs=2e-5), m) for i, t, s, m, *_ in expected["hits"]]
     assert index.min_score == expected.get("min_score", model.threshold)
     assert index.add(["one more"]) == [expected["next_id"]]
