@@ -6,6 +6,11 @@ if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
                       "Unset CXX, and pip brings Clang if it finds neither.")
 endif()
 
+if(SBA_ZIG) # In the toolchain file, CMake's rules for Windows would overwrite these.
+  set(CMAKE_CXX_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
+  set(CMAKE_CXX_ARCHIVE_FINISH "")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,41 @@ def test_every_command_starts(folder):
     assert {"serve", "train", "bench", "triton"} <= set(commands)
     for command in commands:
         run(folder, "sba", command, "--help")
+
+
+def test_the_commands_work_on_files(folder):
+    faq, texts = ("--data", "常见 问题.csv"), ("--data", "提问 记录.txt")
+    (folder / texts[1]).write_bytes("怎么退款\r\n怎么退款？\r\n发票怎么开\r\n".encode("gbk"))
+    pairs = "text1,text2,label\r\n怎么退款,如何申请退款,1\r\n怎么退款,发票怎么开,0\r\n"
+    (folder / "句对.csv").write_bytes(pairs.encode("gbk"))
+    classifier = CHECKOUT / "tests/promises/stored/1/classes.sba"
+    for command in (
+        ("index", BASE, *faq, "--out", "问答 索引"),
+        ("index", BASE, *faq, "--out", "问答 索引"),  # over the earlier one
+        ("search", BASE, "问答 索引", *texts, "--out", "回答 1.csv"),
+        ("encode", BASE, *texts, "--out", "向量 1.npy"),
+        ("dedup", BASE, *texts, "--out", "去重 1.txt"),
+        ("cluster", BASE, *texts, "--out", "分组 1.csv", "--report", "分组 1.html"),
+        ("evaluate", BASE, "--data", "句对.csv", "--report", "评估 1.html"),
+        ("triton", BASE, "--out", "模型 仓库"),
+    ):
+        run(folder, "sba", *command)
+        assert (folder / command[-1]).exists()
+    assert (folder / "去重 1.txt").read_text("utf-8-sig").split() == ["怎么退款", "发票怎么开"]
+    assert "请联系客服 ☎。" in (folder / "回答 1.csv").read_text("utf-8")
+    assert "退" in run(folder, "sba", "explain", BASE, "怎么退款", "如何退款").stdout.decode()
+    assert run(folder, "sba", "classify", classifier, "怎么退款").stdout
+    for command in (("demo",), ("bench", BASE, "--backend", "native"), ("parity", BASE)):
+        assert b"native" in run(folder, "sba", *command).stdout
+
+
+def test_training_and_export(folder):
+    if not any(distributions(name="torch")):
+        pytest.skip("PyTorch is not installed: `EXTRAS=train make test-windows` does that")
+    shutil.copy(CHECKOUT / "docs/guide/zh/faq_more.csv", folder / "训练 数据.csv")
+    run(folder, "sba-train", "训练 数据.csv", "--out", "模型 1.pt", encoding="cp1252")
+    run(folder, "sba-export", "模型 1.pt", "--out", "模型 1.sba", encoding="cp1252")
+    assert sba_infer.load(folder / "模型 1.sba").match("怎么退款", "如何申请退款")
 
 
 @pytest.mark.parametrize("text", ["常见 问题.cs?", "*", "is it %OS% or $OS", "~ 100%%"])

@@ -8,6 +8,4 @@ set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
 
 # A machine with no compiler has no binutils either.
 set(CMAKE_AR "$ENV{SBA_ZIG}" CACHE FILEPATH "" FORCE)
-set(CMAKE_CXX_ARCHIVE_CREATE "<CMAKE_AR> ar qcs <TARGET> <OBJECTS>")
-set(CMAKE_CXX_ARCHIVE_FINISH "")
 set(SBA_ZIG ON)
