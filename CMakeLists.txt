@@ -48,8 +48,9 @@ check_cxx_symbol_exists(__aarch64__ "" SBA_AARCH64)
 if(SBA_X86_64)
   add_kernel(avx2 -mavx2 -mfma)
   add_kernel(avxvnni -mavx2 -mfma -mavxvnni)
-  add_kernel(avx512 -mavx512f -mavx512bw -mfma)
-  add_kernel(avx512vnni -mavx512f -mavx512bw -mavx512vnni -mfma)
+  set(avx512 -mavx512f -mavx512bw -mfma $<$<BOOL:${SBA_ZIG}>:-mevex512>) # or Zig has no zmm registers
+  add_kernel(avx512 ${avx512})
+  add_kernel(avx512vnni ${avx512} -mavx512vnni)
 elseif(SBA_AARCH64)
   if(SBA_ZIG) # which has its own names for CPUs
     add_kernel(dotprod -mcpu=baseline+dotprod)
