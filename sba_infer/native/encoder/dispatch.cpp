@@ -13,18 +13,28 @@ namespace {
 
 using Paths = std::vector<std::pair<std::string, const Kernels*>>;
 
+#if defined(__x86_64__)
+// One leaf of CPUID, or zeros if the CPU lacks it.
+struct Features {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  Features(unsigned leaf, unsigned part) { __get_cpuid_count(leaf, part, &eax, &ebx, &ecx, &edx); }
+};
+#endif
+
 Paths detect() {
   Paths found;
 #if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")) {
-      if (__builtin_cpu_supports("avx512vnni"))
-        found.emplace_back("avx512vnni", &avx512vnni_kernels);
+  // The CPU is asked directly, since Zig's Clang has no library behind __builtin_cpu_supports.
+  const Features basic(1, 0), extended(7, 0);
+  unsigned saved = 0;  // the registers that the operating system saves for each thread
+  if (basic.ecx & bit_OSXSAVE) asm volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+  const bool ymm = (saved & 0x06) == 0x06, zmm = (saved & 0xe6) == 0xe6;
+  if (ymm && basic.ecx & bit_FMA && extended.ebx & bit_AVX2) {
+    if (zmm && extended.ebx & bit_AVX512F && extended.ebx & bit_AVX512BW) {
+      if (extended.ecx & bit_AVX512VNNI) found.emplace_back("avx512vnni", &avx512vnni_kernels);
       found.emplace_back("avx512", &avx512_kernels);
     }
-    unsigned eax, ignored;  // few versions of Clang know this one by name
-    if (__get_cpuid_count(7, 1, &eax, &ignored, &ignored, &ignored) && eax & bit_AVXVNNI)
+    if (extended.eax >= 1 && Features(7, 1).eax & bit_AVXVNNI)
       found.emplace_back("avxvnni", &avxvnni_kernels);
     found.emplace_back("avx2", &avx2_kernels);
   }
