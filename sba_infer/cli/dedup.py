@@ -66,7 +66,7 @@ def dedup(
     print_rows(
         ({k: v for k, v in row.items() if k not in unprinted} for row in done.report()), as_json
     )
-    kept, dropped = map(len, done.result)
+    kept, dropped = len(done.result.kept), len(done.result.dropped)
     click.echo(
         f"Kept {kept:,} of {kept + dropped:,} rows in {printable(str(out))}, "
         f"and dropped {dropped:,} at a threshold of {done.rules.threshold:.4f}. "

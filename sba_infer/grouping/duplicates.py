@@ -165,14 +165,14 @@ class _Part:
         least, kept = self._rules.threshold - _ROUNDING, self._kept
         for start in range(0, len(positions), _STEP):
             own, step = positions[start : start + _STEP], self._vectors[start:][:_STEP].copy()
-            has_tokens = step.any(axis=1)
+            has_tokens = np.count_nonzero(step, axis=1) > 0
             if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
                 step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
             may_go = (has_tokens & (np.array(own) >= known)).tolist()
             nearest = self._by_vector.find(step, len(kept), least)
             earlier = [rows if may else [] for rows, may in zip(nearest, may_go, strict=True)]
             scores, numbers = step @ step.T, np.full(len(step), -1)
-            has_near = np.tril(scores >= least, -1).any(axis=1).tolist()
+            has_near = np.asarray(np.tril(scores >= least, -1).any(axis=1)).tolist()
             for row, found in enumerate(self._matches(own, step, earlier)):
                 spelling = hash(_SIGNS.sub("", "_".join(self._rows[own[row]]).casefold()))
                 others = []

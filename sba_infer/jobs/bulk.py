@@ -54,7 +54,7 @@ class Runner:
         # A second task keeps the core busy while the first waits for the GIL.
         at_once = min(2, self._model.pipeline.threads)
         with ThreadPoolExecutor(at_once, "sba-encoder") as pool:
-            for _, future in in_order(partial(pool.submit, task, self._model), items, at_once):
+            for _, future in in_order(lambda x: pool.submit(task, self._model, x), items, at_once):
                 yield future.result()
 
 

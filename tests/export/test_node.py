@@ -12,6 +12,7 @@ import pytest
 import sba_infer
 from sba_export import export, samples
 from sba_infer.bundle import BASE
+from sba_infer.errors import TruncationWarning
 
 PAGE = Path(__file__).parents[2] / "docs" / "other-languages.md"
 ODD = ["", " \u200b", "請問怎麼 退款 🦜", "Can’t find my ＶＩＰ crad, café 12345!", "refund " * 200]
@@ -33,7 +34,7 @@ def test_node_gives_our_vectors(tmp_path, texts, monkeypatch):
     printed = subprocess.check_output(["node", "score.mjs"], cwd=tmp_path, env=environment)
     score, *found = printed.decode().splitlines()
     assert f"$ node score.mjs\n{score}\n" in page
-    with pytest.warns(sba_infer.TruncationWarning):
+    with pytest.warns(TruncationWarning):
         expected = [model.encode(batch) for batch in batches]
     for vectors, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(json.loads(vectors), wanted, rtol=0, atol=1e-4)

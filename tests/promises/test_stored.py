@@ -13,7 +13,7 @@ import sba_export
 import sba_infer
 from sba_infer.conflicts import KINDS
 
-pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.TruncationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::sba_infer.errors.TruncationWarning")
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
 each_model = pytest.mark.parametrize("name", ["pairs", "classes"])
