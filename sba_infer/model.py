@@ -49,7 +49,7 @@ def load(
     device: int = 0,
     engine_dir: StrPath | None = None,
 ) -> "Model":
-    """Opens a bundle or, by the name "base-1", the ready-made model.
+    """Opens a bundle or, by its name, a ready-made model such as "base-2".
 
     A back end that is asked for by name runs or raises; none falls back.
     `threads=None` means every CPU that the process may use. `device` and `engine_dir` concern
