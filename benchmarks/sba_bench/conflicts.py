@@ -30,9 +30,11 @@ def measure(model: Model, pairs: list[Pair]) -> dict[str, object]:
     near = found.score >= model.threshold
     merged, _ = conflicts.decide(a, b, found.score, default_threshold(model), conflicts.KINDS, True)
     refused = Counter(conflict.kind for conflict in compress(found.conflict, true) if conflict)
-    checked = [[(tuple(compress(a, near)), tuple(compress(b, near)))]] * 5
-    scoring, comparing = seconds_in_turns(
-        checked, lambda sides: model.score(*sides), lambda sides: model.compare(*sides)
+    sides = tuple(compress(a, near)), tuple(compress(b, near))
+    scoring, checking = seconds_in_turns(
+        [[found.score[near]]] * 5,
+        lambda _: model.score(*sides),
+        lambda scores: conflicts.decide(*sides, scores, model.threshold, model.checks),
     )
     return {
         "score_alone": float(np.mean([near[true].mean(), 1 - near[~true].mean()])),
@@ -42,7 +44,7 @@ def measure(model: Model, pairs: list[Pair]) -> dict[str, object]:
         "true_refused": float(refused.total() / near[true].sum()),
         **{kind: float(refused[kind] / near[true].sum()) for kind in conflicts.KINDS},
         "score_us": float(1e6 * scoring / near.sum()),
-        "check_us": float(1e6 * (comparing - scoring) / near.sum()),
+        "check_us": float(1e6 * checking / near.sum()),
     }
 
 
