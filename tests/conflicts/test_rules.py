@@ -74,6 +74,7 @@ CONFLICTS = {
         can I bring my dog on the ferry | can I bring my bicycle on the ferry
         how do I change my password | how do I change my username
         when does the museum open | where does the museum open
+        how did the poet die | where did the poet die
         孕妇能吃黄瓜吗 | 孕妇能吃南瓜吗
     """,
     "template": """
@@ -101,6 +102,9 @@ REWORDINGS = """
     trains from York to Leeds | trains to Leeds from York
     the difference between tea and coffee | the difference between coffee and tea
     the guide praised the cook | the cook earned praise from the guide
+    I forgot my PIN | How do I reset my PIN?
+    where do I change my address | how do I change my address
+    can I pay by card | can I pay by credit card
     Tom called Ann | Ann was called by Tom
     is it open or not | is it open
     the screen is not responsive | the screen is unresponsive

@@ -80,6 +80,18 @@ bool share_character(const Side& a, int i, const Side& b, int j) {
   return !siblings && 2 * shared >= std::min(x.size(), y.size());
 }
 
+// "Where do I pay?" asks what "How do I pay?" does, but "Where did he die?" does not.
+bool asks_how_to(const Side& side, int i) {
+  return side.shape(i) == Shape::han || (i + 2 < side.size() && side[i + 2].role == Role::pronoun);
+}
+
+// A credit card is a card.
+bool is_kind_of(const Side& a, int i, const Side& b, int j) {
+  return a[i].role == Role::common && b[j].role == Role::common && a.shape(i) == Shape::letter &&
+         a[i].first < a[i].last && b[j].first == b[j].last &&
+         a.atoms[a[i].last].hash == b.atoms[b[j].last].hash;
+}
+
 bool is_subsequence(Chars part, Chars whole) {
   for (const char32_t c : whole)
     if (!part.empty() && part[0] == c) part.remove_prefix(1);
@@ -232,6 +244,11 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
         };
         if (relation == Relation::near && only_capitalised(x) && only_capitalised(y))
           relation = Relation::none;
+        if (relation == Relation::near && x.role == Role::function &&
+            lexicon.set(x.entry.meaning()) && !asks_how_to(a, i))
+          relation = Relation::none;
+        if (relation == Relation::none && (is_kind_of(a, i, b, j) || is_kind_of(b, j, a, i)))
+          relation = Relation::near;
         if (relation == Relation::none && x.is_content() && y.is_content() &&
             (undoes(a.spelling(i), b.spelling(j)) || undoes(b.spelling(j), a.spelling(i))))
           relation = Relation::opposite;

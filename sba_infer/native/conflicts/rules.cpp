@@ -162,10 +162,12 @@ Found word(const Pair& p) {
   const Kind kind = p.kind_of(p.a[i], p.b[j]);
   if (kind == Kind::word) {
     // Any other difference suggests a rewording, but for one as small as "do I" and "can I".
+    // A question word is not small: "I forgot it" asks "How do I reset it?".
     int small = 0, light = 0;
     for (const Side* side : {&p.a, &p.b})
       for (const int n : side->leftovers) {
         small += !(*side)[n].is_content();
+        light += (*side)[n].role == Role::function && p.lexicon.set((*side)[n].entry.meaning());
         light += (*side)[n].role == Role::light || (*side)[n].role == Role::vague;
       }
     const bool framed = p.a.shape(i) == Shape::letter && p.same_before(i, j) && p.same_after(i, j);

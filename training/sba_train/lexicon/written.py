@@ -86,8 +86,10 @@ def add_relations(lexicon: Lexicon) -> None:
     for relation in (Relation.near, Relation.synonym):
         for line in relations[relation.name].splitlines():
             for a, b in combinations(entries(line), 2):
-                lexicon.relations.pop((min(a.meaning, b.meaning), max(a.meaning, b.meaning)), None)
-                lexicon.relate(a, b, relation)
+                if a.meaning != b.meaning:
+                    lexicon.relations[min(a.meaning, b.meaning), max(a.meaning, b.meaning)] = (
+                        relation
+                    )
     for entry in entries(relations["denials"]):
         entry.denies = True
 
