@@ -18,7 +18,7 @@ from sba_infer.search.nearest import Ranker, nearest
 _OFF_TOPIC = 0.92  # The floor holds back this share of the general texts,
 _ON_TOPIC = 0.6  # and this share of the phrasings whose answer is left out.
 _SAMPLE = 1000  # It tries at most this many phrasings,
-_PRIOR = [-1.0] * 5  # and counts these with them, since a few alike ones prove little.
+_PRIOR = [-1.0] * 10  # and counts these with them, since a few alike ones prove little.
 _LOWEST = 0.6  # It is at least this share of the threshold, under which any entry is unrelated.
 _HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1,
 _HIGHEST_ON_TOPIC = 1 / 6  # or this far, if only the phrasings call for it.

@@ -14,13 +14,17 @@ constexpr float kTermsWeight = 1.f / 3;    // the scores have the rest
 constexpr float kDistrust = 1.5f;          // of the mean, as a phrasing's score with it falls
 constexpr float kCentralityWeight = 0.3f;  // divided by the count of the answer's phrasings
 constexpr float kBreadthWeight = 0.2f;
-constexpr float kPairWeight = 0.5f;  // of a pair of words, where a word has 1
+constexpr float kPairWeight = 0.5f, kCodeWeight = 2;  // where a word has 1
 
 // The answers that compete are at least this many of the nearest, and at most this many more that
 // have one of the query's rarest terms. A large answer takes more work, and counts as several.
 constexpr size_t kNearestAnswers = 8, kRareAnswers = 32, kLargeAnswer = 4;
 constexpr float kRepeatScore = 0.999f;  // a vector of another precision still reaches this
 constexpr size_t kTaskQueries = 64;
+
+float weight_of(TermKind kind) {
+  return kind == kWord ? 1 : kind == kPair ? kPairWeight : kCodeWeight;
+}
 
 float inverse_root(float squares) { return squares > 0 ? 1 / std::sqrt(squares) : 0; }
 
@@ -70,11 +74,12 @@ class Ranker::Query {
     forget();
     vector_ = vector;
     float squares = 0;
-    const float unknown[] = {ranker_.rarity(0, false), ranker_.rarity(0, true)};
+    const float unknown = ranker_.rarity(0, kWord);
     wording_ = each_term(text, [&](Term term) {
       const uint32_t number = ranker_.terms_.find(term);
       if (number == TermTable::kAbsent) {
-        squares += unknown[is_pair(term)] * unknown[is_pair(term)];
+        const float weight = unknown * weight_of(kind_of(term));
+        squares += weight * weight;
       } else if (!weights_[number]) {
         terms_.push_back(number);
         weights_[number] = ranker_.rarities_[number];
@@ -185,20 +190,20 @@ Ranker::Ranker(std::span<const Text> texts, std::span<const float> vectors, size
   average_vectors(vectors);
 }
 
-float Ranker::rarity(size_t holders, bool is_pair) const {
-  return std::log((answers_.size() + 1) / (holders + 0.5)) * (is_pair ? kPairWeight : 1);
+float Ranker::rarity(size_t holders, TermKind kind) const {
+  return std::log((answers_.size() + 1) / (holders + 0.5)) * weight_of(kind);
 }
 
 void Ranker::weigh_terms(std::span<const Text> texts) {
-  std::vector<bool> pairs;
+  std::vector<TermKind> kinds;
   std::vector<uint32_t> uses, last_row;  // `uses` has a term once for each phrasing that has it
   for (Answer& answer : answers_) {
     uses.clear();
     for (const uint32_t row : answer.rows)
       wordings_[row] = each_term(texts[row], [&](Term term) {
         const uint32_t number = terms_.add(term);
-        if (number == pairs.size()) {
-          pairs.push_back(is_pair(term));
+        if (number == kinds.size()) {
+          kinds.push_back(kind_of(term));
           last_row.push_back(UINT32_MAX);
           postings_.emplace_back();
         }
@@ -216,7 +221,7 @@ void Ranker::weigh_terms(std::span<const Text> texts) {
   }
   size_t total = 0;
   for (size_t term = 0; term < postings_.size(); ++term) {
-    rarities_.push_back(rarity(postings_[term].count, pairs[term]));
+    rarities_.push_back(rarity(postings_[term].count, kinds[term]));
     postings_[term].first = total;
     total += std::exchange(postings_[term].count, 0);
   }

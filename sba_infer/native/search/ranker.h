@@ -47,7 +47,7 @@ class Ranker {
 
   void weigh_terms(std::span<const Text> texts);
   void average_vectors(std::span<const float> vectors);
-  float rarity(size_t holders, bool is_pair) const;
+  float rarity(size_t holders, TermKind kind) const;
 
   size_t dimension_;
   std::vector<int32_t> answer_of_;

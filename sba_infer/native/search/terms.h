@@ -8,14 +8,16 @@
 
 namespace sba {
 
-// A term is a hash, which is never 0. Its lowest bit says whether it is a pair of words.
+// A term is a hash, with its kind in the lowest two bits. So it is never 0.
 using Term = uint64_t;
+enum TermKind { kCode = 1, kWord, kPair };
 
-inline bool is_pair(Term term) { return term & 1; }
+inline TermKind kind_of(Term term) { return TermKind(term & 3); }
 
 // Calls on_term for each word and each pair of neighbours, and returns a hash of them all.
 // A word is a run of letters, a run of digits, or one Chinese character or emoji: "kx-310" and
-// "kx310" have the same terms. Alone, a run of letters counts by its stem.
+// "kx310" have the same terms. Alone, a run of letters counts by its stem. Digits and a word
+// that no space parts from them are a code too.
 template <class OnTerm>
 uint64_t each_term(Text text, OnTerm on_term) {
   constexpr size_t kStem = 5;
@@ -30,6 +32,7 @@ uint64_t each_term(Text text, OnTerm on_term) {
     return hash ^ hash >> 32;
   };
   uint64_t previous = 0, all = 0;
+  Class joined = other;  // the previous word's, if at most a hyphen or a point has followed it
   for (size_t at = 0; at < text.size;) {
     const Class kind = class_of(text[at]);
     uint64_t word = 1, stem = 1;
@@ -38,9 +41,17 @@ uint64_t each_term(Text text, OnTerm on_term) {
       word = mix(word, text[at]);
       if (at - begin < kStem || kind == digit) stem = word;
     } while (++at < text.size && kind != single && class_of(text[at]) == kind);
-    if (kind == other) continue;
-    on_term(stem << 2 | 2);
-    if (previous) on_term(mix(mix(previous, 0), word) << 2 | 3);
+    if (kind == other) {
+      if (at > begin + 1 || (text[begin] != '-' && text[begin] != '.')) joined = other;
+      continue;
+    }
+    const uint64_t pair = mix(mix(previous, 0), word) << 2;
+    on_term(stem << 2 | kWord);
+    if (previous) on_term(pair | kPair);
+    if ((kind == digit && (joined == letter || joined == digit)) ||
+        (kind == letter && joined == digit))
+      on_term(pair | kCode);
+    joined = kind;
     previous = word;
     all = mix(all, word);
   }
