@@ -1,6 +1,5 @@
 """The guide's commands, in each language, run in a shell. Only the port and the epochs differ."""
 
-import json
 import os
 import re
 import shutil
@@ -12,13 +11,13 @@ from pathlib import Path
 import pytest
 
 DOCS = Path(__file__).parents[1] / "docs"
-UNTIL_RELOADED = "until curl -s localhost:8000/info | grep -q 'index_size\":33'; do sleep 0.1; done"
+UNTIL_RELOADED = "until curl -s localhost:8000/info | grep -q 'index_size\":35'; do sleep 0.1; done"
 
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize(("page", "language"), [("guide.md", "en"), ("guide.zh.md", "zh")])
-def test_the_guide_leads_to_a_service_that_answers_and_reloads(page, language, tmp_path):
+def test_the_guide_closes_the_loop_from_the_log_to_the_reload(page, language, tmp_path):
     text = (DOCS / page).read_text("utf-8")
     commands = re.findall(r"^\$ (.*)", text, re.MULTILINE)
     script = "\n".join(["set -e; trap 'kill %1; wait' EXIT", *commands, UNTIL_RELOADED])
@@ -36,6 +35,7 @@ def test_the_guide_leads_to_a_service_that_answers_and_reloads(page, language, t
     assert done.stdout.count("No match") == 1
     first, *later = map(float, re.findall(r"^right +(\S+)$", done.stdout, re.MULTILINE))
     assert first < min(later)
-    answer, _ = json.JSONDecoder().raw_decode(done.stdout, done.stdout.index('{"results"'))
-    (hit,) = answer["results"][0]["hits"]
-    assert f'{{"id":{hit["id"]}, ...' in text
+    # The groups that the guide shows are those of the log, but for their scores' last digits.
+    groups = re.findall(r"^(\d\t.*\t0\.\d)", text, re.MULTILINE)
+    assert len(groups) == 3
+    assert all(group in done.stdout for group in groups)

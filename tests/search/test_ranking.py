@@ -41,6 +41,12 @@ def test_among_similar_codes_the_right_one_is_first(base, entry, query, has_answ
     assert sum(hits[0].id == id for id, hits in enumerate(found)) >= 0.95 * len(codes)
 
 
+def test_a_shared_code_outweighs_shared_words(base):
+    texts = "What does error E450 mean?", "洗衣机显示E31是什么故障", "洗衣机显示E13是什么故障"
+    found = indexed(base, texts, texts).search(["E31是什么意思", "出现e13代码"])
+    assert [hits[0].id for hits in found] == [1, 2]
+
+
 def test_ranking_answers_beats_the_nearest_phrasing(base):
     rows = [row for row in faq() if row.language == "en"]
     index = indexed(base, [row.text for row in rows[::2]], [row.intent for row in rows[::2]])
