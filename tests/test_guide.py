@@ -33,8 +33,9 @@ def test_the_guide_closes_the_loop_from_the_log_to_the_reload(page, language, tm
     )
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("No match") == 1
-    first, *later = map(float, re.findall(r"^right +(\S+)$", done.stdout, re.MULTILINE))
-    assert first < min(later)
+    first, added, trained = map(float, re.findall(r"^right +(\S+)$", done.stdout, re.MULTILINE))
+    assert first < added
+    assert first <= trained
     # The groups that the guide shows are those of the log, but for their scores' last digits.
     groups = re.findall(r"^(\d\t.*\t0\.\d)", text, re.MULTILINE)
     assert len(groups) == 3

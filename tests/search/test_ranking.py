@@ -42,9 +42,10 @@ def test_among_similar_codes_the_right_one_is_first(base, entry, query, has_answ
 
 
 def test_a_shared_code_outweighs_shared_words(base):
-    texts = "What does error E450 mean?", "洗衣机显示E31是什么故障", "洗衣机显示E13是什么故障"
+    texts = [f"洗衣机显示{code}是什么故障" for code in "E31 E13 E1 E3 F1 F3 F13 F31".split()]
+    texts += [f"What does error E{code} mean?" for code in range(450, 458)]
     found = indexed(base, texts, texts).search(["E31是什么意思", "出现e13代码"])
-    assert [hits[0].id for hits in found] == [1, 2]
+    assert [hits[0].id for hits in found] == [0, 1]
 
 
 def test_ranking_answers_beats_the_nearest_phrasing(base):
