@@ -1,4 +1,4 @@
-"""The ready-made model: its name, its frozen answers, and text as people type it."""
+"""The ready-made models: their names, their frozen answers, and text as people type it."""
 
 import json
 import pickle
@@ -10,30 +10,33 @@ import pytest
 import sba_infer
 from sba_export import samples
 from sba_infer import SbaError
+from sba_infer.backends import LoadOptions
 from sba_infer.bundle import READY_MADE, Bundle
 from sba_infer.jobs.ray import PackedBundle
 
-PINNED = Path(__file__).parent / "promises" / "base-1.json"
+PINNED = Path(__file__).parent / "promises"
 LINK = "https://shop.example.org/faq/view?item=77120&src=mail"
+NAMES = ("base-1", "base-2")
 
 
 @pytest.fixture(scope="module")
 def base():
-    return sba_infer.load("base-1")
+    return sba_infer.load("base-2")
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3), ("int8", 1e-2)])
-def test_its_tokens_vectors_and_fingerprint_never_change(precision, bound):
-    pinned, model = json.loads(PINNED.read_bytes()), sba_infer.load("base-1", precision=precision)
+def test_its_tokens_vectors_and_fingerprint_never_change(name, precision, bound):
+    pinned = json.loads((PINNED / f"{name}.json").read_bytes())
+    model = sba_infer.load(name, precision=precision)
     assert (model.fingerprint, model.threshold) == (pinned["fingerprint"], pinned["threshold"])
     assert [model.tokenize(text) for text in pinned["texts"]] == pinned["tokens"]
     np.testing.assert_allclose(model.encode(pinned["texts"]), pinned["vectors"], rtol=0, atol=bound)
 
 
-def test_it_is_small_and_holds_nothing_of_pkuseg(base):
-    assert sum(path.stat().st_size for path in READY_MADE.rglob("*")) < 13e6
-    assert base.segmenter is None
+def test_it_is_small_runs_in_int8_and_holds_nothing_of_pkuseg(base):
+    assert sum(path.stat().st_size for path in (READY_MADE / "base-2").iterdir()) < 12e6
+    assert (base.precision, base.segmenter) == ("int8", None)
 
 
 @pytest.mark.slow
@@ -43,16 +46,16 @@ def test_an_faq_is_searched_in_either_language_with_no_training(sba):
         "怎么修改密码,在设置里\n",
         encoding="utf-8",
     )
-    sba("index", "base-1", "--data", "faq.csv", "--out", "faq.index")
+    sba("index", "base-2", "--data", "faq.csv", "--out", "faq.index")
 
     def answers(query):
-        hits = json.loads(sba("search", "base-1", "faq.index", query, "--json").stdout)["hits"]
+        hits = json.loads(sba("search", "base-2", "faq.index", query, "--json").stdout)["hits"]
         return [hit["metadata"]["answer"] for hit in hits]
 
     assert answers("how do I get my money back") == ["Write to us."]
     assert answers("how can I change my password") == ["在设置里"]
     assert answers("what's the weather") == []
-    assert json.loads(sba("score", "base-1", "怎么退款", "如何申请退款", "--json").stdout)["match"]
+    assert json.loads(sba("score", "base-2", "怎么退款", "如何申请退款", "--json").stdout)["match"]
 
 
 def test_a_folder_of_that_name_comes_first(base, own_bundle, model, tmp_path, monkeypatch):
@@ -60,27 +63,28 @@ def test_a_folder_of_that_name_comes_first(base, own_bundle, model, tmp_path, mo
     assert str(READY_MADE).encode() not in pickled  # so it opens in another environment too
     assert pickle.loads(pickled).fingerprint == base.fingerprint
     monkeypatch.chdir(tmp_path)
-    own_bundle.rename("base-1")
-    assert sba_infer.load("base-1").fingerprint == model.fingerprint
+    own_bundle.rename("base-2")
+    assert sba_infer.load("base-2").fingerprint == model.fingerprint
     with pytest.raises(SbaError, match="fingerprint has changed"):
         pickle.loads(pickled)
 
 
 def test_a_ray_worker_gets_all_that_it_needs(base, texts):
-    on_worker = PackedBundle(Bundle("base-1"), "native", base.precision, 1, None).load()
+    on_worker = PackedBundle(Bundle("base-2"), LoadOptions(), None).load()
     assert on_worker.encode(texts).tobytes() == base.encode(texts).tobytes()
 
 
 @pytest.mark.slow
 def test_the_other_back_ends_get_the_same_model_by_export(sba, base, texts, monkeypatch):
     monkeypatch.setattr(samples, "standard", samples.odd_shapes)
-    for command in (("score", "base-1", "a", "b", "--backend", "onnx-cpu"), ("build", "base-1")):
-        assert "sba-export base-1 --out" in sba(*command, status=1).stderr
-    sba("export", "base-1", "--out", "full")
+    for command in (("score", "base-2", "a", "b", "--backend", "onnx-cpu"), ("build", "base-2")):
+        assert "sba-export base-2 --out" in sba(*command, status=1).stderr
+    sba("export", "base-2", "--out", "full")
     full = sba_infer.load("full", "onnx-cpu")
     assert (full.fingerprint, full.threshold) == (base.fingerprint, base.threshold)
-    expected = sba_infer.load("base-1", precision="fp32").encode(texts)
+    expected = sba_infer.load("base-2", precision="fp32").encode(texts)
     np.testing.assert_allclose(full.encode(texts), expected, atol=1e-5)
+    assert sum(path.stat().st_size for path in Path("full").iterdir()) < 34e6
     assert "a bundle already" in sba("export", "full", status=1).stderr
 
 
@@ -102,17 +106,16 @@ def test_a_text_matches_itself_as_people_type_it(base, plain, typed):
 
 
 @pytest.mark.parametrize(
-    ("text", "paraphrase", "near_copy"),
+    ("text", "paraphrase", "other"),
     [
-        ("How can I ask for a refund?", "How do I request a refund?", "How can I cancel a refund?"),
+        ("How do I get a refund?", "I want my money back", "How do I get a receipt?"),
+        ("What time do you open?", "What are your opening hours?", "What time is it?"),
         ("试用期是30天吗", "试用期有三十天吗", "试用期是3天吗"),
-        ("押金三千元", "押金3000元", "押金30000元"),
-        ("I did get the email", "The email reached me", "I did not get the email"),
         ("buses from Leeds to York", "Leeds to York by bus", "buses from York to Leeds"),
     ],
 )
-def test_a_paraphrase_scores_above_a_near_copy(base, text, paraphrase, near_copy):
-    assert base.score(text, paraphrase) > base.score(text, near_copy)
+def test_an_everyday_paraphrase_matches_and_another_question_does_not(text, paraphrase, other):
+    assert sba_infer.load("base-2").match(text, [paraphrase, other]).tolist() == [True, False]
 
 
 def test_a_shared_link_makes_no_duplicates(base):

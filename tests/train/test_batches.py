@@ -2,13 +2,14 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sba_train.dataset import noise
-from sba_train.loop import BETA2, RowwiseAdam
+from sba_train.loop import BETA2, RowwiseAdam, _buckets
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,13 @@ def test_sparse_updates_are_those_of_dense_adam_without_momentum():
             (table(ids) - 3).square().sum().backward()
             optimizer.step()
     torch.testing.assert_close(sparse.weight, dense.weight, atol=1e-4, rtol=0)
+
+
+@given(st.lists(st.integers(0, 128), min_size=1, max_size=300).map(np.array))
+def test_buckets_hold_each_row_once_and_whole(lengths):
+    buckets = _buckets(np.argsort(lengths), lengths)
+    assert sorted(np.concatenate([rows for rows, _ in buckets])) == list(range(len(lengths)))
+    assert all(max(lengths[rows].max(), 1) == width for rows, width in buckets)
 
 
 def test_noise_types_words_in_pinyin():

@@ -28,7 +28,7 @@ ROWS = [(p.text, p.intent) for p in faq() if p.language == "en"]
 
 @pytest.fixture(scope="module")
 def base():
-    return sba_infer.load("base-1")
+    return sba_infer.load("base-2")
 
 
 @pytest.fixture
@@ -54,8 +54,8 @@ def top_1(model, entries, queries):
 def test_a_small_faq_is_learned_and_general_language_is_kept(tuned, base, caplog):
     seen, unseen = ROWS[::3], [row for n, row in enumerate(ROWS) if n % 3]
     _, model = tuned(seen, epochs=2)
-    assert "Fine-tuning base-1" in caplog.text
-    assert "on the held-out texts too" in caplog.text
+    assert "Fine-tuning base-2" in caplog.text
+    assert "with the held-out texts too" in caplog.text
     assert top_1(model, seen, unseen) > top_1(base, seen, unseen) + 0.03
 
     texts, paraphrases = zip(*(e[2:4] for pair in everyday()[::10] for e in pair), strict=True)
@@ -127,14 +127,14 @@ def test_a_classifier_needs_few_texts(tuned):
 def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(recipe, "MOST_REPEATS", 1)
     unbroken = train(ROWS[:56], tmp_path / "unbroken.pt", epochs=2)
-    train_epoch, epochs = loop.Trainer._train_epoch, iter(range(3))
+    train_epoch, epochs = loop.Trainer._train_epoch, iter(range(2))
 
-    def three_epochs(*arguments):
+    def a_few_epochs(*arguments):
         if next(epochs, None) is None:
             raise KeyboardInterrupt
         return train_epoch(*arguments)
 
-    monkeypatch.setattr(loop.Trainer, "_train_epoch", three_epochs)
+    monkeypatch.setattr(loop.Trainer, "_train_epoch", a_few_epochs)
     with pytest.raises(KeyboardInterrupt):
         train(ROWS[:56], tmp_path / "model.pt", epochs=2)
     epochs = iter(range(1))
@@ -146,13 +146,14 @@ def test_a_run_that_stops_as_it_trains_on_everything_resumes(tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("options", "line"),
     [
-        ({}, "Fine-tuning base-1"),
-        ({"hidden": 128, "task": "classify"}, "Fine-tuning base-1"),
+        ({}, "Fine-tuning base-2"),
+        ({"hidden": 64, "task": "classify"}, "Fine-tuning base-2"),
+        ({"hidden": 128}, "Fine-tuning base-1"),
         ({"init": Path("none")}, "Training from scratch."),
         ({"init": Path("none"), "vectors": Path("any")}, "Training from scratch."),
         ({"recipe": "paper"}, "scratch, since --recipe paper"),
         ({"vectors": Path("any")}, "scratch, since --vectors"),
-        ({"hidden": 64}, "scratch, since --hidden 64"),
+        ({"hidden": 32}, "scratch, since --hidden 32"),
     ],
 )
 def test_one_line_says_which_model_is_fine_tuned(options, line, caplog):
@@ -161,4 +162,4 @@ def test_one_line_says_which_model_is_fine_tuned(options, line, caplog):
     (message,) = caplog.messages
     assert line in message
     tokens = initial and initial.vocabulary.tokens
-    assert tokens == (None if "scratch" in line else Bundle("base-1").vocabulary().tokens)
+    assert tokens == (None if "scratch" in line else Bundle(line[-6:]).vocabulary().tokens)

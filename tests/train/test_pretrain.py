@@ -37,7 +37,8 @@ def pretrain(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "texts/text").mkdir(parents=True)
     (tmp_path / "texts/text/things.txt.xz").write_bytes(lzma.compress("\r\n".join(TEXTS).encode()))
-    plan = tomllib.loads(recipe.PLAN.read_text(encoding="utf-8")) | {"epochs": 2}
+    plan = tomllib.loads(recipe.PLAN.read_text(encoding="utf-8"))
+    plan["stages"][0]["epochs"], plan["words_for_typos"] = 2, 20
     whole = recipe._vocabulary
 
     def few_tokens(*arguments):
@@ -65,13 +66,14 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     monkeypatch.setattr(QuantizedTeacher, "run", None)  # its vectors are cached
     with ctrl_c_after(1):
         pretrain("base.pt", status=1)
-    assert pretrain("base.pt").stderr.count("Epoch") == 1
+    assert pretrain("base.pt").stderr.count("Epoch") == 2  # one in each stage
     unbroken, resumed = (Checkpoint.load(tmp_path / name) for name in ("unbroken.pt", "base.pt"))
     torch.testing.assert_close(resumed.weights, unbroken.weights, rtol=0, atol=0)
 
     model = sba_infer.load(made_up.unchecked_bundle(tmp_path / "base.sba", resumed))
     near, far = model.score("The car is blue", ["My car is blue", "Her house is red"])
     assert near > far
+    assert model.score("The car is bule", "The car is blue") == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize(

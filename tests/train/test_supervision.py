@@ -81,7 +81,7 @@ def test_the_threshold_separates_unseen_phrasings(trained, kind, monkeypatch):
     monkeypatch.setattr("sba_train.recipe.MOST_REPEATS", 2)
     chinese = [phrasing for phrasing in faq() if phrasing.language == "zh"]
     seen, unseen = [p for row, p in enumerate(chinese) if row % 4], chinese[::4]
-    _, model = trained(rows_of(kind, seen), epochs=1, hidden=128)
+    _, model = trained(rows_of(kind, seen), epochs=1, hidden=None)
     same, unrelated = (
         np.mean(model.match(*zip(*pairs, strict=True)))
         for pairs in (
@@ -121,7 +121,7 @@ def test_data_that_cannot_teach_is_refused(tmp_path, rows, message):
 def test_a_teacher_is_distilled_from_plain_texts(trained, english, teacher):
     texts = [p.text for p in english]
     checkpoint, model = trained(
-        [(text,) for text in texts[::2]], teacher=teacher, epochs=3, hidden=128
+        [(text,) for text in texts[::2]], teacher=teacher, epochs=3, hidden=None
     )
     theirs, ours = Teacher(str(teacher)).encode(texts[1::2]), model.encode(texts[1::2])
     by_words = TfidfVectorizer().fit_transform(texts[1::2]).toarray()

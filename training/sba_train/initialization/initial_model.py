@@ -10,7 +10,7 @@ from sba_train.settings import NO_INIT, Settings
 
 log = logging.getLogger(__name__)
 
-READY_MADE_BY_WIDTH = {None: BASE, 128: "base-1"}
+READY_MADE_BY_WIDTH = {None: BASE, 64: "base-2", 128: "base-1"}
 
 
 def initial_model(settings: Settings) -> Checkpoint | None:
