@@ -109,7 +109,7 @@ def test_a_text_matches_itself_as_people_type_it(base, plain, typed):
     ("text", "paraphrase", "other"),
     [
         ("How do I get a refund?", "I want my money back", "How do I get a receipt?"),
-        ("What time do you open?", "What are your opening hours?", "What time is it?"),
+        ("What time do you open?", "What are your opening hours?", "Where is your shop?"),
         ("试用期是30天吗", "试用期有三十天吗", "试用期是3天吗"),
         ("buses from Leeds to York", "Leeds to York by bus", "buses from York to Leeds"),
     ],

@@ -28,15 +28,16 @@ def test_the_threshold_lies_midway_in_a_gap():
     assert pairs.best_threshold("f1", ()) == pytest.approx(0.5)
 
 
-@pytest.mark.parametrize("numbers_matter", [True, False])
-def test_a_check_stays_on_unless_it_does_harm(numbers_matter):
-    a = ["a table for 2", "a table for 4", "a table for 4"]
-    b = ["a table for 6", "a table for 4 please", "is it raining"]
-    pairs = ScoredPairs(a, b, np.array([0.9, 0.8, 0.1]), np.array([not numbers_matter, 1, 0]))
-    checks = pairs.harmless_checks("f1")
-    assert ("number" in checks) == numbers_matter
-    assert "negation" in checks
-    assert (checks == KINDS) == numbers_matter
+@pytest.mark.parametrize(
+    ("firsts", "label", "stays"),
+    [((2, 3, 4), 0, True), ((2, 3, 4), 1, False), ((2, 2, 2), 1, True)],
+    ids=["it helps", "it hurts", "one odd text"],
+)
+def test_a_check_stays_on_unless_it_does_harm(firsts, label, stays):
+    a = [f"a table for {n}" for n in (*firsts, 4, 4)]
+    b = [*(f"a table for {n}" for n in (6, 7, 8)), "a table for 4 please", "is it raining"]
+    pairs = ScoredPairs(a, b, np.array([0.9, 0.9, 0.9, 0.8, 0.1]), np.array([label] * 3 + [1, 0]))
+    assert set(KINDS) - set(pairs.harmless_checks("f1")) == (set() if stays else {"number"})
 
 
 def test_calibration_finds_the_curve_that_made_the_labels():

@@ -73,7 +73,7 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     model = sba_infer.load(made_up.unchecked_bundle(tmp_path / "base.sba", resumed))
     near, far = model.score("The car is blue", ["My car is blue", "Her house is red"])
     assert near > far
-    assert model.score("The car is bule", "The car is blue") == pytest.approx(1, abs=1e-5)
+    assert model.score("waht is the car", "what is the car") == pytest.approx(1, abs=1e-5)
 
 
 @pytest.mark.parametrize(

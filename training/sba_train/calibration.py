@@ -17,6 +17,7 @@ Checks = tuple[str, ...]
 # A check stays on if at most this share of the pairs that it refuses are true matches. Accuracy
 # breaks even at a half and F1 at about a third, and a gain that is that narrow is often chance.
 MOST_WRONGLY_REFUSED = 0.25
+LEAST_EVIDENCE = 3  # different texts on each side of those matches; one odd text is in many pairs
 
 
 @dataclass
@@ -65,8 +66,10 @@ class ScoredPairs:
         accepted = self.matches(cut, kept)
         for kind in conflicts.KINDS:
             left = self.matches(cut, (*kept, kind))
-            refused = self.truth[accepted & ~left]
-            if refused.sum() <= MOST_WRONGLY_REFUSED * len(refused):
+            refused = np.flatnonzero(accepted & ~left)
+            wrong = refused[self.truth[refused] == 1]
+            texts = min(len({side[row] for row in wrong}) for side in (self.a, self.b))
+            if texts < LEAST_EVIDENCE or len(wrong) <= MOST_WRONGLY_REFUSED * len(refused):
                 kept, accepted = (*kept, kind), left
         return kept
 

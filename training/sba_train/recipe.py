@@ -43,6 +43,7 @@ NEAR_CHANCE = 0.15  # a result in this share of the way from chance to 1 gets a 
 # Fine-tuning
 PAIR_LEARNING_RATES = (1e-2, 9e-3)  # the network's and the embedding's, at the largest batch size
 GROUP_LEARNING_RATES = (1.2e-2, 1.5e-3)
+FULL_RATE_TEXTS = 600  # on fewer, a lower learning rate keeps the network from overfitting
 GROUP_BATCH_SIZE = 64
 GROUP_EPOCHS = 6
 LAST_EPOCHS = 0.5  # with the held-out texts too, for each epoch without them
@@ -214,7 +215,9 @@ def _schedule(corpus: Corpus, settings: Settings) -> tuple[Batches, int, Hyperpa
         return batches, epochs, Hyperparameters(scale * rate, scale * word_rate, EPSILON)
     batches.size, batches.token_dropout = GROUP_BATCH_SIZE, TOKEN_DROPOUT
     batches.repeats = _within((1, MOST_REPEATS), GROUP_EPOCH_TEXTS // len(rows))
-    return batches, GROUP_EPOCHS, Hyperparameters(*GROUP_LEARNING_RATES, GROUP_EPSILON)
+    rate, word_rate = GROUP_LEARNING_RATES
+    rate *= min(1, len(rows) / FULL_RATE_TEXTS)
+    return batches, GROUP_EPOCHS, Hyperparameters(rate, word_rate, GROUP_EPSILON)
 
 
 def _loss(
