@@ -26,6 +26,7 @@ def in_faq(model: Model, texts: list[str], queries: list[str]) -> Figures:
     """One query and then a file of them, against entries that have answers."""
     index, entries = Index(model), texts[:FAQ_ENTRIES]
     index.add(entries, metadata=[{"answer": text} for text in reversed(entries)])
+    index.answer_key = "answer"
     encode, search = seconds_in_turns(
         chunks(queries, QUERIES // ROUNDS), model.encode, index.search
     )

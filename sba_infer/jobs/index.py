@@ -64,10 +64,10 @@ def _rows(records: Records, faq: Faq, named: list[int]) -> tuple[list[Id], list[
     headed = zip(records.keys, records.header or [""] * len(records.keys), strict=True)
     left_out = {key for key, name in headed if not name and all(r.get(key) == "" for r in rows)}
     # A hit's text may be any phrasing, so the main question is then carried too.
-    left_out |= {id_key, *(names[position] for position in faq.phrasings or [faq.question])}
+    left_out |= {names[position] for position in faq.phrasings or [faq.question]}
+    left_out |= {id_key} - {*(names[position] for position in named)} if id_key else set()
     wanted = [names[position] for position in ([faq.question, *named] if named else ())]
     carried = {key for key in (wanted or records.keys) if key not in left_out}
-    carried |= {id_key} & {*wanted[1:]}
     metadata = [
         {key: row[key] for key in wanted or row if key in carried and key in row}
         if carried

@@ -46,7 +46,9 @@ class State(NamedTuple):
     @classmethod
     def of(cls, vectors: Floats, entries: list[Stored], next_id: int) -> Self:
         """Takes over `vectors` and `entries`."""
-        vectors = np.require(vectors, requirements="CAO" if vectors.flags.writeable else "CA")
+        vectors = np.require(
+            vectors, None, ["C", "A", "O"] if vectors.flags.writeable else ["C", "A"]
+        )
         has_phrasings = len({entry.id for entry in entries}) < len(entries)
         rounded, deleted = as_bytes(vectors), _blank(vectors).copy()
         return cls(vectors, rounded, entries, deleted, len(entries), next_id, has_phrasings, {})

@@ -40,6 +40,8 @@ class Entry(NamedTuple):
 class Index:
     """Exact search among texts. Threads may share it: a search sees each change whole or not."""
 
+    _defaults: Defaults
+
     def __init__(self, model: Model) -> None:
         arguments.check_model(model)
         self.model = model

@@ -71,8 +71,8 @@ def rows_outside(state: State, where: Mapping[str, Any]) -> Rows:
 
 def _rows_by_value(state: State, key: str) -> dict[Hashable, "array[int]"]:
     """The rows that have each value of a key. Threads may race here, and list a row twice."""
-    by_value: dict[Hashable, array[int]]
-    done, by_value = state.cache.get(("rows", key), (0, {}))
+    known: tuple[int, dict[Hashable, array[int]]] = state.cache.get(("rows", key), (0, {}))
+    done, by_value = known
     for row in range(done, len(state.vectors)):
         values = json.loads(state.entries[row].metadata)
         value = values.get(key, []) if isinstance(values, dict) else []

@@ -71,8 +71,8 @@ class Ranker:
         vectors = self.vectors
         options = min(top_k, len(vectors)), min_score, every_phrasing, threads, self._path
         for block in _blocks(queries, vectors):
-            asked = _folded(texts[block]), queries[block]
-            yield from self._core.rank(*asked, vectors, rounded, deleted, *options)
+            asked = _folded(texts[block])
+            yield from self._core.rank(asked, queries[block], vectors, rounded, deleted, *options)
 
 
 def _blocks(queries: Floats, vectors: Floats) -> list[slice]:

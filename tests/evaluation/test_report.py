@@ -1,3 +1,4 @@
+import shutil
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -114,3 +115,23 @@ def test_many_classes_do_not_swell_the_report(report, classifier, write):
     page = report(classifier, write(rows, ("text", "label")))
     assert "(others)" in page.texts
     assert len(page.source) < 50_000
+
+
+@pytest.mark.slow
+def test_no_table_is_clipped_on_a_phone(sba, report):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    guide = Path(__file__).parents[2] / "docs/guide/en"
+    sba("index", "base-2", "--data", guide / "faq.csv", "--out", "faq")
+    report(
+        "base-2", guide / "queries.csv", "--index", "faq", "--off-topic", guide / "off_topic.txt"
+    )
+    flags = "--disable-background-networking", "--disable-component-update"
+    with playwright.sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=chromium, args=flags)
+        page = browser.new_page(viewport={"width": 360, "height": 740})
+        page.goto(Path("report.html").resolve().as_uri())
+        overflow = "all => all.map(each => each.scrollWidth - each.clientWidth)"
+        assert page.locator("html, .wide").evaluate_all(overflow) == [0, 0, 0]
+        assert page.get_by_text("the index's").is_visible()
