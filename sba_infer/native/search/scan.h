@@ -21,12 +21,14 @@ inline float sum_by_halves(Vector x) {
 }
 
 inline float dot(const float* a, const float* b, int size) {
-  using Unaligned = float __attribute__((vector_size(4 * kLanes), aligned(4), may_alias));
+  const auto unaligned = [](const float* values) {
+    Vec vector;
+    __builtin_memcpy(&vector, values, sizeof vector);
+    return vector;
+  };
   const int whole = size / kLanes * kLanes;
   Vec sums = {};
-  for (int i = 0; i < whole; i += kLanes)
-    sums = fma(Vec(*reinterpret_cast<const Unaligned*>(a + i)),
-               Vec(*reinterpret_cast<const Unaligned*>(b + i)), sums);
+  for (int i = 0; i < whole; i += kLanes) sums = fma(unaligned(a + i), unaligned(b + i), sums);
   float total = sum_by_halves<kLanes>(sums);
   for (int i = whole; i < size; ++i) total += a[i] * b[i];
   return total;
