@@ -64,7 +64,7 @@ class Lane:
         for name in ("batch", "vectors", "attention"):
             address = runner.held("cuMemHostAlloc", "cuMemFreeHost", 4 * sizes[name], 0)
             memory = (ctypes.c_float * sizes[name]).from_address(address)
-            self.pinned[name] = np.frombuffer(memory, np.int32 if name == "batch" else np.float32)
+            self.pinned[name] = np.frombuffer(memory, "int32" if name == "batch" else "float32")
         self.outputs: dict[str, Floats] = {}  # where the results that are on their way belong
 
 
@@ -125,8 +125,9 @@ class KernelRunner:
         try:
             while text < len(lengths):
                 # A launch takes consecutive texts, as many as its buffers hold.
-                last = min(text + self._texts, ends.searchsorted(token + self._tokens, "right"))
-                texts, tokens = slice(text, last), slice(token, ends[last - 1])
+                fitting = int(ends.searchsorted(token + self._tokens, "right"))
+                texts = slice(text, min(text + self._texts, fitting))
+                tokens = slice(token, int(ends[texts.stop - 1]))
                 self._lanes.rotate()
                 self._finish(lane := self._lanes[0])
                 self._launch(lane, ids[tokens], lengths[texts])
@@ -139,7 +140,7 @@ class KernelRunner:
 
     def _launch(self, lane: Lane, ids: Ints, lengths: Ints) -> None:
         # Texts of like length share a tile, and the longest start first.
-        parts = (np.argsort(-lengths), [0], np.cumsum(lengths), ids)
+        parts: Any = (np.argsort(-lengths), [0], np.cumsum(lengths), ids)
         batch = np.concatenate(parts, out=lane.pinned["batch"][: sum(map(len, parts))])
         there = lane.device["batch"]
         self._call("cuMemcpyHtoDAsync", there, batch.ctypes.data, batch.nbytes, lane.stream)
