@@ -63,8 +63,8 @@ class Lane:
         self.pinned: dict[str, Any] = {}
         for name in ("batch", "vectors", "attention"):
             address = runner.held("cuMemHostAlloc", "cuMemFreeHost", 4 * sizes[name], 0)
-            memory = (ctypes.c_float * sizes[name]).from_address(address)
-            self.pinned[name] = np.frombuffer(memory, "int32" if name == "batch" else "float32")
+            memory: Any = (ctypes.c_float * sizes[name]).from_address(address)
+            self.pinned[name] = np.frombuffer(memory, np.int32 if name == "batch" else np.float32)
         self.outputs: dict[str, Floats] = {}  # where the results that are on their way belong
 
 
