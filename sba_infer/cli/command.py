@@ -37,7 +37,8 @@ class Verbatim(click.Command):
     """On Windows, click would take a text such as "why?" or "%OS%" for files or a variable."""
 
     def main(self, *arguments: Any, **options: Any) -> Any:
-        return super().main(*arguments, **options | {"windows_expand_args": False})
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
 
 
 class Command(Verbatim):

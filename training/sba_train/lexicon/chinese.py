@@ -10,7 +10,7 @@ from importlib.resources import files
 from itertools import combinations, product
 from pathlib import Path
 
-from sba_train.lexicon.tables import Lexicon, Part, Reading, Relation, Role
+from sba_train.lexicon.tables import Lexicon, Part, Reading, Relation, Role, pair_of
 from sba_train.lexicon.vectors import similar_pairs
 
 _PARTS = {"n": Part.noun, "v": Part.verb, "a": Part.modifier, "d": Part.modifier}
@@ -26,30 +26,34 @@ def add_words(lexicon: Lexicon, cedict: Path) -> None:
     rows = map(str.split, files("jieba").joinpath("dict.txt").read_text("utf-8").splitlines())
     words, places = [], []
     for word, count, tag in sorted(rows, key=lambda row: -int(row[1])):
-        least = _LEAST_COUNT if word in translations and word[1:] else _LEAST_COUNT_ALONE
-        if word not in translations and tag not in ("nr", "ns") and word[2:]:
+        is_listed, is_long = word in translations, len(word) > 1
+        if not is_listed and tag not in ("nr", "ns") and word[2:]:
             continue  # a compound, whose parts say more
-        if word in names and word[1:]:
-            least = 0
-        if (
-            int(count) >= least
-            and re.fullmatch("[一-鿿]{1,4}", word)
-            and _is_whole(lexicon, word, tag)
-        ):
-            is_name = word[1:] and (
-                word in names if word in translations else tag in ("nr", "ns", "nt")
-            )
-            if not lexicon.get(word):
-                lexicon.add(
-                    [word], Role.name if is_name else Role.common, _PARTS.get(tag[0], Part.other)
-                )
-            if word[2:] in ("市", "县", "省"):
-                places.append(word)
-            if int(count) >= 4 * _LEAST_COUNT or is_name:
-                words.append(word)
+        least = _LEAST_COUNT if is_listed and is_long else _LEAST_COUNT_ALONE
+        is_known = int(count) >= least or (word in names and is_long)
+        if not (is_known and re.fullmatch("[一-鿿]{1,4}", word) and _is_whole(lexicon, word, tag)):
+            continue
+        is_name = is_long and (word in names if is_listed else tag in ("nr", "ns", "nt"))
+        if not lexicon.get(word):
+            role = Role.name if is_name else Role.common
+            lexicon.add([word], role, _PARTS.get(tag[0], Part.other))
+        if word[2:] in ("市", "县", "省"):
+            places.append(word)
+        if int(count) >= 4 * _LEAST_COUNT or is_name:
+            words.append(word)
 
     for place in places:
         lexicon.relate_words(place, place[:-1], Relation.synonym)
+    _relate_by_translation(lexicon, words, translations)
+    for a, b in similar_pairs([w for w in words if w not in names], _SIMILAR):
+        both = [entry for entry in map(lexicon.get, (a, b)) if entry and entry.role != Role.name]
+        if len(both) == 2 and any(entry.part != Part.noun for entry in both):
+            lexicon.relate_words(a, b, Relation.near)
+
+
+def _relate_by_translation(
+    lexicon: Lexicon, words: list[str], translations: dict[str, list[str]]
+) -> None:
     sharing = defaultdict[str, list[str]](list)
     for word in words:
         for translation in translations.get(word, ()):
@@ -58,50 +62,33 @@ def add_words(lexicon: Lexicon, cedict: Path) -> None:
     for translation, alike in sharing.items():
         if len(alike) > _MOST_SHARING:
             continue
+        chiefly = [word for word in alike if translations[word][0] == translation]
         for a, b in combinations(alike, 2):
-            is_first = translations[a][0] == translations[b][0] == translation
-            lexicon.relate_words(a, b, Relation.synonym if is_first else Relation.near)
+            lexicon.relate_words(a, b, Relation.synonym if {a, b} <= {*chiefly} else Relation.near)
         if english := lexicon.get(translation):
-            by_meaning[english.meaning] += [w for w in alike if translations[w][0] == translation][
-                :6
-            ]
+            by_meaning[english.meaning] += chiefly[:6]
     for (x, y), relation in list(lexicon.relations.items()):
+        carried = Relation.opposite if relation == Relation.opposite else Relation.near
         if relation != Relation.near:
             for a, b in product(by_meaning.get(x, ()), by_meaning.get(y, ())):
-                lexicon.relate_words(
-                    a, b, relation if relation == Relation.opposite else Relation.near
-                )
-    for a, b, _ in similar_pairs([w for w in words if w not in names], _SIMILAR):
-        x, y = lexicon.get(a), lexicon.get(b)
-        if (
-            x
-            and y
-            and Role.name not in (x.role, y.role)
-            and (x.part, y.part) != (Part.noun, Part.noun)
-        ):
-            lexicon.relate_words(a, b, Relation.near)
+                lexicon.relate_words(a, b, carried)
 
 
 def add_compound_opposites(lexicon: Lexicon) -> None:
     """急性 and 慢性 are opposites, since 急 and 慢 are."""
-    characters = {
-        e.meaning: w for (w, _), e in lexicon.entries.items() if re.fullmatch("[一-鿿]", w)
-    }
+    entries = [(word, entry) for (word, _), entry in lexicon.entries.items()]
+    characters = {entry.meaning: word for word, entry in entries if re.fullmatch("[一-鿿]", word)}
     opposites = defaultdict[str, list[str]](list)
     for (x, y), relation in lexicon.relations.items():
         if relation == Relation.opposite and x in characters and y in characters:
             opposites[characters[x]].append(characters[y])
-    for (word, _), entry in lexicon.entries.items():
-        for at, character in enumerate(
-            word if entry.role == Role.common and entry.meaning not in lexicon.sets else ""
-        ):
+    for word, entry in entries:
+        if entry.role != Role.common or entry.meaning in lexicon.sets:
+            continue
+        for at, character in enumerate(word):
             for opposite in opposites.get(character, ()):
                 other = lexicon.get(word[:at] + opposite + word[at + 1 :])
-                pair = other and (
-                    min(entry.meaning, other.meaning),
-                    max(entry.meaning, other.meaning),
-                )
-                if lexicon.relations.get(pair) != Relation.synonym:
+                if other and lexicon.relations.get(pair_of(entry, other)) != Relation.synonym:
                     lexicon.relate(entry, other, Relation.opposite)
 
 
@@ -113,13 +100,11 @@ def _is_whole(lexicon: Lexicon, word: str, tag: str) -> bool:
         return tag[0] in "nt" and (len(word) == 3 or word[0] in "无未") and word[1] != "不"
     if word[0] in "很太最更" and tag[0] in "ad":
         return False
-    counted = _NUMBER.sub("", word, 1) if _NUMBER.match(word) else None
-    return counted is None or bool(
-        counted
-        and not lexicon.get(counted, Reading.unit)
-        and tag != "mq"
-        and (tag != "m" or len(word) == 2)
-    )
+    if not _NUMBER.match(word):
+        return True
+    counted = _NUMBER.sub("", word, 1)
+    is_amount = tag == "mq" or (tag == "m" and len(word) != 2)
+    return bool(counted) and not lexicon.get(counted, Reading.unit) and not is_amount
 
 
 def _read_cedict(path: Path) -> tuple[dict[str, list[str]], set[str]]:

@@ -117,7 +117,7 @@ def add_words(lexicon: Lexicon, corpus: Path, folder: Path) -> None:
         for lemma, _ in wordnet.readings(form):
             lexicon.relate_words(form, lemma, Relation.synonym)
     words = [w for w in frequent if (entry := lexicon.get(w)) and entry.role != Role.name]
-    for a, b, _ in similar_pairs(words, _SIMILAR):
+    for a, b in similar_pairs(words, _SIMILAR):
         x, y = (lexicon.entries[word, Reading.plain] for word in (a, b))
         lemmas = [next(iter(wordnet.readings(word)), [word])[0] for word in (a, b)]
         if (

@@ -80,8 +80,13 @@ class Lexicon:
             return
         exclusive = self.sets.get(a.meaning, -1) == self.sets.get(b.meaning, -2)
         if relation == Relation.opposite or not exclusive:
-            pair = min(a.meaning, b.meaning), max(a.meaning, b.meaning)
+            pair = pair_of(a, b)
             self.relations[pair] = max(relation, self.relations.get(pair, relation))
+
+
+def pair_of(a: Entry, b: Entry) -> tuple[int, int]:
+    """The key of two entries' relation."""
+    return min(a.meaning, b.meaning), max(a.meaning, b.meaning)
 
 
 def as_tables(lexicon: Lexicon) -> Tensors:
@@ -108,7 +113,8 @@ def _slots(lexicon: Lexicon) -> np.ndarray:
     found: dict[int, int] = {}
 
     def mark(spelled: int, reading: Reading, bits: int) -> None:
-        found[key] = found.get(key := _mix(spelled, reading), 0) | bits
+        key = _mix(spelled, reading)
+        found[key] = found.get(key, 0) | bits
 
     for (spelling, reading), entry in lexicon.entries.items():
         spelled = 0

@@ -7,7 +7,7 @@ import numpy as np
 import sba_infer
 
 
-def similar_pairs(words: Sequence[str], least: float) -> Iterator[tuple[str, str, float]]:
+def similar_pairs(words: Sequence[str], least: float) -> Iterator[tuple[str, str]]:
     """The pairs of words whose score is at least `least`, of those that are one token."""
     model = sba_infer.load("base-1")
     tokens = [
@@ -18,4 +18,4 @@ def similar_pairs(words: Sequence[str], least: float) -> Iterator[tuple[str, str
         scores = vectors[first : first + 1024] @ vectors[: first + 1024].T
         for row, column in np.argwhere(scores >= least).tolist():
             if column < first + row:
-                yield tokens[first + row], tokens[column], float(scores[row, column])
+                yield tokens[first + row], tokens[column]

@@ -6,7 +6,7 @@ from itertools import combinations, product
 from typing import Any
 
 from sba_infer.conflicts import KINDS
-from sba_train.lexicon.tables import Entry, Lexicon, Part, Reading, Relation, Role
+from sba_train.lexicon.tables import Entry, Lexicon, Part, Reading, Relation, Role, pair_of
 
 _UNITS_OF_DATES = ("month", "day", "morning", "evening", "clock")
 
@@ -87,9 +87,7 @@ def add_relations(lexicon: Lexicon) -> None:
         for line in relations[relation.name].splitlines():
             for a, b in combinations(entries(line), 2):
                 if a.meaning != b.meaning:
-                    lexicon.relations[min(a.meaning, b.meaning), max(a.meaning, b.meaning)] = (
-                        relation
-                    )
+                    lexicon.relations[pair_of(a, b)] = relation
     for entry in entries(relations["denials"]):
         entry.denies = True
 
