@@ -106,7 +106,7 @@ class Stream(Held):
 
     def synchronize(self):
         self.use()
-        queue = self.queue
+        queue, self.queue = self.queue, []  # after a failure, a device drops the rest
         del self  # a traceback through pycuda would not keep the stream alive
         while queue:
             kind, work = queue.pop(0)

@@ -13,7 +13,7 @@ import pytest
 import sba_infer
 from sba_export.parity import BOUNDS
 from sba_infer.backends.cuda import kernel
-from sba_infer.bundle import READY_MADE
+from sba_infer.bundle import BASE, READY_MADE
 from tests import made_up
 from tests.gpu import double_cuda, kernels
 
@@ -118,11 +118,12 @@ def assert_agrees_with_native(gpu, path, texts):
     "path", sorted(path.parent.name for path in READY_MADE.glob("*/config.json"))
 )
 def test_a_ready_made_model_scores_as_native_does(load, path):
-    longest = " ".join((" ".join(TEXTS[:2]).replace(",", "").replace("?", "").split() * 9)[:128])
+    tokens = 128 if path == BASE else 30  # each step of each thread waits at a barrier
+    longest = " ".join((" ".join(TEXTS[:2]).replace(",", "").replace("?", "").split() * 9)[:tokens])
     with load(path) as gpu:
         texts = [*TEXTS, longest, TEXTS[0]]
         vectors, lengths = assert_agrees_with_native(gpu, path, texts)
-    assert (lengths.min(), lengths.max()) == (0, 128)
+    assert (lengths.min(), lengths.max()) == (0, tokens)
     assert vectors[0].tobytes() == vectors[-1].tobytes()
 
 
