@@ -45,6 +45,12 @@ def test_texts_with_other_keys_conflict_in_the_strict_form(pair):
     assert first == second or conflicts(pair[:1], pair[1:], strict=True)[0]
 
 
+@settings(max_examples=150)
+@given(near_copies())
+def test_a_conflict_is_one_in_the_strict_form_too(pair):
+    assert conflicts(pair[:1], pair[1:], strict=True)[0] or not conflicts(pair[:1], pair[1:])[0]
+
+
 def test_neither_the_batch_nor_the_threads_change_an_answer():
     a = [f"send {n % 7} crates from Leeds to York" for n in range(1000)]
     b = [

@@ -161,6 +161,10 @@ def test_an_addition_conflicts_only_in_the_strict_form(a, b):
     assert found.b in b
 
 
+def test_the_strict_form_finds_a_swap_around_other_small_words():
+    assert conflict("trains York to Leeds", "trains Leeds for York", strict=True).kind == "swap"
+
+
 @pytest.mark.parametrize(
     ("a", "b", "said"),
     [

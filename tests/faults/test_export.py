@@ -45,7 +45,7 @@ def test_export_leaves_the_earlier_bundle_whatever_the_fault(child, earlier, tmp
         ("at('os.rename .*partial', kill)", KILLED, ""),
     ]:
         errors = child(f"{fault}\nsba('export model.pt')", status)
-        assert errors.strip().startswith(message)
+        assert errors.strip().splitlines()[-1].startswith(message)
         assert contents(earlier) == before
         assert bool(list(tmp_path.glob("*.partial"))) == (status == KILLED)
     child("sba('export model.pt')")

@@ -85,6 +85,11 @@ bool asks_how_to(const Side& side, int i) {
   return side.shape(i) == Shape::han || (i + 2 < side.size() && side[i + 2].role == Role::pronoun);
 }
 
+// In 西安去兰州, 去 is the preposition that 到 is.
+bool says_to(const Side& side, int i) {
+  return side.spelling(i) == U"到" || side.spelling(i) == U"去";
+}
+
 // A credit card is a card.
 bool is_kind_of(const Side& a, int i, const Side& b, int j) {
   return a[i].role == Role::common && b[j].role == Role::common && a.shape(i) == Shape::letter &&
@@ -247,7 +252,8 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
         if (relation == Relation::near && x.role == Role::function &&
             lexicon.set(x.entry.meaning()) && !asks_how_to(a, i))
           relation = Relation::none;
-        if (relation == Relation::none && (is_kind_of(a, i, b, j) || is_kind_of(b, j, a, i)))
+        if (relation == Relation::none &&
+            (is_kind_of(a, i, b, j) || is_kind_of(b, j, a, i) || (says_to(a, i) && says_to(b, j))))
           relation = Relation::near;
         if (relation == Relation::none && x.is_content() && y.is_content() &&
             (undoes(a.spelling(i), b.spelling(j)) || undoes(b.spelling(j), a.spelling(i))))

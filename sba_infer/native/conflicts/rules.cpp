@@ -269,6 +269,10 @@ Found find_conflict(const Lexicon& lexicon, Text a, Text b, uint32_t kinds, bool
   thread_local Alignment aligned;
   aligned.align(lexicon, a, b, strict);
   Found found = first_conflict(Pair(lexicon, aligned, kinds, strict));
+  if (!found && strict) {  // with the looser pairs of words, a swap may show
+    aligned.align(lexicon, a, b, false);
+    found = first_conflict(Pair(lexicon, aligned, kinds, false));
+  }
   if (found && order > 0) std::swap(found->a, found->b);
   if (b.size > kLargeText) aligned = {};
   return found;

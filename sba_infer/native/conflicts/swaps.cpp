@@ -111,6 +111,13 @@ Found traded_places(const Pair& p, Block* blocks, int count) {
       if (const int y = in_place_of(x, side);
           y >= x + 2 && in_place_of(y, side) == x && rank(y) + 2 <= rank(x))
         if (const Found found = judge_trade(p, blocks[x], blocks[y])) return found;
+  // Before a row is deleted, the words between the two need not be the same.
+  for (int x = 0; p.strict && x + 1 < count; ++x) {
+    const Block &one = blocks[x], &other = blocks[x + 1];
+    if (one.rank == other.rank + 1 && one.last + 1 < other.first &&
+        p.a[other.last].partner + 1 < p.a[one.first].partner)
+      if (const Found found = judge_trade(p, one, other)) return found;
+  }
   return {};
 }
 
