@@ -105,7 +105,7 @@ def test_files_and_standard_input_may_be_gzip(saved, monkeypatch, pack):
     assert read("-") == read(saved(data)) == PAIRS
 
 
-@pytest.mark.skipif(not os.access("/dev/fd", os.R_OK), reason="needs /dev/fd")
+@pytest.mark.posix
 def test_a_pipe_is_read_by_its_path():
     reading, writing = os.pipe()
     os.write(writing, CONTENT.encode())
