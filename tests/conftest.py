@@ -50,9 +50,18 @@ def pytest_addoption(parser):
     )
 
 
+class _NoTorch:
+    """SciPy fails on a None in sys.modules, which is how the other packages are hidden."""
+
+    def find_spec(self, name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError("No module named 'torch'", name=name)
+
+
 def pytest_configure(config):
     if config.option.light:
-        sys.modules.update(dict.fromkeys(HEAVY))
+        sys.modules.update(dict.fromkeys(set(HEAVY) - {"torch"}))
+        sys.meta_path.insert(0, _NoTorch())
 
 
 def pytest_runtest_setup(item):
