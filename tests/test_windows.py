@@ -78,7 +78,7 @@ def test_every_command_starts(folder):
 
 def test_the_commands_work_on_files(folder):
     faq, texts = ("--data", "常见 问题.csv"), ("--data", "提问 记录.txt")
-    (folder / texts[1]).write_bytes("怎么退款\r\n怎么退款？\r\n发票怎么开\r\n".encode("gbk"))
+    (folder / texts[1]).write_bytes("怎么退款\r\n怎么退款？\r\n如何开发票\r\n".encode("gbk"))
     pairs = "text1,text2,label\r\n怎么退款,如何申请退款,1\r\n怎么退款,发票怎么开,0\r\n"
     (folder / "句对.csv").write_bytes(pairs.encode("gbk"))
     classifier = CHECKOUT / "tests/promises/stored/1/classes.sba"
@@ -94,7 +94,7 @@ def test_the_commands_work_on_files(folder):
     ):
         run(folder, "sba", *command)
         assert (folder / command[-1]).exists()
-    assert (folder / "去重 1.txt").read_text("utf-8-sig").split() == ["怎么退款", "发票怎么开"]
+    assert (folder / "去重 1.txt").read_text("utf-8-sig").split() == ["怎么退款", "如何开发票"]
     assert "请联系客服 ☎。" in (folder / "回答 1.csv").read_text("utf-8")
     assert "退" in run(folder, "sba", "explain", BASE, "怎么退款", "如何退款").stdout.decode()
     assert run(folder, "sba", "classify", classifier, "怎么退款").stdout
