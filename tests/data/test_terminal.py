@@ -13,6 +13,7 @@ from sba_infer.data import read_pairs
 HOSTILE = "\x1b]0;x\x07\x9b2J\u202e\u200f\u2066"
 
 
+@pytest.mark.posix  # Windows allows no control characters in a name
 def test_names_labels_and_arguments_are_escaped_in_notes_and_errors(sba, bundle):
     Path(HOSTILE).write_text(f"text1,text2,label,{HOSTILE}\na,b,{HOSTILE},c\n", encoding="utf-8")
     results = [

@@ -43,6 +43,7 @@ def test_score_of_two_texts(sba, bundle, model):
         "score": model.score(a, b),
         "match": model.match(a, b),
         "probability": model.probability(a, b),
+        "conflict": None,
     }
 
 
@@ -59,11 +60,11 @@ def test_score_of_a_file_prints_json_lines(sba, bundle, model, data):
 def test_score_replaces_only_its_own_output(sba, bundle, data, out):
     for _ in range(2):
         assert "300 scores" in sba("score", bundle, "--data", "pairs.csv", "--out", out).stderr
-    assert len(Path(out).read_text().splitlines()) == 300 + out.endswith(".csv")
+    assert len(Path(out).read_text("utf-8").splitlines()) == 300 + out.endswith(".csv")
     assert "input" in sba("score", bundle, "--data", out, "--out", out, status=1).stderr
     Path(out).write_text("my notes")
     assert "not be replaced" in sba("score", bundle, "a", "b", "--out", out, status=1).stderr
-    assert Path(out).read_text() == "my notes"
+    assert Path(out).read_text("utf-8") == "my notes"
 
 
 def test_encode_writes_the_vectors_in_order(sba, bundle, model, texts):
@@ -74,7 +75,7 @@ def test_encode_writes_the_vectors_in_order(sba, bundle, model, texts):
 
     sba("encode", bundle, "--data", "absent.txt", "--out", "vectors.npy", status=1)
     sba("encode", bundle, "--data", "texts.txt", "--out", "texts.txt", status=1)
-    assert len(np.load("vectors.npy")) == len(Path("texts.txt").read_text().splitlines())
+    assert len(np.load("vectors.npy")) == len(Path("texts.txt").read_text("utf-8").splitlines())
 
 
 def test_evaluate(sba, bundle, model, data):

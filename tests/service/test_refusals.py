@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import select
 import subprocess
 import sys
 from contextlib import ExitStack, closing
@@ -213,7 +214,7 @@ def test_stalled_uploads_make_room_for_others_and_leave_nothing_behind(server):
         stalled = [stack.enter_context(server.begin("/score", len(body))) for _ in range(18)]
         for connection in stalled:
             connection.sendall(body[:-1])
-        refused(read_reply(stalled[0]), 429, "Try again")
+        refused(read_reply(select.select(stalled, [], [], 60)[0][0]), 429, "Try again")
         for sent in (body, body.strip()):
             assert server.ask("POST", "/score", sent).status == 200
         stalled[-1].sendall(b" ")
