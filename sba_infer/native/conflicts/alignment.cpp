@@ -273,11 +273,11 @@ void Alignment::pair_related_words(const Lexicon& lexicon, bool strict) {
   for (const Relation wanted : {Relation::synonym, Relation::opposite, Relation::near})
     for (const auto [i, j, relation] : candidates) {
       if (relation != wanted || !a[i].alone() || !b[j].alone()) continue;
+      const auto is_opposed = [i = i, j = j](auto o) { return o.first == i || o.second == j; };
       if (relation == Relation::opposite)
         opposites.emplace_back(i, j);
       else if (relation == Relation::synonym ||
-               (!strict && std::ranges::none_of(
-                               opposites, [&](auto o) { return o.first == i || o.second == j; })))
+               (!strict && std::ranges::none_of(opposites, is_opposed)))
         a[i].partner = j, b[j].partner = i;
     }
 }
