@@ -98,7 +98,8 @@ def test_the_commands_work_on_files(folder):
     assert "请联系客服 ☎。" in (folder / "回答 1.csv").read_text("utf-8")
     assert "退" in run(folder, "sba", "explain", BASE, "怎么退款", "如何退款").stdout.decode()
     assert run(folder, "sba", "classify", classifier, "怎么退款").stdout
-    for command in (("demo",), ("bench", BASE, "--backend", "native"), ("parity", BASE)):
+    full = CHECKOUT / "tests/models/faq.sba"  # parity needs the graphs
+    for command in (("demo",), ("bench", BASE, "--backend", "native"), ("parity", full)):
         assert b"native" in run(folder, "sba", *command).stdout
 
 
