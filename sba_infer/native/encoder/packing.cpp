@@ -170,7 +170,10 @@ Network pack(const Weights& w, const Kernel& kernel, Buffer<std::byte>& memory) 
   const size_t lanes = kernel.lanes, panel = 4 * lanes, hidden = w.hidden_size;
   const Order word = in_order(w.embedding_size, lanes);
   const Order own_state = in_order(hidden, kernel.fixed_point ? kRun : lanes);
-  const Order attention = in_order(w.attention_size, panel), dense = in_order(w.dimension, panel);
+  // A classifier's context is read as far as its padded state, which may be more than a panel.
+  const size_t context_step = w.classifier() ? std::max<size_t>(panel, kRun) : panel;
+  const Order attention = in_order(w.attention_size, context_step);
+  const Order dense = in_order(w.dimension, panel);
   const size_t units = own_state.size(), width = w.dense.size() / w.dimension;
 
   Order gates[2], all_gates, state;
