@@ -35,7 +35,7 @@ def shell(tmp_path):
         ('"$@" --data shards >&-', "Standard output is closed"),
         ('"$@" a b --json >&-', "Standard output is closed"),
         ('"$@" --data shards >/dev/full', "No space left"),
-        ('"$@" --data /dev/zero', "more than the limit"),
+        ('"$@" --data /dev/zero', "is not UTF-8 text"),
         ('"$@" --data shards/a.tsv >>shards/a.tsv', "is also standard output"),
         ('ln -s . shards/loop; "$@" --data shards', "a link to a folder that holds it"),
         ('ln -s loop loop; "$@" --data loop', "a link that leads nowhere"),
@@ -57,9 +57,9 @@ def test_output_that_lands_among_the_shards_is_not_read(shell, tmp_path):
 def test_sigterm_gets_one_message_and_leaves_no_draft(tmp_path):
     command = [*SBA, "encode", MODEL, "--data", "-", "--out", tmp_path / "out.npy"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdin.write(b"refund please\n" * 30_000)
+        process.stdin.write(b"refund please\n" * 100_000)  # more than the reader samples
         process.stdin.flush()
-        assert b"plain lines" in process.stderr.readline()
+        assert b"text in column" in process.stderr.readline()
         process.terminate()
         assert process.communicate()[1].endswith(b"Stopped by SIGTERM.\n")
     assert (process.returncode, list(tmp_path.iterdir())) == (128 + signal.SIGTERM, [])
@@ -92,7 +92,7 @@ def test_a_match_and_a_probability_that_seem_at_odds_are_explained(
     assert not sba("score", "base-1", "refund", other).stderr
     model = sba_infer.load("base-1")
     model.threshold = threshold
-    monkeypatch.setattr("sba_infer.cli.options.load", lambda *_: model)
+    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: model)
     assert "Both hold" in sba("score", "base-1", "refund", other).stderr
 
 
