@@ -17,6 +17,7 @@ from sba_infer.errors import InputTypeError, how_to_install, require
 from sba_infer.grouping.kept import CANDIDATES, VectorSearch
 from sba_infer.model import Model
 from sba_infer.search import arguments
+from sba_infer.search.nearest import nearest
 
 log = logging.getLogger(__name__)
 
@@ -169,21 +170,16 @@ class _Part:
             if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
                 step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
             may_go = (has_tokens & (np.array(own) >= known)).tolist()
-            nearest = self._by_vector.find(step, len(kept), least)
-            earlier = [rows if may else [] for rows, may in zip(nearest, may_go, strict=True)]
-            scores, numbers = step @ step.T, np.full(len(step), -1)
-            has_near = np.asarray(np.tril(scores >= least, -1).any(axis=1)).tolist()
+            before = self._by_vector.find(step, len(kept), least)
+            earlier = [rows if may else [] for rows, may in zip(before, may_go, strict=True)]
+            # NumPy's product would leave BLAS's threads spinning against ours and FAISS's.
+            within = list(nearest(step, step, len(step), least, self._threads))
+            numbers: dict[int, int] = {}  # of the step's rows that are kept
             for row, found in enumerate(self._matches(own, step, earlier)):
                 spelling = hash(_SIGNS.sub("", "_".join(self._rows[own[row]]).casefold()))
-                others = []
-                if has_near[row]:
-                    near = np.flatnonzero((scores[row] >= least) & (numbers >= 0))
-                    best = np.argsort(-scores[row, near], kind="stable")[:CANDIDATES]
-                    others = numbers[near[best]].tolist()
-                if not found and (alike := self._by_spelling.get(spelling, -1)) not in (
-                    -1,
-                    *others,
-                ):
+                others = [numbers[near] for near, _ in within[row] if near in numbers][:CANDIDATES]
+                alike = self._by_spelling.get(spelling)
+                if not found and alike is not None and alike not in others:
                     others.append(alike)
                 if others and may_go[row]:
                     found += self._matches([own[row]], step[row : row + 1], [others])[0]
