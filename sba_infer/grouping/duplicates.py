@@ -164,8 +164,9 @@ class _Part:
     def take(self, positions: list[int], known: int) -> Iterator[Original | None]:
         """Yields what each row repeats, and keeps those that repeat nothing."""
         least, kept = self._rules.threshold - _ROUNDING, self._kept
-        for start in range(0, len(positions), _STEP):
-            own, step = positions[start : start + _STEP], self._vectors[start:][:_STEP].copy()
+        size = _STEP if self._rules.exact else 4 * _STEP  # FAISS is faster with more at once
+        for start in range(0, len(positions), size):
+            own, step = positions[start : start + size], self._vectors[start:][:size].copy()
             has_tokens = np.count_nonzero(step, axis=1) > 0
             if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
                 step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
@@ -173,7 +174,7 @@ class _Part:
             before = self._by_vector.find(step, len(kept), least)
             earlier = [rows if may else [] for rows, may in zip(before, may_go, strict=True)]
             # NumPy's product would leave BLAS's threads spinning against ours and FAISS's.
-            within = list(nearest(step, step, len(step), least, self._threads))
+            within = list(nearest(step, step, _STEP, least, self._threads))
             numbers: dict[int, int] = {}  # of the step's rows that are kept
             for row, found in enumerate(self._matches(own, step, earlier)):
                 spelling = hash(_SIGNS.sub("", "_".join(self._rows[own[row]]).casefold()))
