@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import contextmanager
 from importlib.metadata import distributions
 from pathlib import Path
@@ -33,13 +34,19 @@ def folder(tmp_path):
 
 def run(folder, program, *arguments, status=0, encoding="utf-8"):
     """A pipe or a redirected output has the system's code page, which `encoding` stands for."""
-    done = subprocess.run(
-        [Path(sys.executable).with_name(f"{program}.exe"), *map(str, arguments)],
-        cwd=folder,
-        env=os.environ | {"PYTHONIOENCODING": encoding},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
+    # Wine's desktop process may start meanwhile, and would keep a pipe open for ever.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+        done = subprocess.run(
+            [Path(sys.executable).with_name(f"{program}.exe"), *map(str, arguments)],
+            cwd=folder,
+            env=os.environ | {"PYTHONIOENCODING": encoding},
+            stdin=subprocess.DEVNULL,
+            stdout=out,
+            stderr=errors,
+        )
+        out.seek(0)
+        errors.seek(0)
+        done.stdout, done.stderr = out.read(), errors.read()
     assert done.returncode == status, done.stderr
     assert b"Traceback" not in done.stderr
     return done
