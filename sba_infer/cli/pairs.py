@@ -29,11 +29,12 @@ from sba_infer.cli.output import (
     stdout,
 )
 from sba_infer.data import ReadOptions
-from sba_infer.jobs.bulk import Block, Job, Runner, score_pairs, scoring
+from sba_infer.jobs.bulk import Block, Job, Runner, ScoredPair, score_pairs, scoring
 from sba_infer.jobs.shards import list_shards
 from sba_infer.model import Model
 from sba_infer.storage import new_file
 
+_RESULT = ("score", "match", "probability", "conflict")
 _PRINTED = ("score", "match", "probability", "text1", "text2", "conflict")
 
 
@@ -77,7 +78,7 @@ def score(
     elif data:
         _print_scores(runner, list_shards(paths, None), reading, as_json)
     else:
-        (result,) = runner.map(_result, [texts])
+        (result,) = runner.map(partial(_result, as_json), [texts])
         _print_result(result, runner.bundle.threshold, as_json)
 
 
@@ -94,7 +95,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
     weights = [model.explain(each) for each in texts]
     result: dict[str, Any] = {}
     if other is not None:
-        result = _result(model, (text, other))
+        result = _result(as_json, model, (text, other))
     elif model.pipeline.labels:
         result = dict(zip(("label", "probability"), model.classify(text), strict=True))
     if as_json:
@@ -102,7 +103,7 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
             {"text": each, "tokens": [{"token": t, "weight": w} for t, w in tokens]}
             for each, tokens in zip(texts, weights, strict=True)
         ]
-        print_json({"texts": explained, **_as_json(result)})
+        print_json({"texts": explained, **result})
         return
     for number, tokens in enumerate(weights):
         click.echo("\n" * number, nl=False)
@@ -112,19 +113,18 @@ def explain(model: Model, text: str, other: str | None, as_json: bool) -> None:
         _print_result(result, model.threshold, as_json)
 
 
-def _result(model: Model, pair: Block) -> dict[str, Any]:
-    row = next(score_pairs(model, pair))
-    return {name: getattr(row, name) for name in _PRINTED if not name.startswith("text")}
+def _result(as_json: bool, model: Model, pair: Block) -> dict[str, Any]:
+    return _fields(next(score_pairs(model, pair)), _RESULT, as_json)
 
 
-def _as_json(result: dict[str, Any]) -> dict[str, Any]:
-    conflict = result.get("conflict")
-    return result | {"conflict": conflict._asdict()} if conflict else result
+def _fields(row: ScoredPair, names: tuple[str, ...], as_json: bool) -> dict[str, Any]:
+    fields = row.as_json() if as_json else row._asdict()
+    return {name: fields[name] for name in names}
 
 
 def _print_result(result: dict[str, Any], threshold: float, as_json: bool) -> None:
     if as_json:
-        print_json(_as_json(result))
+        print_json(result)
         return
     unsaid = "probability" if result.get("conflict") else "conflict"  # a conflict makes it 0
     print_table(None, [item for item in result.items() if item[0] != unsaid])
@@ -150,5 +150,5 @@ def _print_scores(runner: Runner, shards: list[Path], reading: ReadOptions, as_j
 def _lines(
     line: Callable[[dict[str, object]], str], as_json: bool, model: Model, block: Block
 ) -> bytes:
-    rows = ({name: getattr(row, name) for name in _PRINTED} for row in score_pairs(model, block))
-    return "\n".join([*map(line, map(_as_json, rows) if as_json else rows), ""]).encode()
+    rows = (_fields(row, _PRINTED, as_json) for row in score_pairs(model, block))
+    return "\n".join([*map(line, rows), ""]).encode()
