@@ -1,29 +1,23 @@
 """`sba evaluate`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, checks_option, json_option, model_options, reading_options
-from sba_infer.cli.output import print_figures, print_json, print_table, printable
+from sba_infer.cli.output import print_json, print_table, printable
 from sba_infer.coverage import checking_coverage
 from sba_infer.data import ReadOptions, read_classes
 from sba_infer.errors import InputError
-from sba_infer.evaluation import findings
 from sba_infer.evaluation.classes import evaluate_classes
-from sba_infer.evaluation.pairs import PairEvaluation, evaluate_pairs, read_labelled_pairs
+from sba_infer.evaluation.pairs import evaluate_pairs, read_labelled_pairs
 from sba_infer.evaluation.queries import read_off_topic, read_queries
 from sba_infer.evaluation.report.markup import shortened
 from sba_infer.evaluation.report.page import REPORT, save_report
-from sba_infer.evaluation.report.sections import sections
 from sba_infer.evaluation.search import evaluate_search
 from sba_infer.model import Model
 from sba_infer.search.index import Index
-
-# The fields of an evaluation that only its charts and tables use.
-_NOT_IN_JSON = ("figures", "threshold", "graded", "scores", "labels", "curve", "confusion", "names")
 
 
 @click.command(cls=Command)
@@ -32,9 +26,7 @@ _NOT_IN_JSON = ("figures", "threshold", "graded", "scores", "labels", "curve", "
 @click.option("--index", type=PATH, help="Measure a search: the rows are queries with answers.")
 @click.option("--off-topic", type=PATH, help="With --index, queries that should get no answer.")
 @click.option("--min-precision", type=float, help="Find the best threshold that is this precise.")
-@click.option(
-    "--mistakes", type=click.IntRange(0), default=5, help="How many of each kind to show."
-)
+@click.option("--mistakes", type=click.IntRange(0), default=5, help="How many of each to show.")
 @click.option("--report", type=PATH, help="Write an HTML report, with charts, to this file.")
 @checks_option
 @reading_options
@@ -64,7 +56,6 @@ def evaluate(
     inputs = [path for path in (data, off_topic, index) if path]
     if report:
         REPORT.check(report, inputs)
-    found: findings.Evaluation
     if index:
         entries = Index.load(index, model)
         queries, labels = read_queries(data, reading, entries)
@@ -74,37 +65,20 @@ def evaluate(
     elif model.pipeline.labels:
         if min_precision is not None:
             raise InputError("A classifier has no threshold to choose. Leave out --min-precision.")
-        found = evaluate_classes(
-            model, checking_coverage(model, read_classes(data, reading)), mistakes
-        )
+        labelled = checking_coverage(model, read_classes(data, reading))
+        found = evaluate_classes(model, labelled, mistakes)
     else:
         pairs = checking_coverage(model, read_labelled_pairs(data, reading), 2)
         found = evaluate_pairs(model, pairs, mistakes, min_precision)
-    _print(model, found, as_json)
-    if report:
-        save_report(model, "evaluate", inputs, sections(model, found), report)
-        click.echo(printable(f"Wrote {report}."), err=True)
-
-
-def _print(model: Model, found: findings.Evaluation, as_json: bool) -> None:
-    choice = found.choice if isinstance(found, PairEvaluation) else None
     if as_json:
-        fields = found._asdict().items()
-        result = {k: _as_json(v) for k, v in fields if k not in _NOT_IN_JSON and v is not None}
-        if choice:
-            result["choice"]["command"] = findings.export_command(model, choice)
-        print_json(found.figures | result)
+        print_json(found.as_json())
     else:
-        print_figures(found.figures, as_json)
-        for title, header, rows, _ in findings.listings(found):
+        print_table(None, found.figures.items())
+        for title, rows, _ in found.listings:
             click.echo(f"\n{title}")
-            print_table(header, [[shortened(value, 80) for value in row] for row in rows])
-    if choice:
-        click.echo("\n" * (not as_json) + "\n".join(findings.advice(model, choice)), err=as_json)
-
-
-def _as_json(value: Any) -> Any:
-    """The value, with its named tuples as objects."""
-    if hasattr(value, "_asdict"):
-        return {name: _as_json(inner) for name, inner in value._asdict().items()}
-    return list(map(_as_json, value)) if isinstance(value, list) else value
+            print_table([*rows[0]], [[shortened(v, 80) for v in row.values()] for row in rows])
+    if found.advice:
+        click.echo("\n" * (not as_json) + "\n".join(found.advice), err=as_json)
+    if report:
+        save_report(model, "evaluate", inputs, found, report)
+        click.echo(printable(f"Wrote {report}."), err=True)

@@ -6,48 +6,23 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from sba_infer.conflicts import KINDS, Conflict, decide
+from sba_infer.conflicts import KINDS, decide
 from sba_infer.data import Pair, ReadOptions, parse_label
 from sba_infer.data.supervision import supervision_in
 from sba_infer.data.table import open_table
 from sba_infer.errors import InputError
-from sba_infer.evaluation.metrics import Metrics, Numbers, Share, measure
-from sba_infer.evaluation.thresholds import Choice, Curve, choose_threshold, precision_recall
-from sba_infer.model import Model
+from sba_infer.evaluation.findings import Findings, Row, marked
+from sba_infer.evaluation.metrics import Numbers, Share, measure
+from sba_infer.evaluation.report import charts
+from sba_infer.evaluation.thresholds import Choice, choose_threshold, precision_recall
+from sba_infer.model import ManyPairs, Model
 
 log = logging.getLogger(__name__)
 
 _THRESHOLDS = [step / 20 for step in range(8, 20)]
-
-
-class Mistake(NamedTuple):
-    """A pair. `predicted` is 0 or 1, or else the grade that its score's rank earns."""
-
-    text1: str
-    text2: str
-    score: float
-    label: float
-    predicted: float
-    conflict: Conflict | None
-
-
-class PairEvaluation(NamedTuple):
-    figures: Metrics
-    threshold: float
-    graded: bool
-    scores: Numbers
-    labels: Numbers
-    curve: Curve | None
-    choice: Choice | None
-    thresholds: list[dict[str, Any]]
-    conflicts: dict[str, dict[str, int]]  # by kind, how many pairs it refused rightly and wrongly
-    false_matches: list[Mistake]
-    missed_matches: list[Mistake]
-    refused_matches: list[Mistake]  # the missed matches that reach the threshold
 
 
 def read_labelled_pairs(path: Path, options: ReadOptions) -> Iterator[Pair]:
@@ -87,59 +62,114 @@ def _with_negatives(rows: list[Pair], are_groups: bool, name: str) -> Iterator[P
 
 def evaluate_pairs(
     model: Model, pairs: Iterable[Pair], mistakes: int, min_precision: float | None = None
-) -> PairEvaluation:
+) -> Findings:
     """The figures, and up to `mistakes` of each kind, are those of the model's own threshold."""
     if min_precision is not None and not 0 < min_precision <= 1:
         raise InputError(f"--min-precision is above 0 and at most 1, as 0.95, not {min_precision}.")
     a, b, given = zip(*pairs, strict=True)
     scores, valid = scored = model.pipeline.score(a, b)
     labels, decided = np.array(given), model.compare_scored(a, b, scored)
-    graded = not np.isin(labels, (0, 1)).all()
-    if graded and min_precision is not None:
+    figures = measure(scores, decided.match, labels)
+    found = Findings({"pairs": len(labels), "threshold": model.threshold, **figures})
+    if np.isin(labels, (0, 1)).all():
+        # A pair that conflicts matches at no threshold, so every pair must be checked.
+        clean = valid & decide(a, b, scores, -1, model.checks, threads=model.pipeline.threads)[0]
+        _add_thresholds(found, model, scores, clean, labels, min_precision)
+        _add_conflicts(found, decided, labels)
+        predicted, reasons = decided.match.astype(float), decided.conflict
+        titles = "Most confident false matches", "Most confident missed matches"
+    elif min_precision is None:
+        found.details |= {"thresholds": [], "conflicts": {}}
+        found.drawn.append(charts.of_grades(scores, labels))
+        predicted, reasons = _earned_grades(scores, labels), [None] * len(a)
+        titles = "Scored furthest above their grade", "Scored furthest below their grade"
+    else:
         raise InputError(
             "--min-precision needs labels of 0 and 1, and these are graded. "
             "Label the pairs that count as matches 1 and the others 0."
         )
-    # A pair that conflicts matches at no threshold, so the curve needs every pair checked.
-    clean = valid & decide(a, b, scores, -1, model.checks, threads=model.pipeline.threads)[0]
-    curve = None if graded else precision_recall(scores, clean, labels == 1)
 
-    def at(threshold: float) -> dict[str, Any]:
-        matches = clean & (scores.astype(np.float64) >= threshold)
-        shares = {"precision": labels[matches] == 1, "recall": matches[labels == 1]}
-        shares["accuracy"] = matches == labels
-        return {"threshold": threshold} | {
-            k: Share(v) if len(v) else None for k, v in shares.items()
-        }
+    def add_mistakes(key: str, title: str, positions: Numbers) -> None:
+        rows: list[Row] = []
+        found.details[key] = []
+        for n in positions[:mistakes].tolist():
+            row = {"score": scores.item(n), "label": given[n], "text1": a[n], "text2": b[n]}
+            found.details[key].append(row | {"predicted": predicted[n], "conflict": reasons[n]})
+            rows.append(row | {"label": f"{given[n]:g}", "conflict": reasons[n]})
+        found.show(title, rows, [(row["text1"], row["text2"]) for row in rows])
 
-    predicted = _earned_grades(scores, labels) if graded else decided.match.astype(float)
-    reasons = [None] * len(a) if graded else decided.conflict
     # A pair without tokens is not listed, as the network never judged it.
-    wrong = [
-        Mistake(a[n], b[n], scores[n].item(), given[n], predicted[n].item(), reasons[n])
-        for n in np.flatnonzero(valid & (predicted != labels)).tolist()
-    ]
-    wrong.sort(key=lambda row: (row.predicted - row.label, row.score))
-    refused = Counter((why.kind, label) for why, label in zip(reasons, given, strict=True) if why)
-    figures = measure(scores, decided.match, labels)
-    return PairEvaluation(
-        figures={"pairs": len(labels), "threshold": model.threshold, **figures},
-        threshold=model.threshold,
-        graded=graded,
-        scores=scores,
-        labels=labels,
-        curve=curve,
-        choice=None if min_precision is None else choose_threshold(curve, min_precision),
-        thresholds=[] if graded else list(map(at, sorted({*_THRESHOLDS, model.threshold}))),
-        conflicts={
-            kind: {"rightly": refused[kind, 0], "wrongly": refused[kind, 1]}
-            for kind in KINDS
-            if refused[kind, 0] or refused[kind, 1]
-        },
-        false_matches=[row for row in reversed(wrong) if row.predicted > row.label][:mistakes],
-        missed_matches=[row for row in wrong if row.predicted < row.label][:mistakes],
-        refused_matches=[row for row in reversed(wrong) if row.conflict][:mistakes],
+    errors = np.where(valid, predicted - labels, 0)
+    order = np.lexsort((scores, errors))
+    too_high, too_low = order[errors[order] > 0], order[errors[order] < 0]
+    refused = too_low[[reasons[n] is not None for n in too_low]]
+    add_mistakes("false_matches", titles[0], too_high[::-1])
+    add_mistakes("missed_matches", titles[1], too_low)
+    add_mistakes("refused_matches", "Matches that a conflict refused", refused[::-1])
+    return found
+
+
+def _add_thresholds(
+    found: Findings,
+    model: Model,
+    scores: Numbers,
+    clean: Numbers,
+    labels: Numbers,
+    wanted: float | None,
+) -> None:
+    """Adds a table of thresholds, the charts, and the threshold for a `wanted` precision."""
+    rows = found.details["thresholds"] = []
+    for threshold in sorted({*_THRESHOLDS, model.threshold}):
+        matches = clean & (scores.astype(np.float64) >= threshold)
+        holds = {"precision": labels[matches] == 1, "recall": matches[labels == 1]}
+        shares = {name: Share(cases) if len(cases) else None for name, cases in holds.items()}
+        rows.append({"threshold": threshold, **shares, "accuracy": Share(matches == labels)})
+    found.show(
+        "Thresholds to choose from", marked(rows, "threshold", model.threshold, "the model's")
     )
+
+    curve, points = precision_recall(scores, clean, labels == 1), {"stored": found.figures}
+    if wanted is not None:
+        choice = choose_threshold(curve, wanted)
+        _advise(found, choice, model.pipeline.bundle.ready_made)
+        if choice.reached:
+            points["chosen"] = choice._asdict()
+    found.drawn.append(charts.of_labels(scores, labels, curve, points))
+
+
+def _advise(found: Findings, choice: Choice, ready_made: bool) -> None:
+    # It has every digit, since a rounded threshold may fall on the other side of a score.
+    threshold, command = np.format_float_positional(choice.threshold, trim="0"), None
+    outcome = (
+        f"{choice.precision:.4f}, with recall {choice.recall:.4f} "
+        f"(pairs called a match: {choice.matches:,})."
+    )
+    first = f"Threshold {threshold} gives precision {outcome}"
+    if not choice.reached:
+        first = f"No threshold reaches precision {choice.min_precision} on this data."
+        second = f"The best, at threshold {threshold}, is {outcome}"
+    elif ready_made:  # it has no checkpoint to export
+        second = f"To use it, assign it after loading the model: model.threshold = {threshold}"
+    else:
+        command = f"sba-export --threshold {threshold}"
+        second = f"Store it, naming your checkpoint if it is not model.pt: {command}"
+    last = "Choose a threshold on validation data, not on the data that tests it."
+    found.advice, found.details["choice"] = (
+        [first, second, last],
+        choice._asdict() | {"command": command},
+    )
+
+
+def _add_conflicts(found: Findings, decided: ManyPairs, labels: Numbers) -> None:
+    """Adds, for each kind of conflict, how many pairs it refused rightly and wrongly."""
+    pairs = zip(decided.conflict, labels.tolist(), strict=True)
+    refused = Counter((conflict.kind, label) for conflict, label in pairs if conflict)
+    kinds = found.details["conflicts"] = {
+        kind: {"rightly": refused[kind, 0], "wrongly": refused[kind, 1]}
+        for kind in KINDS
+        if refused[kind, 0] or refused[kind, 1]
+    }
+    found.show("Pairs that a conflict refused", [{"kind": k, **kinds[k]} for k in kinds])
 
 
 def _earned_grades(scores: Numbers, labels: Numbers) -> Numbers:

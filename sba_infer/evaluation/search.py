@@ -8,7 +8,8 @@ import numpy as np
 
 from sba_infer.conflicts import Conflict
 from sba_infer.errors import InputError, counted, quoted
-from sba_infer.evaluation.metrics import Metrics, Share
+from sba_infer.evaluation.findings import Findings, Row, marked
+from sba_infer.evaluation.metrics import Share
 from sba_infer.evaluation.queries import Labels, label_of
 from sba_infer.search.hits import Hit
 from sba_infer.search.index import Index
@@ -30,25 +31,9 @@ class Miss(NamedTuple):
     conflict: Conflict | None = None
 
 
-class Confusion(NamedTuple):
-    label: str
-    predicted: str
-    queries: int
-
-
-class SearchEvaluation(NamedTuple):
-    figures: Metrics
-    floors: list[dict[str, float]]
-    confused: list[Confusion]
-    misses: list[Miss]
-    unanswered_queries: list[Miss]
-    off_topic_misses: list[Miss]
-    names: dict[str, str]  # what people are shown for each label
-
-
 def evaluate_search(
     index: Index, rows: list[tuple[str, str]], labels: Labels, off_topic: list[str], mistakes: int
-) -> SearchEvaluation:
+) -> Findings:
     """Takes (query, label) rows. The shares answered are those at the index's own floor."""
     if unlabelled := [query for query, label in rows if not label]:
         log.info(f"Queries with no answer count as off topic: {len(unlabelled):,} of them.")
@@ -71,34 +56,52 @@ def evaluate_search(
     answers, best = {}, first
     for floor in sorted({*_FLOORS, index.min_score}):
         again = [n for n, row in enumerate(best) if row.score is not None and row.score < floor]
-        found = index.search_encoded([texts[n] for n in again], vectors[again], 1, floor)
+        results = index.search_encoded([texts[n] for n in again], vectors[again], 1, floor)
         answers[floor] = best = list(best)
-        for n, hits in zip(again, found, strict=True):
+        for n, hits in zip(again, results, strict=True):
             best[n] = with_hit(best[n], hits)
 
-    own = answers[index.min_score]
-    answered = sorted((row for row in own if row.score is not None), key=lambda r: -(r.score or 0))
+    own, figures = answers[index.min_score], dict[str, float | None](queries=count)
+    if queries[count:]:
+        figures["off_topic"] = len(queries) - count
+    for k in (1, 5):
+        near = (queries[n].label in [labels[hit.id] for hit in top[n][:k]] for n in range(count))
+        figures[f"top_{k}"] = Share(np.fromiter(near, bool))
+    floors = [_shares(floor, best) for floor, best in answers.items()]
+    found = Findings(figures | _shares(index.min_score, own), {"floors": floors})
+    floors = marked(floors, "min_score", index.min_score, "the index's")
+    found.show("Floors to choose from, for --min-score", floors)
+    unanswered = [first[n] for n in range(count) if own[n].score is None]
+    _add_mistakes(found, own, unanswered, names, mistakes)
+    return found
+
+
+def _add_mistakes(
+    found: Findings, queries: list[Miss], unanswered: list[Miss], names: dict[str, str], most: int
+) -> None:
+    """Programs get the labels, and people their `names`."""
+
+    def named(label: str | None, predicted: str, heading: str = "entry given") -> Row:
+        return {"right entry": names.get(label or "", label), heading: names.get(predicted)}
+
+    answered = sorted((q for q in queries if q.score is not None), key=lambda q: -(q.score or 0))
     wrong = [row for row in answered if row.label not in (None, row.predicted)]
-    pairs = Counter((row.label or "", row.predicted) for row in wrong)
-    near = [
-        [row.label == labels[hit.id] for hit in hits]
-        for row, hits in zip(queries, top[:count], strict=False)
-    ]
-    return SearchEvaluation(
-        figures={
-            "queries": count,
-            **({"off_topic": len(queries) - count} if queries[count:] else {}),
-            "top_1": Share(np.array([any(right[:1]) for right in near])),
-            "top_5": Share(np.array([any(right) for right in near])),
-            **_shares(index.min_score, own),
-        },
-        floors=[_shares(floor, best) for floor, best in answers.items()],
-        confused=[Confusion(*pair, times) for pair, times in pairs.most_common(_MOST_CONFUSED)],
-        misses=wrong[:mistakes],
-        unanswered_queries=[first[n] for n in range(count) if own[n].score is None][:mistakes],
-        off_topic_misses=[row for row in answered if row.label is None][:mistakes],
-        names=names,
-    )
+    pairs = Counter((row.label, row.predicted) for row in wrong).most_common(_MOST_CONFUSED)
+    found.details["confused"] = [{"label": a, "predicted": b, "queries": n} for (a, b), n in pairs]
+    found.show("Entries most often confused", [named(*pair) | {"queries": n} for pair, n in pairs])
+
+    def add(key: str, title: str, heading: str, misses: list[Miss]) -> None:
+        found.details[key] = misses = misses[:most]
+        rows = [
+            {"score": score, "query": query, **named(label, given, heading), "conflict": conflict}
+            for query, label, given, _, score, conflict in misses
+        ]
+        found.show(title, rows, [(miss.query, miss.text) for miss in misses])
+
+    off_topic = [row for row in answered if row.label is None]
+    add("misses", "Most confident wrong answers", "entry given", wrong)
+    add("unanswered_queries", "Unanswered queries", "nearest entry", unanswered)
+    add("off_topic_misses", "Most confident answers to off-topic queries", "entry given", off_topic)
 
 
 def _shares(floor: float, rows: list[Miss]) -> dict[str, float]:

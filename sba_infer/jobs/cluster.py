@@ -1,9 +1,9 @@
 """From a file of queries to its groups: a table that can become an FAQ, and a report."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from sba_infer.data import ReadOptions, write_table
 from sba_infer.data.cells import Row
@@ -13,6 +13,7 @@ from sba_infer.data.source import open_source
 from sba_infer.data.table import NoRowsError, Table
 from sba_infer.data.writing import as_json_text, suffix_of, write_excel, write_json
 from sba_infer.errors import InputError
+from sba_infer.evaluation.findings import Findings
 from sba_infer.evaluation.report import markup
 from sba_infer.evaluation.report.page import REPORT, save_report
 from sba_infer.grouping.clusters import cluster
@@ -39,10 +40,12 @@ def cluster_file(
     report: Path | None,
 ) -> list[Group]:
     """Returns the groups, and writes them to `out` and `report` if those are given."""
+    inputs = [data, index] if index else [data]
     for kind, path in ((_OUTPUT, out), (REPORT, report)):
         if path:
-            kind.check(path, [data])
-    suffix, entries = out and suffix_of(out, _SUFFIXES), index and Index.load(index, model)
+            kind.check(path, inputs)
+    suffix = suffix_of(out, _SUFFIXES) if out else ""
+    entries = Index.load(index, model) if index else None
     texts, missed = _read(data, reading)
     groups: list[Group] = []
     for found in cluster(model, texts, threshold).clusters:
@@ -52,16 +55,17 @@ def cluster_file(
         groups.append(group | {"phrasings": found.phrasings[1:]})
     if not groups:
         raise NoRowsError(f"{data} has no text to group.")
-    if isinstance(entries, Index):
+    if entries is not None:
         _add_nearest(groups, entries)
-    if out and suffix:
-        _write(groups, out, suffix, [data, *filter(None, [index])])
+    if out:
+        with new_file(out, _OUTPUT, inputs) as file:
+            _write(file, suffix, groups)
     if report:
-        save_report(model, "cluster", [data, *filter(None, [index])], _sections(groups), report)
+        save_report(model, "cluster", inputs, _findings(groups), report)
     return groups
 
 
-def _read(data: Path, reading: ReadOptions) -> tuple[list[str], list[bool]]:
+def _read(data: Path, reading: ReadOptions) -> tuple[Sequence[str], Sequence[bool]]:
     """Returns the texts and, for the service's log, whether each one found no match."""
     with open_source(data, None if reading.format else "CSV, JSON Lines or xlsx") as source:
         if is_log := bool(_LOG.match(source.start)) and reading.columns in (None, "query"):
@@ -69,10 +73,9 @@ def _read(data: Path, reading: ReadOptions) -> tuple[list[str], list[bool]]:
         table = Table(source, reading, prose=True, whole_rows=is_log)
         if len(columns := text_and_named_columns(table)) > 1:
             raise InputError("--columns must name one column, the text.")
-        rows = list(
-            table.read(columns, None, lambda row, cells: (cells[0], is_log and _missed(row)))
-        )
-    return [text for text, _ in rows], [missed for _, missed in rows if is_log]
+        rows = table.read(columns, None, lambda row, cells: (cells[0], is_log and _missed(row)))
+        texts, missed = zip(*rows, strict=True)
+    return texts, missed if is_log else ()
 
 
 def _missed(row: Row) -> bool:
@@ -91,16 +94,14 @@ def _add_nearest(groups: list[Group], index: Index) -> None:
         group["phrasings"] = group.pop("phrasings")  # the longest column comes last
 
 
-def _write(groups: list[Group], out: Path, suffix: str, inputs: list[Path]) -> None:
-    header = list(groups[0])
-    rows = [[*(group | {"phrasings": _in_a_cell(group["phrasings"])}).values()] for group in groups]
-    with new_file(out, _OUTPUT, inputs) as file:
-        if suffix in (".json", ".jsonl"):
-            write_json(file, suffix, map(as_json_text, groups))
-        elif suffix == ".xlsx":
-            write_excel(file, str(out), [header, *rows])
-        else:
-            write_table(file, suffix[1:], header, rows)
+def _write(file: BinaryIO, suffix: str, groups: list[Group]) -> None:
+    rows = ([*(group | {"phrasings": _in_a_cell(group["phrasings"])}).values()] for group in groups)
+    if suffix in (".json", ".jsonl"):
+        write_json(file, suffix, map(as_json_text, groups))
+    elif suffix == ".xlsx":
+        write_excel(file, "The table of groups", [[*groups[0]], *rows])
+    else:
+        write_table(file, suffix[1:], [*groups[0]], rows)
 
 
 def _in_a_cell(phrasings: list[str]) -> str:
@@ -110,17 +111,16 @@ def _in_a_cell(phrasings: list[str]) -> str:
     return lines if listed(lines := "\n".join(fitting)) == fitting else as_json_text(fitting)
 
 
-def _sections(groups: list[Group]) -> Iterator[str]:
+def _findings(groups: list[Group]) -> Findings:
     counts = [group["count"] for group in groups]
     figures = {"texts": sum(counts), "groups": len(groups), "groups_of_one": counts.count(1)}
     if "answered" in groups[0]:
         figures["unanswered_groups"] = sum(not group["answered"] for group in groups)
-    yield markup.tiles(figures)
-    shown = f"These {_DRAWN} groups hold {sum(counts[:_DRAWN]):,} of the {sum(counts):,} texts."
-    articles = (_article(group, counts[0]) for group in groups[:_DRAWN])
-    yield markup.section(
-        "The largest groups", markup.note(shown) * bool(counts[_DRAWN:]), *articles
-    )
+    parts = [_article(group, counts[0]) for group in groups[:_DRAWN]]
+    if counts[_DRAWN:]:
+        held = f"{sum(counts[:_DRAWN]):,} of the {sum(counts):,} texts"
+        parts.insert(0, markup.note(f"These {_DRAWN} groups hold {held}."))
+    return Findings({**figures}, drawn=[markup.section("The largest groups", *parts)])
 
 
 def _article(group: Group, largest: int) -> str:

@@ -1,4 +1,5 @@
 import json
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -43,9 +44,9 @@ def test_conflicts_decide_and_are_shown(sba, write):
 def test_a_pair_that_conflicts_matches_at_no_threshold():
     model = sba_infer.load("base-2")
     model.threshold = 1  # so that `compare` checks none of them
-    found = evaluate_pairs(model, AMOUNTS, 0, 1)
-    assert (found.choice.reached, found.choice.recall) == (True, 2 / 3)
-    for row in found.thresholds:
+    found = evaluate_pairs(model, AMOUNTS, 0, 1).as_json()
+    assert (found["choice"]["reached"], found["choice"]["recall"]) == (True, 2 / 3)
+    for row in found["thresholds"]:
         model.threshold = row["threshold"]
         figures = evaluate_pairs(model, AMOUNTS, 0).figures
         assert row == {name: figures[name] for name in row}
@@ -96,10 +97,11 @@ def test_the_worst_mistakes_come_first(sba, bundle, model, write, noisy, count):
 
 def test_an_empty_text_matches_at_no_threshold(model):
     model.threshold = -1
-    found = evaluate_pairs(model, [Pair("", "a", 0), Pair("", "b", 1), Pair("a", "a", 1)], 5, 0.1)
-    assert (found.figures["precision"], found.figures["recall"]) == (1, 0.5)
-    assert (found.choice.precision, found.choice.recall) == (1, 0.5)
-    assert found.false_matches == found.missed_matches == []
+    rows = [Pair("", "a", 0), Pair("", "b", 1), Pair("a", "a", 1)]
+    found = evaluate_pairs(model, rows, 5, 0.1).as_json()
+    assert (found["precision"], found["recall"]) == (1, 0.5)
+    assert (found["choice"]["precision"], found["choice"]["recall"]) == (1, 0.5)
+    assert found["false_matches"] == found["missed_matches"] == []
 
 
 def test_graded_mistakes_are_the_pairs_out_of_order(model, pairs):
@@ -107,11 +109,12 @@ def test_graded_mistakes_are_the_pairs_out_of_order(model, pairs):
     ordered = [by_score[score] for score in sorted(by_score)]
     grades = np.linspace(0, 5, len(ordered)).round().tolist()
 
-    def evaluated():
-        return evaluate_pairs(model, [Pair(*p, g) for p, g in zip(ordered, grades, strict=True)], 5)
+    def mistakes():
+        rows = [Pair(*pair, grade) for pair, grade in zip(ordered, grades, strict=True)]
+        found = evaluate_pairs(model, rows, 5).as_json()
+        fields = itemgetter("text1", "text2", "label", "predicted")
+        return [list(map(fields, found[key])) for key in ("false_matches", "missed_matches")]
 
-    assert evaluated().false_matches == evaluated().missed_matches == []
+    assert mistakes() == [[], []]
     grades[0], grades[-1] = 5, 0
-    (too_high,), (too_low,) = evaluated().false_matches, evaluated().missed_matches
-    assert (too_high[:2], too_high.label, too_high.predicted) == (ordered[-1], 0, 5)
-    assert (too_low[:2], too_low.label, too_low.predicted) == (ordered[0], 5, 0)
+    assert mistakes() == [[(*ordered[-1], 0, 5)], [(*ordered[0], 5, 0)]]

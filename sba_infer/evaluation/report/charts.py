@@ -1,11 +1,13 @@
 """Charts as inline SVG. Each draws a summary, whose size does not grow with the data."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from sba_infer.evaluation.metrics import Numbers
-from sba_infer.evaluation.pairs import PairEvaluation
+from sba_infer.evaluation.report.markup import section
 from sba_infer.evaluation.thresholds import Curve
 
 _WIDTH, _HEIGHT = 480, 320
@@ -15,6 +17,7 @@ _CURVE_POINTS = 400
 _GRADE_BANDS = 10
 
 Span = tuple[float, float]
+Points = Mapping[str, Mapping[str, Any]]  # a threshold with its precision and recall, by CSS class
 
 
 class _Chart:
@@ -57,19 +60,21 @@ class _Chart:
         return f"{np.interp(y, self._y_span, (_BOTTOM, _TOP)):.1f}"
 
 
-def score_distributions(found: PairEvaluation) -> str:
+def of_labels(scores: Numbers, labels: Numbers, curve: Curve | None, points: Points) -> str:
+    """The charts of pairs that are labelled 0 and 1."""
+    drawn = section("Scores by label", _distributions(scores, labels, points))
+    if curve:
+        drawn += section("Precision and recall", _curve(curve, float(labels.mean()), points))
+    return f'<div class="charts">{drawn}</div>'
+
+
+def _distributions(scores: Numbers, labels: Numbers, points: Points) -> str:
     """Each label's scores as shares of its own pairs, so that a rare label shows too."""
-    marks = {"stored": found.threshold}
-    if found.choice and found.choice.reached:
-        marks["chosen"] = found.choice.threshold
-    span = _score_span(min(float(found.scores.min()), *marks.values()))
+    marks = {kind: point["threshold"] for kind, point in points.items()}
+    span = _score_span(min(float(scores.min()), *marks.values()))
     edges = np.linspace(*span, _BINS + 1)
-    groups = {label: found.scores[found.labels == label] for label in (0, 1)}
-    shares = {
-        label: 100 * np.histogram(scores, edges)[0] / len(scores)
-        for label, scores in groups.items()
-        if len(scores)
-    }
+    groups = {label: scores[labels == label] for label in np.unique(labels)}
+    shares = {label: 100 * np.histogram(own, edges)[0] / len(own) for label, own in groups.items()}
     top = 1.08 * max(share.max() for share in shares.values())
 
     chart = _Chart("score", span, "% of the label's pairs", (0, top))
@@ -83,46 +88,42 @@ def score_distributions(found: PairEvaluation) -> str:
     return chart.html()
 
 
-def precision_recall_curve(found: PairEvaluation, curve: Curve) -> str:
+def _curve(curve: Curve, chance: float, points: Points) -> str:
     chart = _Chart("recall", (0, 1), "precision", (0, 1))
     steps = curve.recall.searchsorted(np.linspace(0, curve.recall[-1], _CURVE_POINTS))
-    points = np.unique([*steps, len(curve.recall) - 1])
+    cuts = np.unique([*steps, len(curve.recall) - 1])
     # It is drawn in steps, as no threshold gives the figures on a slope between two points.
-    recalls = np.append(0, curve.recall[points].repeat(2)[:-1])
-    chart.line("curve same", recalls, curve.precision[points].repeat(2))
-    chance = float(found.labels.mean())
+    recalls = np.append(0, curve.recall[cuts].repeat(2)[:-1])
+    chart.line("curve same", recalls, curve.precision[cuts].repeat(2))
     chart.line("mark chance", (0, 1), (chance, chance))
     chart.key("chance", "guessing")
-    precision, recall = found.figures["precision"], found.figures["recall"]
-    if precision is not None and recall is not None:
-        chart.dot("stored", recall, precision)
-        chart.key("stored", "stored threshold")
-    if found.choice and found.choice.reached:
-        chart.dot("chosen", found.choice.recall, found.choice.precision)
-        chart.key("chosen", "chosen threshold")
+    for kind, point in points.items():
+        if point["precision"] is not None:
+            chart.dot(kind, point["recall"], point["precision"])
+            chart.key(kind, f"{kind} threshold")
     return chart.html()
 
 
-def scores_by_grade(found: PairEvaluation) -> str:
+def of_grades(scores: Numbers, labels: Numbers) -> str:
     """A box plot for each grade, or for each band of grades if there are many."""
-    grades, group = np.unique(found.labels, return_inverse=True)
+    grades, group = np.unique(labels, return_inverse=True)
     low, high = float(grades[0]), float(grades[-1])
     step = (high - low) / _GRADE_BANDS or 1
     if len(grades) > _GRADE_BANDS + 1:
-        group = np.rint((found.labels - low) / step)
+        group = np.rint((labels - low) / step)
         grades = low + step * np.arange(_GRADE_BANDS + 1)
 
-    span = _score_span(float(found.scores.min()))
+    span = _score_span(float(scores.min()))
     chart = _Chart("label", (low - step, high + step), "score", span)
     for number, grade in enumerate(grades):
-        if len(scores := found.scores[group == number]):
-            p5, p25, median, p75, p95 = np.percentile(scores, (5, 25, 50, 75, 95))
+        if len(own := scores[group == number]):
+            p5, p25, median, p75, p95 = np.percentile(own, (5, 25, 50, 75, 95))
             chart.line("curve same", (grade, grade), (p5, p95))
             chart.line("box same", (grade, grade), (p25, p75))
             chart.dot("stored", grade, median)
     chart.key("stored", "median")
     chart.key("same", "the middle 50% and 90% of the scores")
-    return chart.html()
+    return f'<div class="charts">{section("Scores by grade", chart.html())}</div>'
 
 
 def _score_span(lowest: float) -> Span:

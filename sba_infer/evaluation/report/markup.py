@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from sba_infer.evaluation.metrics import Share
 
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_MAX_TOKENS = 128
+_MAX_TOKENS, _MAX_CLASSES = 128, 20
 _NAME_LENGTH = 40
 _FIGURE_NAMES = {"auc": "AUC", "min_score": "Floor", "off_topic_answered": "Off topic, answered"}
 
@@ -44,21 +44,24 @@ def tiles(figures: Mapping[str, float | None]) -> str:
     return f'<dl class="tiles">{"".join(shown)}</dl>'
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def table(rows: Sequence[Mapping[str, object]]) -> str:
     """Columns of texts stand on the left. A column with no heading marks the row that is in use."""
-    kinds = [" class=text" * isinstance(value, str) for value in rows[0]]
-    head = (f"<th{kind}>{_heading(name)}" for kind, name in zip(kinds, header, strict=True))
-    cells = (zip(kinds, row, strict=True) for row in rows)
-    return _table("figures", head, ("".join(f"<td{k}>{escaped(v)}" for k, v in c) for c in cells))
+    kinds = {name: " class=text" * isinstance(value, str) for name, value in rows[0].items()}
+    body = ("".join(f"<td{kinds[name]}>{escaped(row[name])}" for name in row) for row in rows)
+    return _table("figures", (f"<th{kinds[name]}>{_heading(name)}" for name in kinds), body)
 
 
-def confusion_table(labels: Sequence[str], counts: Counter[tuple[str, str]]) -> str:
-    """A row for each of `labels`. Predictions of any other class share the last column."""
+def confusion(counts: Counter[tuple[str, str]]) -> str:
+    """Takes counts by label and prediction. All but the largest classes share the last column."""
     totals: Counter[str] = Counter()
-    for (label, _), count in counts.items():
+    for (label, guess), count in sorted(counts.items()):
         totals[label] += count
+        totals[guess] += 0
+    labels = sorted(label for label, _ in totals.most_common(_MAX_CLASSES))
     rest = {label: totals[label] - sum(counts[label, g] for g in labels) for label in labels}
-    has_rest = any(rest.values())
+    has_rest, remark = any(rest.values()), "Rows are labels, and columns are predictions."
+    if len(totals) > _MAX_CLASSES:
+        remark += f" These are the {_MAX_CLASSES} largest of {len(totals):,} classes."
 
     def shaded(label: str, count: int, right: bool) -> str:
         if not count:
@@ -72,8 +75,10 @@ def confusion_table(labels: Sequence[str], counts: Counter[tuple[str, str]]) -> 
         + (shaded(label, rest[label], False) if has_rest else "")
         for label in labels
     )
-    header = ["", *labels, *["(others)"] * has_rest]
-    return _table("confusion", (f"<th>{escaped(name, _NAME_LENGTH)}" for name in header), body)
+    header = (
+        f"<th>{escaped(name, _NAME_LENGTH)}" for name in ["", *labels, *["(others)"] * has_rest]
+    )
+    return section("Confusion", note(remark), _table("confusion", header, body))
 
 
 def heat_map(text: str, weights: Sequence[tuple[str, float]]) -> str:
@@ -88,11 +93,16 @@ def heat_map(text: str, weights: Sequence[tuple[str, float]]) -> str:
     return f'<div><p>{escaped(text)}</p><p class="tokens">{tokens}{more}</p></div>'
 
 
-def mistake(number: float | None, facts: Mapping[str, object], heat_maps: Iterable[str]) -> str:
-    details = "".join(f"<small><i>{name}</i> {escaped(v)}</small>" for name, v in facts.items())
-    return (
-        f"<article><header><b>{escaped(number)}</b>{details}</header>{''.join(heat_maps)}</article>"
+def mistake(row: Mapping[str, object], heat_maps: Iterable[str]) -> str:
+    """The row's first value heads it, and its texts are left to the heat maps."""
+    (_, number), *facts = row.items()
+    details = "".join(
+        f"<small><i>{name}</i> {escaped(value)}</small>"
+        for name, value in facts
+        if value and not name.startswith(("text", "query"))
     )
+    header = f"<header><b>{escaped(number)}</b>{details}</header>"
+    return f"<article>{header}{''.join(heat_maps)}</article>"
 
 
 def _heading(name: str) -> str:
