@@ -44,15 +44,11 @@ def index_file(
     rows = zip(arguments.checked_ids(ids), records.texts, stored, strict=True)
     entries = [Stored(id, text, values) for id, texts, values in rows for text in texts]
     if others := len(entries) - len(ids):
-        log.info(
-            "%s: %s with %s",
-            table.name,
-            counted(len(ids), "row"),
-            counted(others, "other phrasing"),
-        )
+        phrasings = counted(others, "other phrasing")
+        log.info(f"{table.name}: {counted(len(ids), 'row')} with {phrasings}")
     vectors = model.encode(checking_coverage(model, progress([entry.text for entry in entries])))
     next_id = max([next_id, *(id + 1 for id in ids if isinstance(id, int))])
-    index = Index.of(model, State.of(vectors, entries, next_id), defaults)
+    index = Index(model, state=State.of(vectors, entries, next_id, defaults))
     index.save(out, [data])
     return index
 
@@ -68,21 +64,19 @@ def _rows(records: Records, faq: Faq, named: list[int]) -> tuple[list[Id], list[
     left_out |= {id_key} - {*(names[position] for position in named)} if id_key else set()
     wanted = [names[position] for position in ([faq.question, *named] if named else ())]
     carried = {key for key in (wanted or records.keys) if key not in left_out}
-    metadata = [
-        {key: row[key] for key in wanted or row if key in carried and key in row}
-        if carried
-        else None
-        for row in rows
-    ]
-    if faq.answer is not None and (
-        bare := [r for r in records.rows if not as_text(r.cells[faq.answer])]
-    ):
+    metadata = [{k: row[k] for k in wanted or row if k in carried and k in row} for row in rows]
+    if faq.answer is not None:
+        _warn_of_missing_answers(records, faq.answer)
+    key = names[faq.question if faq.answer is None else faq.answer]
+    return ids, metadata if carried else [None] * len(ids), key if key in carried else None
+
+
+def _warn_of_missing_answers(records: Records, position: int) -> None:
+    if bare := [row for row in records.rows if not as_text(row.cells[position])]:
         log.warning(
-            f"{records.table.name}: column {quoted(names[faq.answer])} is empty in "
+            f"{records.table.name}: column {quoted(records.names[position])} is empty in "
             f"{counted(len(bare), 'row')}, such as {records.table.where(bare[0])}"
         )
-    key = names[faq.question if faq.answer is None else faq.answer]
-    return ids, metadata, key if key in carried else None
 
 
 def _distinct_ids(records: Records) -> tuple[str, list[Id]] | None:

@@ -35,6 +35,12 @@ def checked_texts(texts: str | Iterable[str], name: str = "texts") -> list[str]:
     return list(map(str.__str__, chain.from_iterable(blocks(texts, name))))  # not NumPy's str
 
 
+def many_texts(texts: Iterable[str], name: str = "texts") -> list[str]:
+    if isinstance(texts, str):
+        raise InputTypeError(f"`{name}` must be a list of texts, not one str.")
+    return checked_texts(texts, name)
+
+
 def checked_score(score: object, name: str) -> float:
     if type(score) is not float and (isinstance(score, bool) or not isinstance(score, Real)):
         raise InputTypeError(f"`{name}` must be a number, not {kind_of(score)}.")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sba_infer.arrays import Floats
-from sba_infer.search.nearest import Bytes, Rows, as_bytes
+from sba_infer.search.nearest import NO_ROWS, Bytes, Rows, as_bytes
 
 Id = int | str
 
@@ -37,21 +37,22 @@ class State(NamedTuple):
     vectors: Floats
     rounded: Bytes
     entries: list[Stored]  # may be longer than `vectors`
-    deleted: Rows  # with the rows of texts that have no tokens, since no search finds either
-    size: int  # the count of rows that are not deleted
+    deleted: Rows  # that no search finds: the removed rows, and the texts that have no tokens
+    removed: Rows
     next_id: int
     has_phrasings: bool
+    defaults: Defaults
     cache: dict[Any, Any]  # It holds what has been worked out from `entries`, which only grow.
 
     @classmethod
-    def of(cls, vectors: Floats, entries: list[Stored], next_id: int) -> Self:
+    def of(cls, vectors: Floats, entries: list[Stored], next_id: int, defaults: Defaults) -> Self:
         """Takes over `vectors` and `entries`."""
         vectors = np.require(
             vectors, None, ["C", "A", "O"] if vectors.flags.writeable else ["C", "A"]
         )
         has_phrasings = len({entry.id for entry in entries}) < len(entries)
-        rounded, deleted = as_bytes(vectors), _blank(vectors).copy()
-        return cls(vectors, rounded, entries, deleted, len(entries), next_id, has_phrasings, {})
+        rounded, blank = as_bytes(vectors), _blank(vectors).copy()
+        return cls(vectors, rounded, entries, blank, NO_ROWS, next_id, has_phrasings, defaults, {})
 
     def adding(self, vectors: Floats, entries: Sequence[Stored]) -> "State":
         end = len(self.vectors)
@@ -61,22 +62,31 @@ class State(NamedTuple):
             vectors=extended(self.vectors, vectors),
             rounded=extended(self.rounded, as_bytes(vectors)),
             deleted=extended(self.deleted, _blank(vectors) + end),
-            size=self.size + len(entries),
             next_id=max(self.next_id, max(numbers, default=0)),
         )
 
     def removing(self, rows: Sequence[int]) -> "State":
-        deleted = extended(self.deleted, np.array(rows, np.intp))
-        return self._replace(deleted=deleted, size=self.size - len(rows))
+        gone = np.array(rows, np.intp)
+        deleted, removed = extended(self.deleted, gone), extended(self.removed, gone)
+        return self._replace(deleted=deleted, removed=removed)
+
+    def setting(self, **defaults: Any) -> "State":
+        return self._replace(defaults=self.defaults._replace(**defaults))
+
+    def without_measured_floor(self) -> "State":
+        return self if self.defaults.min_score_fixed else self.setting(min_score=None)
 
     @property
-    def is_sparse(self) -> bool:
-        """Whether a quarter of the rows are deleted. Compacting then costs each a constant."""
-        return 4 * self.size < 3 * len(self.vectors)
+    def size(self) -> int:
+        return len(self.vectors) - len(self.removed)
 
-    def compacted(self, rows: Sequence[int]) -> "State":
-        vectors = self.vectors[np.array(rows, np.intp)]
-        return self.of(vectors, [self.entries[row] for row in rows], self.next_id)
+    def live_rows(self) -> list[int]:
+        return list(np.delete(np.arange(len(self.vectors)), self.removed).tolist())
+
+    def compacted(self) -> "State":
+        entries = [self.entries[row] for row in self.live_rows()]
+        vectors = np.delete(self.vectors, self.removed, axis=0)
+        return self.of(vectors, entries, self.next_id, self.defaults)
 
 
 def _blank(vectors: Floats) -> Rows:

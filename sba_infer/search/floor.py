@@ -13,6 +13,7 @@ from sba_infer import conflicts
 from sba_infer.coverage import readable
 from sba_infer.model import Model
 from sba_infer.search.entries import State
+from sba_infer.search.metadata import ranker_of
 from sba_infer.search.nearest import Ranker, nearest
 
 _OFF_TOPIC = 0.92  # The floor holds back this share of the general texts,
@@ -24,9 +25,9 @@ _HIGHEST = 2 / 3  # It lies at most this far between the threshold and 1,
 _HIGHEST_ON_TOPIC = 1 / 6  # or this far, if only the phrasings call for it.
 
 
-def choose_floor(model: Model, state: State, ranker: Ranker | None) -> float:
+def choose_floor(model: Model, state: State) -> float:
     floors, room = _off_topic_floors(model, state) or [model.threshold], 1 - model.threshold
-    if ranker and len(ranker.sizes) > 1:
+    if (ranker := ranker_of(state)) and len(ranker.sizes) > 1:
         score = np.quantile(_scores_with_other_answers(model, state, ranker) + _PRIOR, _ON_TOPIC)
         floors.append(min(float(score), model.threshold + _HIGHEST_ON_TOPIC * room))
     floor = min(max(_LOWEST * model.threshold, *floors), model.threshold + _HIGHEST * room)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sba_infer import storage
-from sba_infer.arrays import Floats
+from sba_infer.arrays import Floats, write_npy_header
 from sba_infer.errors import FormatError, InputError
 from sba_infer.model import Model
 from sba_infer.search.arguments import to_json
@@ -46,20 +46,12 @@ OUTPUT = storage.Output(
 )
 
 
-def write(
-    path: Path,
-    model: Model,
-    state: State,
-    rows: Sequence[int],
-    defaults: Defaults,
-    known: set[str],
-    inputs: Sequence[Path],
-) -> None:
+def write(path: Path, model: Model, state: State, known: set[str], inputs: Sequence[Path]) -> None:
     """If any checksums are `known`, only a folder with one is replaced. The new one joins them."""
+    rows = state.live_rows()
     with storage.new_folder(path, OUTPUT._replace(option="path"), inputs) as draft:
         with (draft / VECTORS).open("wb") as file:
-            header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), model.dimension)}
-            np.lib.format.write_array_header_1_0(file, header)
+            write_npy_header(file, len(rows), model.dimension)
             for first in range(0, len(rows), BLOCK):
                 file.write(state.vectors.take(rows[first : first + BLOCK], 0).data)
         # A lone surrogate has no UTF-8, and Python's escape for it is also JSON's.
@@ -76,7 +68,7 @@ def write(
             "format_version": FORMAT.version,
             "fingerprint": model.fingerprint,
             "next_id": state.next_id,
-            **defaults._asdict(),
+            **state.defaults._asdict(),
             "files": {name: storage.described(draft / name) for name in (VECTORS, ENTRIES)},
         }
         (draft / MANIFEST).write_bytes(storage.with_checksum(manifest))
@@ -101,8 +93,8 @@ def _claim(path: Path, known: set[str]) -> None:
         )
 
 
-def read(path: Path, model: Model) -> tuple[State, Defaults, str]:
-    """The entries, the settings and the checksum. No file stays open or mapped."""
+def read(path: Path, model: Model) -> tuple[State, str]:
+    """The state and the checksum. No file stays open or mapped."""
     return storage.read_consistently(
         lambda: storage.StoredFolder(path, FORMAT), lambda folder: _read_state(folder, model)
     )
@@ -115,7 +107,7 @@ def manifest_of(path: Path) -> dict[str, Any]:
     return {}
 
 
-def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defaults, str]:
+def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, str]:
     with folder.blaming(MANIFEST):
         fingerprint, next_id = folder.manifest["fingerprint"], folder.manifest["next_id"]
     if fingerprint != model.fingerprint:
@@ -141,7 +133,7 @@ def _read_state(folder: storage.StoredFolder, model: Model) -> tuple[State, Defa
             defaults = Defaults(*map(folder.manifest.__getitem__, Defaults._fields))
         if defaults.min_score is not None and not -1 <= defaults.min_score <= 1:
             raise ValueError("its min_score is not from -1 to 1")
-    return State.of(vectors, entries, next_id), defaults, folder.manifest["checksum"]
+    return State.of(vectors, entries, next_id, defaults), folder.manifest["checksum"]
 
 
 def _entry(line: bytes) -> Stored:

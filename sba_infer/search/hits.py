@@ -36,6 +36,11 @@ class Hit(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"conflict": self.conflict and self.conflict._asdict()}
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The metadata, as the columns of a table."""
+        return self.metadata if isinstance(self.metadata, dict) else {"metadata": self.metadata}
+
 
 Candidates = list[tuple[int, float, float]]  # rows with their score and relevance, best first
 

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self, overload
 
@@ -17,7 +16,7 @@ from sba_infer.search import arguments, folder
 from sba_infer.search.entries import Defaults, Id, State, Stored
 from sba_infer.search.floor import choose_floor
 from sba_infer.search.hits import Hit, Search, from_json
-from sba_infer.search.metadata import check_key, keys_of, ranker_of, rows_outside
+from sba_infer.search.metadata import answer_key_of, check_key, keys_of, ranker_of, rows_outside
 from sba_infer.storage import StrPath, as_path
 
 Where = Mapping[str, Any] | None
@@ -40,21 +39,15 @@ class Entry(NamedTuple):
 class Index:
     """Exact search among texts. Threads may share it: a search sees each change whole or not."""
 
-    _defaults: Defaults
+    state: State
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, state: State | None = None) -> None:
+        """It starts empty. `state` is for our own callers that have encoded the entries."""
         arguments.check_model(model)
         self.model = model
         # For each folder that it came from or went to, the checksums that the folder had then.
         self._known: dict[str, set[str]] = {}
-        self._start(State.of(model.encode([]), [], 0), Defaults())
-
-    @classmethod
-    def of(cls, model: Model, state: State, defaults: Defaults | None = None) -> Self:
-        """An index of entries that are already checked and encoded."""
-        index = cls(model)
-        index._start(state, defaults or Defaults())
-        return index
+        self._start(state or State.of(model.encode([]), [], 0, Defaults()))
 
     @property
     def metadata_keys(self) -> list[str]:
@@ -64,31 +57,26 @@ class Index:
     @property
     def answer_key(self) -> str | None:
         """The key of the metadata that holds the answers, if any. It may be assigned."""
-        key = self._defaults.group_by
-        return key if key and key in self.metadata_keys else None
+        return answer_key_of(self.state)
 
     @answer_key.setter
     def answer_key(self, key: str | None) -> None:
         if key is not None:
             check_key(self.state, key, "answer_key")
         with _WRITING:
-            self._defaults = self._defaults._replace(group_by=key)
-            self._forget_floor()
+            self.state = self.state.setting(group_by=key).without_measured_floor()
 
     @property
     def min_score(self) -> float:
         """Below it, a query has no match. It follows the entries, until a number is assigned."""
-        with _WRITING:
-            state, defaults = self.state, self._defaults
-        return self._floor(state, defaults)
+        floor = self._with_floor().defaults.min_score
+        return self.model.threshold if floor is None else floor
 
     @min_score.setter
     def min_score(self, value: float | None) -> None:
         score = None if value is None else arguments.checked_score(value, "min_score")
         with _WRITING:
-            self._defaults = self._defaults._replace(
-                min_score=score, min_score_fixed=score is not None
-            )
+            self.state = self.state.setting(min_score=score, min_score_fixed=score is not None)
 
     def add(
         self,
@@ -110,15 +98,15 @@ class Index:
             added = given or list[Id](range(state.next_id, state.next_id + len(texts)))
             state = state.removing([row for id in added for row in self._rows.get(id, ())])
             state = state.adding(vectors, list(map(Stored, added, texts, stored)))
-            self._change(state, {id: range(row, row + 1) for row, id in enumerate(added, end)}, ())
+            self._change(state, {id: range(row, row + 1) for row, id in enumerate(added, end)})
         return added
 
     def remove(self, ids: Id | Iterable[Id]) -> None:
         """Removes entries. If any id is unknown, nothing is removed."""
-        removed = dict.fromkeys(arguments.checked_ids(ids))
+        removed = dict.fromkeys(arguments.checked_ids(ids), range(0))
         with _WRITING:
             rows = [row for id in removed for row in self._rows_of(id, " Nothing was removed.")]
-            self._change(self.state.removing(rows), {}, removed)
+            self._change(self.state.removing(rows), removed)
 
     @overload
     def get(self, ids: Id) -> Entry: ...  # type: ignore[overload-overlap]
@@ -190,8 +178,7 @@ class Index:
         excluded = state.deleted
         if where is not None:
             excluded = np.append(excluded, rows_outside(state, where))
-        ranker = ranker_of(state, self.answer_key if group_by is None else group_by)
-        search = Search(self.model, state, ranker, excluded, min_score, strict)
+        search = Search(self.model, state, ranker_of(state, group_by), excluded, min_score, strict)
         return search.hits(texts, vectors, top_k)
 
     def prepare(self) -> None:
@@ -204,25 +191,22 @@ class Index:
         It is refused if another has saved to the folder since this index was loaded or saved there.
         Whoever may not read one of the files `inputs` may not read the folder.
         """
-        state, rows, defaults = self._current()
-        if not defaults.min_score_fixed:
-            defaults = defaults._replace(min_score=self._floor(state, defaults))
         known = self._known.setdefault(os.path.realpath(path := as_path(path)), set())
-        folder.write(path, self.model, state, rows, defaults, known, inputs)
+        folder.write(path, self.model, self._with_floor(), known, inputs)
 
     @classmethod
     def load(cls, path: StrPath, model: Model) -> Self:
         """Reads what `save` wrote into memory, with the model that made it."""
-        index = cls(model)
-        state, defaults, checksum = folder.read(path := as_path(path), model)
-        index._start(state, defaults)
+        arguments.check_model(model)
+        state, checksum = folder.read(path := as_path(path), model)
+        index = cls(model, state=state)
         index._known[os.path.realpath(path)] = {checksum}
         return index
 
     def __iter__(self) -> Iterator[Entry]:
         """Each text, in the order of adding, as they are now. An entry's phrasings share its id."""
-        state, rows, _ = self._current()
-        return (_entry(state.entries[row]) for row in rows)
+        state = self.state
+        return (_entry(state.entries[row]) for row in state.live_rows())
 
     def __len__(self) -> int:
         return self.state.size
@@ -231,61 +215,44 @@ class Index:
         return f"<Index of {len(self):,} texts, for {self.model!r}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        state, rows, defaults = self._current()
-        state = state.compacted(rows)
-        stored = state.vectors, state.entries, state.next_id
-        return self.model, stored, defaults, deepcopy(self._known)
+        state = self.state.compacted()
+        stored = state.vectors, state.entries, state.next_id, state.defaults
+        return self.model, stored, deepcopy(self._known)
 
     def __setstate__(self, pickled: tuple[Any, ...]) -> None:
-        self.model, stored, defaults, self._known = pickled
-        self._start(State.of(*stored), defaults)
+        self.model, stored, self._known = pickled
+        self._start(State.of(*stored))
 
-    def _start(self, state: State, defaults: Defaults) -> None:
-        rows: dict[Id, range] = {}
+    def _start(self, state: State) -> None:
+        rows: dict[Id, range] = {}  # each id's. A removed id has none, until the next compacting
         for row, (id, _, _) in enumerate(state.entries):
             rows[id] = range(rows[id].start if id in rows else row, row + 1)
-        self.state, self._rows, self._defaults = state, rows, defaults
+        self.state, self._rows = state, rows
 
     def _rows_of(self, id: Id, outcome: str = "") -> range:
-        if id not in self._rows:
+        if not (rows := self._rows.get(id)):
             raise InputError(f"The index has no id {id!r}.{outcome}")
-        return self._rows[id]
+        return rows
 
-    def _change(self, state: State, added: dict[Id, range], removed: Iterable[Id]) -> None:
+    def _change(self, state: State, rows: dict[Id, range]) -> None:
+        state = state.without_measured_floor()
         try:
-            self._apply(state, added, removed)
-        except BaseException:  # Ctrl-C must not leave the rows at odds with the state
-            self._apply(state, added, removed)
-            raise
-        if state.is_sparse:
-            self._start(state.compacted(sorted(chain(*self._rows.values()))), self._defaults)
+            self._rows.update(rows)
+        finally:  # Ctrl-C must not leave the rows at odds with the state
+            self.state = state
+        if 4 * state.size < 3 * len(state.vectors):  # so compacting costs each removal a constant
+            self._start(state.compacted())
 
-    def _apply(self, state: State, added: dict[Id, range], removed: Iterable[Id]) -> None:
-        for id in removed:
-            self._rows.pop(id, None)
-        self._rows.update(added)
-        self.state = state
-        self._forget_floor()
-
-    def _forget_floor(self) -> None:
-        if not self._defaults.min_score_fixed:
-            self._defaults = self._defaults._replace(min_score=None)
-
-    def _current(self) -> tuple[State, list[int], Defaults]:
-        """The state, its rows that are not deleted, and the defaults, all of one moment."""
+    def _with_floor(self) -> State:
+        """Returns the state, having measured its floor if that follows the entries."""
+        state = self.state
+        if state.defaults.min_score is not None or state.defaults.min_score_fixed:
+            return state
+        measured = state.setting(min_score=choose_floor(self.model, state))
         with _WRITING:
-            return self.state, sorted(chain(*self._rows.values())), self._defaults
-
-    def _floor(self, state: State, defaults: Defaults) -> float:
-        if defaults.min_score is not None:
-            return defaults.min_score
-        if defaults.min_score_fixed:
-            return self.model.threshold
-        floor = choose_floor(self.model, state, ranker_of(state, self.answer_key))
-        with _WRITING:
-            if self.state is state and self._defaults is defaults:
-                self._defaults = defaults._replace(min_score=floor)
-        return floor
+            if self.state is state:
+                self.state = measured
+        return measured
 
 
 def _entry(stored: Stored) -> Entry:

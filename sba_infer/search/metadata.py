@@ -22,6 +22,11 @@ def keys_of(state: State) -> list[str]:
     return list(keys)
 
 
+def answer_key_of(state: State) -> str | None:
+    key = state.defaults.group_by
+    return key if key and key in keys_of(state) else None
+
+
 def check_key(state: State, key: object, name: str) -> None:
     if not isinstance(key, str):
         raise InputTypeError(f"`{name}` must name a key of the metadata, not {kind_of(key)}.")
@@ -30,9 +35,11 @@ def check_key(state: State, key: object, name: str) -> None:
         raise InputError(f"`{name}` names {quoted(key)}, which the metadata lacks. {known}.")
 
 
-def ranker_of(state: State, key: str | None) -> Ranker | None:
+def ranker_of(state: State, key: str | None = None) -> Ranker | None:
     """What ranks the answers. An entry with no value of `key` is an answer of its own."""
-    if key is not None:
+    if key is None:
+        key = answer_key_of(state)
+    else:
         check_key(state, key, "group_by")
     if not state.size or (key is None and not state.has_phrasings):
         return None

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from sba_infer import Index, SbaError, deduplicate
-from sba_infer.search.entries import State, Stored
+from sba_infer.search.entries import Defaults, State, Stored
 
 
 def contents(index):
@@ -66,7 +66,7 @@ def test_a_repeat_scores_one_in_an_index_from_another_precision(model, texts):
     vectors = model.encode(texts[:20]) + np.random.default_rng(0).normal(0, 2e-4, (20, 128))
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     entries = [Stored(number, text, "null") for number, text in enumerate(texts[:20])]
-    index = Index.of(model, State.of(vectors.astype(np.float32), entries, 20))
+    index = Index(model, state=State.of(vectors.astype(np.float32), entries, 20, Defaults()))
     assert [hits[0].id for hits in index.search(texts[:20], min_score=1)] == list(range(20))
 
 
