@@ -8,7 +8,6 @@ import numpy as np
 
 from sba_infer.arrays import Floats
 from sba_infer.coverage import check_coverage
-from sba_infer.errors import InputTypeError
 from sba_infer.grouping.linkage import Rows, average_linkage
 from sba_infer.model import Model
 from sba_infer.search import arguments
@@ -40,10 +39,8 @@ def cluster(model: Model, texts: Iterable[str], threshold: float | None = None) 
     gives more and tighter groups.
     """
     arguments.check_model(model)
-    if isinstance(texts, str):
-        raise InputTypeError("`texts` must be a list of texts, not one str.")
     least = arguments.checked_score(THRESHOLD if threshold is None else threshold, "threshold")
-    given, firsts = arguments.checked_texts(texts), dict[str, int]()
+    given, firsts = arguments.many_texts(texts), dict[str, int]()
     check_coverage(model, tuple(given))
     first_of = [firsts.setdefault(" ".join(t.lower().split()), n) for n, t in enumerate(given)]
     rows, row_of, repeats = np.unique(np.array(first_of, int), False, True, True)
@@ -84,10 +81,8 @@ def _without_topic(vectors: Floats) -> Floats:
 def _tf_idf(model: Model, texts: list[str]) -> Floats:
     """Returns short vectors whose dot products are about the texts' TF-IDF cosines."""
     ids, lengths, _ = model.pipeline.tokenizer.ids(tuple(texts), model.pipeline.threads)
-    rows, (_, tokens, uses) = (
-        np.arange(len(texts)).repeat(lengths),
-        np.unique(ids, False, True, True),
-    )
+    rows = np.arange(len(texts)).repeat(lengths)
+    _, tokens, uses = np.unique(ids, return_inverse=True, return_counts=True)
     weights = np.log1p(len(texts) / uses)[tokens]
     weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
     # A token that is used once is shared by no texts, and would only add noise.

@@ -2,10 +2,11 @@
 
 import logging
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from sba_infer import _native, conflicts
 from sba_infer.arrays import Floats
 from sba_infer.coverage import check_coverage
-from sba_infer.errors import InputTypeError, how_to_install, require
+from sba_infer.errors import how_to_install, require
 from sba_infer.grouping.kept import CANDIDATES, VectorSearch
 from sba_infer.model import Model
 from sba_infer.search import arguments
@@ -98,11 +99,8 @@ def deduplicate(
     if it is installed and the texts are many.
     """
     arguments.check_model(model)
-    for name, value in (("texts", texts), ("against", against)):
-        if isinstance(value, str):
-            raise InputTypeError(f"`{name}` must be a list of texts, not one str.")
-    known = [] if against is None else arguments.checked_texts(against, "against")
-    rows = list(zip(known + arguments.checked_texts(texts)))
+    known = [] if against is None else arguments.many_texts(against, "against")
+    rows = list(zip(known + arguments.many_texts(texts)))
     rules = Rules.of(model, len(rows), threshold, checks, exact)
     return find_duplicates(model, rows, [None] * len(rows), len(known), rules)
 
@@ -132,19 +130,20 @@ def find_duplicates(
     vectors = vectors.reshape(len(order), -1) if order else vectors
     blank = {order[row] for row in np.flatnonzero(~vectors.any(axis=1)).tolist()}
 
-    def originals() -> Iterator[Original | None]:
+    def originals() -> Iterator[tuple[int, Original | None]]:
         end = 0
         for part in parts.values():
             own = vectors[end : (end := end + len(part))]
-            yield from _Part(rows, own, rules, threads).take(part, known) if part[1:] else [None]
+            if len(part) > 1:
+                yield from _Part(rows, known, own, rules, threads).take(part)
 
-    found = dict(zip(order, progress(originals()), strict=True))
+    found = {n: original for n, original in progress(originals()) if original}
     result = Deduplicated([], [])
     for n, first in enumerate(first_of[known:], known):
-        if first in blank or (first == n and not found[n]):
+        if first in blank or (first == n and n not in found):
             result.kept.append(n - known)
             continue
-        original, score = found[first] or (first, 1.0)
+        original, score = found.get(first, (first, 1.0))
         duplicate = Duplicate(n - known, original if original < known else original - known, score)
         duplicate.in_against = original < known
         result.dropped.append(duplicate)
@@ -154,41 +153,54 @@ def find_duplicates(
 class _Part:
     """Distinct rows that may repeat each other. The kept ones' vectors are moved to the front."""
 
-    def __init__(self, rows: Sequence[Cells], vectors: Floats, rules: Rules, threads: int) -> None:
-        self._rows, self._vectors, self._rules, self._threads = rows, vectors, rules, threads
+    def __init__(
+        self, rows: Sequence[Cells], known: int, vectors: Floats, rules: Rules, threads: int
+    ) -> None:
+        self._rows, self._known, self._vectors = rows, known, vectors
+        self._rules, self._threads = rules, threads
         self._kept: list[int] = []  # positions in `rows`. The searches number the kept rows alone
         self._by_vector = VectorSearch(vectors, rules.exact, threads)
         # In a templated table all the nearest may conflict, and hide a row that is spelled alike.
         self._by_spelling: dict[int, int] = {}
 
-    def take(self, positions: list[int], known: int) -> Iterator[Original | None]:
-        """Yields what each row repeats, and keeps those that repeat nothing."""
-        least, kept = self._rules.threshold - _ROUNDING, self._kept
+    def take(self, positions: list[int]) -> Iterator[tuple[int, Original | None]]:
+        """Yields each row that has tokens, with what it repeats."""
         size = _STEP if self._rules.exact else 4 * _STEP  # FAISS is faster with more at once
         for start in range(0, len(positions), size):
-            own, step = positions[start : start + size], self._vectors[start:][:size].copy()
-            has_tokens = np.count_nonzero(step, axis=1) > 0
+            rows = slice(start, start + size)
+            has_tokens = np.count_nonzero(self._vectors[rows], axis=1) > 0
+            step = list(compress(positions[rows], has_tokens))
+            vectors = self._vectors[rows][has_tokens]  # a copy, since `_keep` writes over them
             if len(self._rows[0]) > 1:  # a dot product is then the mean of the columns' scores
-                step[has_tokens] /= np.linalg.norm(step[has_tokens], axis=1, keepdims=True)
-            may_go = (has_tokens & (np.array(own) >= known)).tolist()
-            before = self._by_vector.find(step, len(kept), least)
-            earlier = [rows if may else [] for rows, may in zip(before, may_go, strict=True)]
-            # NumPy's product would leave BLAS's threads spinning against ours and FAISS's.
-            within = list(nearest(step, step, _STEP, least, self._threads))
-            numbers: dict[int, int] = {}  # of the step's rows that are kept
-            for row, found in enumerate(self._matches(own, step, earlier)):
-                spelling = hash(_SIGNS.sub("", "_".join(self._rows[own[row]]).casefold()))
-                others = [numbers[near] for near, _ in within[row] if near in numbers][:CANDIDATES]
-                alike = self._by_spelling.get(spelling)
-                if not found and alike is not None and alike not in others:
-                    others.append(alike)
-                if others and may_go[row]:
-                    found += self._matches([own[row]], step[row : row + 1], [others])[0]
-                if not found and has_tokens[row]:
-                    self._by_spelling.setdefault(spelling, len(kept))
-                    numbers[row], self._vectors[len(kept)] = len(kept), step[row]
-                    kept.append(own[row])
-                yield max(found, key=lambda match: (match[1], -match[0])) if found else None
+                vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+            yield from zip(step, self._originals(step, vectors), strict=True)
+
+    def _originals(self, step: list[int], vectors: Floats) -> Iterator[Original | None]:
+        """Compares the rows with the kept ones all at once, and then with each other in turn."""
+        least = self._rules.threshold - _ROUNDING
+        earlier = self._by_vector.find(vectors, len(self._kept), least)
+        known = bisect_left(step, self._known)  # these come first, and are all kept
+        before = self._matches(step, vectors, [[]] * known + earlier[known:])
+        # NumPy's product would leave BLAS's threads spinning against ours and FAISS's.
+        within = nearest(vectors, vectors, _STEP, least, self._threads)
+        numbers: dict[int, int] = {}  # of the step's rows that are kept
+        for row, (position, found, near) in enumerate(zip(step, before, within, strict=True)):
+            spelling = hash(_SIGNS.sub("", "_".join(self._rows[position]).casefold()))
+            others = [numbers[other] for other, _ in near if other in numbers][:CANDIDATES]
+            alike = self._by_spelling.get(spelling)
+            if not found and alike is not None and alike not in others:
+                others.append(alike)
+            if others and row >= known:
+                found += self._matches([position], vectors[row : row + 1], [others])[0]
+            if not found:
+                numbers[row] = self._keep(position, vectors[row], spelling)
+            yield max(found, key=lambda match: (match[1], -match[0])) if found else None
+
+    def _keep(self, position: int, vector: Floats, spelling: int) -> int:
+        self._vectors[number := len(self._kept)] = vector
+        self._by_spelling.setdefault(spelling, number)
+        self._kept.append(position)
+        return number
 
     def _matches(
         self, positions: list[int], vectors: Floats, candidates: list[list[int]]

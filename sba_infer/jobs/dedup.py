@@ -23,12 +23,25 @@ log = logging.getLogger(__name__)
 _OUTPUT = Output("an unedited output of sba dedup", hashed_as="dedup")
 
 
-class Compared(NamedTuple):
-    """A file's rows, and the columns that are compared besides the first text."""
+class Compared:
+    """A file's rows, and the columns that are compared besides the first text.
 
-    records: Records
-    similar: list[str]  # the further columns of --columns
-    equal: list[str]  # without --columns, those known as an answer, an input or a label
+    With `phrasings`, an FAQ's row comes once for each of them, and no other column is compared.
+    """
+
+    def __init__(self, path: Path, options: ReadOptions, phrasings: bool = False) -> None:
+        with open_table(path, options, prose=True, whole_rows=True) as table:
+            if phrasings:
+                texts, equal = [(faq := Faq(table)).question], []
+                rows: Any = ((row, [text]) for row, own in faq.rows() for text in own)
+            else:
+                texts = text_and_named_columns(table)
+                equal = [] if table.requested else distinguishing_columns(table)
+                rows = table.read(texts, None, lambda *both: both)
+            self.records = records = Records(table, texts[0], rows)
+        self.similar = [records.names[position] for position in texts[1:]]
+        # Without --columns, those that are known as an answer, an input or a label.
+        self.equal = [records.names[position] for position in equal if position not in texts]
 
     def labels(self, names: list[str]) -> list[Hashable]:
         """Returns what a row must share with its duplicate. A hidden row removes no visible one."""
@@ -85,7 +98,7 @@ def deduplicate_file(
     if against and str(against) == str(data) == "-":
         raise InputError("Standard input can be read only once. Give --against a file.")
     _OUTPUT.check(out, filter(None, (data, against)))
-    suffix, own = suffix_of(out), _read(data, reading)
+    suffix, own = suffix_of(out), Compared(data, reading)
     if own.equal:
         names = " and ".join(map(quoted, own.equal))
         log.info("A duplicate must have the same %s too. To choose, pass --columns.", names)
@@ -108,30 +121,15 @@ def deduplicate_file(
     return DeduplicatedFile(own, known, result, rules)
 
 
-def _read(path: Path, options: ReadOptions, phrasings: bool = False) -> Compared:
-    """With `phrasings`, an FAQ's row comes once for each of them."""
-    with open_table(path, options, prose=True, whole_rows=True) as table:
-        if phrasings:
-            faq = Faq(table)
-            rows = ((row, [text]) for row, texts in faq.rows() for text in texts)
-            return Compared(Records(table, faq.question, rows), [], [])
-        texts = text_and_named_columns(table)
-        records = Records(table, texts[0], table.read(texts, None, lambda *both: both))
-        equal = (
-            [] if table.requested else [p for p in distinguishing_columns(table) if p not in texts]
-        )
-        return Compared(records, *([records.names[p] for p in each] for each in (texts[1:], equal)))
-
-
 def _read_other(path: Path, options: ReadOptions, several: bool) -> Compared:
     """Reads --against. Of the options it takes only --columns, and may lack a single one."""
     own = ReadOptions(options.columns, skip_bad_rows=options.skip_bad_rows)
     try:
         if own.columns and not several and path.is_file():  # a pipe cannot be read again
             with suppress(NoSuchColumnError):
-                return _read(path, own, phrasings=True)
+                return Compared(path, own, phrasings=True)
             own = replace(own, columns=None)
-        return _read(path, own, phrasings=not several)
+        return Compared(path, own, phrasings=not several)
     except InputError as error:
         raise InputError(
             f"{error}\nOf the options, --against takes only --columns, the same as --data. If that "
