@@ -4,13 +4,13 @@ from importlib.metadata import entry_points
 
 import click
 
-from sba_infer.cli.bulk import encode
+from sba_infer.cli.bulk import encode, score
 from sba_infer.cli.classify import classify
 from sba_infer.cli.cluster import cluster
 from sba_infer.cli.command import Verbatim
 from sba_infer.cli.dedup import dedup
 from sba_infer.cli.evaluate import evaluate
-from sba_infer.cli.pairs import explain, score
+from sba_infer.cli.pairs import explain
 from sba_infer.cli.search import index, search
 from sba_infer.cli.serve import serve
 from sba_infer.cli.triton import triton

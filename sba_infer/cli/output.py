@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TextIO, TypeVar
 
@@ -58,37 +58,22 @@ def print_json(value: object) -> None:
 
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
-    out, table = (
-        stdout(),
-        [[cell(value) for value in row] for row in ([header, *rows] if header else rows)],
-    )
+    out, rows = stdout(), [header, *rows] if header else rows
+    table = [list(map(cell, row)) for row in rows]
     widths = [max(map(_width, column)) for column in zip(*table, strict=True)]
     for row in table:
-        cells = zip(row, widths, strict=True)
-        click.echo(
-            "  ".join(text + " " * (width - _width(text)) for text, width in cells).rstrip(), out
-        )
-
-
-def row_format(as_json: bool) -> Callable[[Mapping[str, object]], str]:
-    """Returns what makes a row a line of this standard output. It can go to another process."""
-    return partial(_json, _is_utf8()) if as_json else partial(_tabbed, stdout().isatty())
+        padded = (text + " " * (n - _width(text)) for text, n in zip(row, widths, strict=True))
+        click.echo("  ".join(padded).rstrip(), out)
 
 
 def print_rows(rows: Iterable[Mapping[str, object]], as_json: bool) -> None:
     """Prints each row as it comes: as JSON Lines, or separated by tabs under a header."""
-    line, out = row_format(as_json), stdout()
+    out = stdout()  # first, since Ray redirects it while it yields the rows
+    line = partial(_json, _is_utf8()) if as_json else partial(_tabbed, out.isatty())
     for number, row in enumerate(rows):
         if not (number or as_json):
             out.write(line(dict(zip(row, row, strict=True))) + "\n")
         out.write(line(row) + "\n")
-    out.flush()
-
-
-def print_json_lines(lines: Iterable[str]) -> None:
-    out, is_utf8 = stdout(), _is_utf8()
-    for line in lines:
-        out.write((printable(line) if is_utf8 else _json(False, json.loads(line))) + "\n")
     out.flush()
 
 

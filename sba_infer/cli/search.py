@@ -5,27 +5,12 @@ from pathlib import Path
 
 import click
 
+from sba_infer.cli import options, output
 from sba_infer.cli.command import Command
-from sba_infer.cli.options import (
-    PATH,
-    check_arguments,
-    checks_option,
-    json_option,
-    model_options,
-    reading_options,
-)
-from sba_infer.cli.output import (
-    print_figures,
-    print_json,
-    print_json_lines,
-    print_rows,
-    print_table,
-    progress,
-    stdout,
-)
+from sba_infer.cli.options import PATH, SCORE
 from sba_infer.data import ReadOptions
 from sba_infer.data.table import open_table
-from sba_infer.data.writing import suffix_of
+from sba_infer.data.writing import as_json_value, suffix_of
 from sba_infer.model import Model
 from sba_infer.search.hits import Hit, truncated
 from sba_infer.search.index import Index
@@ -34,11 +19,11 @@ _TOP_K = 5
 
 
 @click.command(cls=Command)
-@model_options
+@options.model_options
 @click.option("--data", type=PATH, required=True, help="A file of texts, or - for standard input.")
 @click.option("--out", type=PATH, required=True, help="The folder to write.")
-@reading_options
-@json_option
+@options.reading_options
+@options.json_option
 def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bool) -> None:
     """Make an index of a file's texts, such as an FAQ's questions.
 
@@ -48,26 +33,23 @@ def index(model: Model, data: Path, out: Path, reading: ReadOptions, as_json: bo
     """
     from sba_infer.jobs.index import index_file  # other commands start without it
 
-    made = index_file(model, data, out, reading, partial(progress, unit="texts"))
-    print_figures({"texts": len(made), "out": str(out), "min_score": made.min_score}, as_json)
+    made = index_file(model, data, out, reading, partial(output.progress, unit="texts"))
+    figures = {"texts": len(made), "out": str(out), "min_score": made.min_score}
+    output.print_figures(figures, as_json)
 
 
 @click.command(cls=Command)
-@model_options
+@options.model_options
 @click.argument("folder", type=PATH)
 @click.argument("text", required=False)
 @click.option("--data", type=PATH, help="A file of queries, or - for standard input.")
 @click.option("--out", type=PATH, help="With --data, a .csv, .tsv, .xlsx or .jsonl file to write.")
-@click.option(
-    "--top-k", type=click.IntRange(1), help="The most hits: 5, or in a table of --data, 1."
-)
-@click.option(
-    "--min-score", type=click.FloatRange(-1, 1), help="By default, the index's own. -1 shows any."
-)
+@click.option("--top-k", type=click.IntRange(1), help="The most hits: 5, or in --data's table, 1.")
+@click.option("--min-score", type=SCORE, help="By default, the index's own. -1 shows any.")
 @click.option("--strict", is_flag=True, help="Drop hits that conflict with the query.")
-@checks_option
-@reading_options
-@json_option
+@options.checks_option
+@options.reading_options
+@options.json_option
 def search(
     model: Model,
     folder: Path,
@@ -83,7 +65,7 @@ def search(
     """Find the texts in an index that mean the same as TEXT, or as each row of a file."""
     if (text is None) == (data is None) or (out and not data):
         raise click.UsageError("Give either TEXT, or --data FILE and perhaps --out.")
-    check_arguments(text or "")
+    options.check_arguments(text or "")
     entries = Index.load(folder, model)
     least = entries.min_score if min_score is None else min_score
     if data:
@@ -95,20 +77,21 @@ def search(
         top_k = top_k or (_TOP_K if suffix.startswith(".json") else 1)  # row i is about query i
         with open_table(data, reading, prose=True) as table:
             matcher = Matcher(entries, table, top_k, least, strict)
-            matched = progress(matcher.matched(), "queries", bool(out) or not stdout().isatty())
+            shown = bool(out) or not output.stdout().isatty()
+            matched = output.progress(matcher.matched(), "queries", shown)
             if out:
                 matcher.write(matched, out, suffix, [data, folder])
             elif as_json:
-                print_json_lines(matcher.json_lines(matched))
+                output.print_rows(map(as_json_value, matcher.objects(matched)), as_json)
             else:
                 header, rows = matcher.table(matched)
-                print_rows((dict(zip(header, row, strict=True)) for row in rows), as_json)
+                output.print_rows((dict(zip(header, row, strict=True)) for row in rows), as_json)
         found = f"{matcher.answered:,} of {matcher.queries:,} queries"
         click.echo(f"Found a match for {found}, at a floor of {least:.4f}.", err=True)
         return
     hits = entries.search(text or "", top_k or _TOP_K, least, strict=strict)
     if as_json:
-        print_json({"hits": [hit.as_json() for hit in hits]})
+        output.print_json({"hits": [hit.as_json() for hit in hits]})
     elif hits:
         _print_hits(hits)
     else:
@@ -118,10 +101,7 @@ def search(
 
 def _print_hits(hits: list[Hit]) -> None:
     """Prints a table. The last three columns appear only where they say something."""
-    carried = [
-        h.metadata if isinstance(h.metadata, dict) else {"metadata": h.metadata} for h in hits
-    ]
-    keys = dict.fromkeys(key for values in carried for key in values if values[key] is not None)
+    keys = dict.fromkeys(k for hit in hits for k, value in hit.columns.items() if value is not None)
     shown = {
         "relevance": len(hits) > 1 and any(hit.relevance != hit.score for hit in hits),
         "conflict": any(hit.conflict for hit in hits),
@@ -129,7 +109,7 @@ def _print_hits(hits: list[Hit]) -> None:
     }
     last = [name for name in shown if shown[name]]
     rows = [
-        (hit.score, hit.id, hit.text, *map(values.get, keys), *(getattr(hit, n) for n in last))
-        for hit, values in zip(hits, carried, strict=True)
+        (h.score, h.id, h.text, *map(h.columns.get, keys), *(getattr(h, name) for name in last))
+        for h in hits
     ]
-    print_table(["score", "id", "text", *keys, *last], rows)
+    output.print_table(["score", "id", "text", *keys, *last], rows)

@@ -1,23 +1,21 @@
 """Encoding and scoring files of any size, in bounded memory: read, encode, write."""
 
-import io
 import logging
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
-import numpy as np
-
+from sba_infer.arrays import write_npy_header
 from sba_infer.conflicts import Conflict
 from sba_infer.coverage import check_coverage
 from sba_infer.data import ReadOptions, read_pairs, read_texts, write_table
 from sba_infer.data.table import NoRowsError
-from sba_infer.data.writing import json_line, suffix_of
+from sba_infer.data.writing import as_json_text, suffix_of, write_json
 from sba_infer.errors import InputError
 from sba_infer.model import Model
 from sba_infer.storage import Output, descriptor_of
@@ -31,7 +29,7 @@ Block = tuple[str, ...]  # texts; those of a pair are next to each other
 
 _BLOCK_CHARS = 1_000_000  # BLOCK long texts would take gigabytes
 _STEP = 32  # texts that are read between two checks of a block's size. Even, for pairs
-_LAYOUTS = {".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".jsonl": "jsonl", ".json": "json"}
+_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".json")  # of scores
 _VECTORS = Output("an unedited output of sba encode", hashed_as="encode")
 _SCORES = Output("an unedited output of sba score", hashed_as="score")
 
@@ -75,21 +73,24 @@ def in_order(
 
 
 class Job(NamedTuple):
-    """How a file's rows become an output's bytes."""
+    """Encodes files of texts if the output's `suffix` is .npy, and else scores files of pairs."""
 
-    texts_in_row: int
     reading: ReadOptions
-    render: Callable[[Model, Block], bytes]
-    header: Callable[[int], bytes] = lambda _: b""  # for so many rows; its length never changes
-    kind: Output | None = None  # which files it may replace
-    separator: bytes = b""  # between two blocks
-    footer: bytes = b""
+    suffix: str = ".csv"
+
+    @property
+    def encodes(self) -> bool:
+        return self.suffix == ".npy"
+
+    @property
+    def kind(self) -> Output:
+        return _VECTORS if self.encodes else _SCORES
 
     def rows(self, shards: Sequence[Path]) -> Iterator[Any]:
         empty = 0
         for path in shards:
             try:
-                if self.texts_in_row == 1:
+                if self.encodes:
                     yield from read_texts(path, self.reading)
                 else:
                     yield from (p[:2] for p in read_pairs(path, self.reading, labels="ignored"))
@@ -102,30 +103,27 @@ class Job(NamedTuple):
         if empty == len(shards):
             raise InputError(f"None of the {empty} data files has a row.")
 
-    def chunks(
-        self, runner: Runner, rows: Iterable[Any]
-    ) -> Generator[tuple[int, bytes], None, None]:
-        """Yields each block's number of rows, and its part of the output."""
-        texts = iter(rows) if self.texts_in_row == 1 else chain.from_iterable(rows)
-        return runner.stream(self._chunk, enumerate(in_blocks(texts)))
-
     def write(self, runner: Runner, rows: Iterable[Any], file: BinaryIO) -> int:
         """Writes the whole output, and returns the number of rows."""
-        file.write(self.header(total := 0))
-        with closing(self.chunks(runner, rows)) as chunks:
-            for count, data in chunks:
-                file.writelines((self.separator * bool(total), data))
-                total += count
-        file.write(self.footer)
-        file.seek(0)
-        file.write(self.header(total))
-        return total
+        if self.encodes:
+            return _write_vectors(runner, rows, file)
+        with closing(scored(runner, rows)) as pairs:
+            counter = count()  # it advances once for each pair that is written
+            tallied = (pair for pair, _ in zip(pairs, counter, strict=False))
+            if self.suffix.startswith(".json"):
+                objects = (pair.fields(pair._fields, as_json=True) for pair in tallied)
+                write_json(file, self.suffix, map(as_json_text, objects))
+            else:
+                layout = "csv" if self.suffix == ".csv" else "tsv"
+                write_table(file, layout, ScoredPair._fields, tallied)
+        return next(counter)
 
-    def _chunk(self, model: Model, numbered: tuple[int, Block]) -> tuple[int, bytes]:
-        number, block = numbered
-        if number == 0:
-            check_coverage(model, block)
-        return len(block) // self.texts_in_row, self.render(model, block)
+
+def suffix_of_scores(out: Path, shards: list[Path], as_json: bool) -> str:
+    """The suffix of `out` decides the format. Where it names none, `as_json` does."""
+    _SCORES.check(out, shards)  # first, since a folder's fault is not its suffix
+    names_none = descriptor_of(out) is not None or out.suffix.lower() not in _SUFFIXES
+    return ".jsonl" if as_json and names_none else suffix_of(out, _SUFFIXES)
 
 
 def in_blocks(texts: Iterator[str]) -> Iterator[Block]:
@@ -141,19 +139,32 @@ def in_blocks(texts: Iterator[str]) -> Iterator[Block]:
         yield tuple(block)
 
 
-def encoding(reading: ReadOptions, dimension: int) -> Job:
-    return Job(1, reading, _vectors, partial(_npy_header, dimension), _VECTORS)
+def _run(
+    runner: Runner, task: Callable[[Model, Block], R], texts: Iterable[str]
+) -> Generator[R, None, None]:
+    """Yields the task's result for each block of the texts."""
+    return runner.stream(partial(_on_block, task), enumerate(in_blocks(iter(texts))))
+
+
+def _on_block(task: Callable[[Model, Block], R], model: Model, numbered: tuple[int, Block]) -> R:
+    number, block = numbered
+    if number == 0:
+        check_coverage(model, block)
+    return task(model, block)
+
+
+def _write_vectors(runner: Runner, texts: Iterable[str], file: BinaryIO) -> int:
+    # NumPy pads the header so that the number of rows can grow in place.
+    write_npy_header(file, 0, dimension := runner.bundle.dimension)
+    with closing(_run(runner, _vectors, texts)) as blocks:
+        rows = sum(map(file.write, blocks)) // (4 * dimension)
+    file.seek(0)
+    write_npy_header(file, rows, dimension)
+    return rows
 
 
 def _vectors(model: Model, block: Block) -> bytes:
     return model.pipeline.encode(block).vectors.tobytes()
-
-
-def _npy_header(dimension: int, rows: int) -> bytes:
-    # NumPy pads the header so that the number of rows can grow in place.
-    fields = {"descr": "<f4", "fortran_order": False, "shape": (rows, dimension)}
-    np.lib.format.write_array_header_1_0(header := io.BytesIO(), fields)
-    return header.getvalue()
 
 
 class ScoredPair(NamedTuple):
@@ -164,36 +175,21 @@ class ScoredPair(NamedTuple):
     probability: float
     conflict: Conflict | None
 
-    def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"conflict": self.conflict and self.conflict._asdict()}
+    def fields(self, names: Iterable[str], as_json: bool) -> dict[str, Any]:
+        """Returns those fields. In JSON, a conflict is an object."""
+        found = {name: getattr(self, name) for name in names}
+        if as_json and self.conflict:
+            found["conflict"] = self.conflict._asdict()
+        return found
 
 
-def score_pairs(model: Model, block: Block) -> Iterator[ScoredPair]:
+def score_pairs(model: Model, block: Block) -> list[ScoredPair]:
     a, b = block[::2], block[1::2]
     found = model.compare(a, b)
     columns = found.score, found.match, found.probability
-    return map(ScoredPair, a, b, *(column.tolist() for column in columns), found.conflict)
+    return list(map(ScoredPair, a, b, *(column.tolist() for column in columns), found.conflict))
 
 
-def scoring(reading: ReadOptions, out: Path | None, as_json: bool) -> Job:
-    """The suffix of `out` decides the format. Where it names none, `as_json` does."""
-    layout = "jsonl" if as_json else "csv"
-    if out:
-        _SCORES.check(out)  # first, since a folder's fault is not its suffix
-        if descriptor_of(out) is None and (not as_json or out.suffix.lower() in _LAYOUTS):
-            layout = _LAYOUTS[suffix_of(out, list(_LAYOUTS))]
-
-    def table(rows: Iterable[ScoredPair]) -> bytes:
-        write_table(stream := io.BytesIO(), layout, ScoredPair._fields, rows)
-        return stream.getvalue()
-
-    def render(model: Model, block: Block) -> bytes:
-        if layout in ("csv", "tsv"):
-            return table(score_pairs(model, block)).removeprefix(header)
-        lines = [json_line(row.as_json()) for row in score_pairs(model, block)]
-        return b"".join(lines) if layout == "jsonl" else b",\n".join(line[:-1] for line in lines)
-
-    if layout == "json":
-        return Job(2, reading, render, lambda _: b"[\n", _SCORES, b",\n", b"\n]\n")
-    header = b"" if layout == "jsonl" else table(())
-    return Job(2, reading, render, lambda _: header, _SCORES)
+def scored(runner: Runner, pairs: Iterable[Block]) -> Generator[ScoredPair, None, None]:
+    with closing(_run(runner, score_pairs, chain.from_iterable(pairs))) as blocks:
+        yield from chain.from_iterable(blocks)

@@ -31,9 +31,7 @@ Matched = tuple[Row, list[Hit], bool]  # the last is whether the query was cut a
 class Matcher:
     """Streams a table's rows through an index, and counts them."""
 
-    def __init__(
-        self, index: Index, table: Table, top_k: int, min_score: float, strict: bool = False
-    ) -> None:
+    def __init__(self, index: Index, table: Table, top_k: int, min_score: float, strict: bool):
         self.queries = self.answered = 0
         self._index, self._table = index, table
         self._top_k, self._min_score, self._strict = top_k, min_score, strict
@@ -65,12 +63,12 @@ class Matcher:
         fields = fields_of(row, self._keys)
         return {key: fields.get(key) for key in self._wanted} if self._wanted else fields
 
-    def json_lines(self, matched: Iterable[Matched]) -> Iterator[str]:
+    def objects(self, matched: Iterable[Matched]) -> Iterator[dict[str, Any]]:
         """An object for each query, with its own columns, `hits` and `truncated`."""
         for row, hits, is_cut in matched:
             added = {"hits": [hit.as_json() for hit in hits], "truncated": is_cut}
             own = {key + "_" * (key in added): value for key, value in self._fields(row).items()}
-            yield as_json_text(own | added)
+            yield own | added
 
     def table(
         self, matched: Iterable[Matched], written: Callable[[Any], Any] = as_written
@@ -88,11 +86,10 @@ class Matcher:
             names[name] = None
 
         def cells_of(rank: int, hit: Hit) -> list[Any]:
-            values = hit.metadata if isinstance(hit.metadata, dict) else {"metadata": hit.metadata}
             return [
                 *[rank] * ranked,
                 *(hit.score, hit.id, hit.text),
-                *map(written, map(values.get, keys)),
+                *map(written, map(hit.columns.get, keys)),
                 *[hit.relevance] * ranked,
                 *(str(hit.conflict or ""), "yes" if hit.truncated else "no"),
             ]
@@ -119,7 +116,7 @@ class Matcher:
     def write(self, matched: Iterable[Matched], out: Path, suffix: str, inputs: list[Path]) -> None:
         with new_file(out, OUTPUT, inputs) as file:
             if suffix in (".json", ".jsonl"):
-                write_json(file, suffix, self.json_lines(matched))
+                write_json(file, suffix, map(as_json_text, self.objects(matched)))
             elif suffix == ".xlsx":
                 header, rows = self.table(matched, lambda value: value)
                 write_excel(file, self._table.name, chain([header], rows))

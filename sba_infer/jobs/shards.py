@@ -31,37 +31,30 @@ _OUTPUT = Output("an output as a run left it", option="--out-dir", hashed_as="re
 _SHARED_DISK = "With --out-dir, every Ray node needs the shards and the folder at the same paths."
 
 
-def list_shards(data: Sequence[Path], out: Path | None, option: str = "--out") -> list[Path]:
-    """Returns the files to read, in order. Refuses an `out` that is or would be among them."""
+def list_shards(data: Sequence[Path], out: Path | None = None) -> list[Path]:
+    """Returns the files to read, in order. Refuses an `out` that a later run would read."""
+    if data.count(Path("-")) > 1:
+        raise InputError("Standard input can be read only once. Give one - to --data.")
+    folders = [path for path in data if as_path(path).is_dir() and str(path) != "-"]
+    if out:
+        _check_outside(out, {folder.resolve() for folder in folders}, "--out")
     shards = []
     for path in data:
-        as_path(path)
-        if str(path) == "-":
-            if path in shards:
-                raise InputError("Standard input can be read only once. Give one - to --data.")
-            shards.append(path)
-        elif not path.exists():
+        if not (path.exists() or str(path) == "-"):
             fault = "is a link that leads nowhere" if path.is_symlink() else "does not exist"
             raise InputError(f"{path} {fault}. Check the path.")
-        elif not path.is_dir():
-            shards.append(path)
-        elif out and Path(os.path.realpath(out)).is_relative_to(path.resolve()):
-            raise _inside(out, path, option)
-        elif found := list(_files_in(path)):
-            shards += found
-        else:
+        if not (found := list(_files_in(path)) if path in folders else [path]):
             raise InputError(f"{path} is a folder with no data files.")
-    if out and any(is_same_file(out, shard) for shard in shards):
-        raise InputError(
-            f"{out} is the input, which is never overwritten. Choose another {option}."
-        )
+        shards += found
     return shards
 
 
-def _inside(out: Path, folder: Path, option: str) -> InputError:
-    return InputError(
-        f"{out} is inside {folder}, where it would be read as data. Choose another {option}."
-    )
+def _check_outside(out: Path, folders: set[Path], option: str) -> None:
+    if above := folders.intersection(Path(os.path.realpath(out)).parents):
+        raise InputError(
+            f"{out} is inside {min(above)}, where it would be read as data. "
+            f"Choose another {option}."
+        )
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
@@ -81,42 +74,40 @@ def _natural(path: Path) -> tuple[list[int | str], str]:
     return [int(part) if number % 2 else part for number, part in enumerate(parts)], path.name
 
 
-def name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, Path]:
+def _name_outputs(data: Sequence[Path], folder: Path, suffix: str) -> dict[Path, Path]:
     """Names each output by its shard's path from the deepest folder that holds all `data`.
 
     The paths are absolute, since a worker has another current folder.
     """
-    for path in list_shards(data, as_path(folder), "--out-dir"):
+    for path in list_shards(data):
         if str(path) == "-" or not path.is_file():
             raise InputError(
                 f"--out-dir needs files that can be read again, and {path} is not one."
             )
     data = [path.resolve() if path.is_dir() else path.parent.resolve() / path.name for path in data]
     top = os.path.commonpath([path if path.is_dir() else path.parent for path in data])
-    outputs = {
-        shard: folder.absolute() / f"{shard.relative_to(top)}{suffix}"
-        for shard in list_shards(data, None)
-    }
+    outputs = {shard: folder / f"{shard.relative_to(top)}{suffix}" for shard in list_shards(data)}
     given = set(data)
     for out in outputs.values():
-        if (place := Path(os.path.realpath(out))) in outputs:
+        if Path(os.path.realpath(out)) in outputs:
             raise InputError(f"{out} is both a shard and an output. Choose another --out-dir.")
-        if above := given.intersection(place.parents):
-            raise _inside(out, min(above), "--out-dir")
+        _check_outside(out, given, "--out-dir")
         if not _OUTPUT.beside(out).exists():
             _OUTPUT.check(out)
     return outputs
 
 
 def write_outputs(
-    runner: Runner, job: Job, outputs: dict[Path, Path], folder: Path
+    runner: Runner, job: Job, data: Sequence[Path], folder: Path
 ) -> Generator[tuple[int, bool], None, None]:
     """Writes the outputs that are missing or out of date. This process handles only their names.
 
     Yields each output's number of rows, and whether this run wrote it.
     """
+    suffix = job.suffix if job.encodes else f".scores{job.suffix}"
+    outputs = _name_outputs(data, as_path(folder).absolute(), suffix)
     yield from runner.map(partial(_write_output, job), list(outputs.items()))
-    records = folder.absolute().rglob(f".*{_RECORD}")
+    records = as_path(folder).absolute().rglob(f".*{_RECORD}")
     recorded = {path.with_name(path.name[1:].removesuffix(_RECORD)) for path in records}
     if absent := next((out for out in outputs.values() if not out.exists()), None):
         raise InputError(f"{absent} was written, but is not on this machine. {_SHARED_DISK}")
@@ -167,7 +158,7 @@ def _sources(job: Job, model: Model, shard: Path) -> dict[str, object]:
     deciding = [model.threshold, bundle.slope, bundle.intercept, list(model.checks)]
     return {
         "input": file_hash(shard),
-        "model": [model.fingerprint, *(deciding if job.texts_in_row == 2 else [])],
+        "model": [model.fingerprint, *([] if job.encodes else deciding)],
         "back end": model.backend,
         "precision": model.precision,
         "reading options": {name: value for name, value in vars(job.reading).items() if value},
