@@ -1,13 +1,12 @@
 """Rows of cells, which every format is read into, and the limits on them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, dropwhile
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sba_infer.errors import InputError
 
-MAX_ROW_CHARS = 4_000_000
 MAX_COLUMNS = 16_384  # as in Excel
 MAX_DEPTH = 64  # of JSON and YAML
 MAX_KEYS = 1_000  # as a table, objects take a cell for each key that any of them has
@@ -17,9 +16,6 @@ SAMPLE_ROWS, SAMPLE_CHARS = 200, 100_000
 
 class NotText(str):
     """Describes a cell that may be passed over but not used, such as a spreadsheet's error."""
-
-
-_MISSING = NotText()
 
 
 class Formatted(str):
@@ -39,17 +35,20 @@ class JsonFloat(float):
 class JsonObject:
     """An object as a row's cells. It takes no memory for the keys that only other rows have."""
 
+    _MISSING = NotText()
+
     def __init__(self, members: dict[str, Any], keys: list[str]) -> None:
         self.members, self._keys = members, keys
 
     def __getitem__(self, position: int) -> Any:
-        return self.members.get(self._keys[position], _MISSING)
+        return self.members.get(self._keys[position], self._MISSING)
 
 
 class Row(NamedTuple):
     line: int  # where the row starts, from 1
-    cells: Any  # a sequence, exactly as the file has it; none in an empty row
+    cells: Any  # a sequence, exactly as the file has it
     problem: str | None = None  # why the cells cannot be trusted
+    gap: int = 0  # how many empty rows stand just above it, which are no `Row` themselves
     sheet: str = ""  # if several are read
     hidden: bool = False  # in its sheet
 
@@ -60,7 +59,7 @@ class Layout(NamedTuple):
     description: str
     unit: str  # what `Row.line` counts: "line" or "row"
     header: Row | None  # on line 0 when the names are not a row of the file
-    rows: Iterator[Row]  # those below the header, the empty ones too
+    rows: Iterator[Row]  # those below the header
     typed: bool = True  # whether a cell can be anything but a str
     hidden_columns: Sequence[int] = ()
     batches: Sequence[Any] = ()  # of a Parquet file, with its exact types
@@ -82,23 +81,18 @@ def as_text(value: object) -> str:
 
 
 def sampled(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
-    """The first rows that hold something, as text; and all the rows."""
+    """The first rows, as text; and all the rows."""
     taken, sample, size = [], list[Row](), 0
-    for row in rows:
+    for row in islice(rows, SAMPLE_ROWS):
+        cells = [*map(as_text, islice(row.cells, MAX_COLUMNS + 1))]
         taken.append(row)
-        if any(cells := list(map(as_text, row.cells))) or row.problem:
-            sample.append(row._replace(cells=cells))
-        size += sum(map(len, cells)) + len(cells)
-        if len(sample) == SAMPLE_ROWS or size > SAMPLE_CHARS * (1 if sample[2:] else 10):
+        sample.append(row._replace(cells=cells))
+        if (size := size + sum(map(len, cells)) + len(cells)) > SAMPLE_CHARS and sample[2:]:
             break
     return sample, chain(taken, rows)
 
 
-def below(header: Row | None, rows: Iterator[Row]) -> Iterator[Row]:
-    return dropwhile(lambda row: row.line <= header.line, rows) if header else rows
-
-
-def column(rows: Iterable[Row], position: int) -> list[str]:
+def column(rows: Sequence[Row], position: int) -> list[str]:
     """The cells of a column that are not empty."""
     return [cell for row in rows for cell in row.cells[position : position + 1] if cell]
 

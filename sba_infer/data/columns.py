@@ -88,7 +88,9 @@ def requested_columns(table: Table) -> list[int]:
         found = [p for p in table.columns if name_key(table.names[p]) == name_key(wanted)]
         found = found or [p for p in table.columns if bare_name(table.names[p]) == name_key(wanted)]
         if wanted.isdecimal():
-            found = [position for position in range(table.width) if position + 1 == int(wanted)]
+            found = [
+                position for position in range(len(table.names)) if position + 1 == int(wanted)
+            ]
         if len(found) != 1:
             raise NoSuchColumnError(
                 f"{table.name} has {'more than one' if found else 'no'} column {quoted(wanted)}. "

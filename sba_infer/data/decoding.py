@@ -5,12 +5,11 @@ import io
 from collections.abc import Iterator
 from itertools import chain
 
-from sba_infer.data.cells import MAX_ROW_CHARS, check_limit
+from sba_infer.data.cells import check_limit
 from sba_infer.data.source import START_BYTES, Source
 from sba_infer.errors import InputError, quoted
 
-Line = tuple[int, str]
-
+MAX_ROW_CHARS = 4_000_000
 # Bytes that do not decode become this lone surrogate, which no valid text has. Decoding then
 # goes on, so that the damage is reported with its line and can be skipped like any bad row.
 UNDECODABLE = "\udcff"
@@ -27,35 +26,29 @@ _READ_AS |= {"utf-16": "utf-16-le", "utf-32": "utf-32-le"}
 
 
 class TextFile:
-    """A source as text, with every kind of line end as a newline. It is read once."""
+    """A source as text, read once as `chunks` or as `lines`. Every line end becomes a newline."""
 
     def __init__(self, source: Source, encoding: str | None, has_option: bool = True) -> None:
         """`has_option` says whether --encoding applies to this file, so that errors offer it."""
         self.name, self.suffix = source.name, source.suffix
-        self._remedy = "Save it as UTF-8" + ", or name its encoding with --encoding" * has_option
+        remedy = "Save it as UTF-8" + ", or name its encoding with --encoding" * has_option
         marked = (name for name in _MARKED if source.start.startswith("\ufeff".encode(name)))
         if not (codec := next(marked, encoding) or _detected(source.start)):
-            raise InputError(f"{self.name} is not text in a usual encoding. {self._remedy}.")
-        codec = _codec(codec)
+            raise InputError(f"{self.name} is not text in a usual encoding. {remedy}.")
+        try:
+            b"a".decode(codec, __name__)  # refuses codecs such as "hex" and "idna" too
+        except (LookupError, ValueError):
+            advice = "Try utf-8, utf-16, gb18030 or cp1252."
+            raise InputError(f"--encoding {quoted(codec)} is not known. {advice}") from None
+        codec = _READ_AS.get(name := codecs.lookup(codec).name, name)
         self.encoding = codec.upper().replace("CP950", "Big5")
+        self.damage = f"some bytes are not {self.encoding}. {remedy}"  # where UNDECODABLE stands
         chunks = _decoded(source.chunks, codec)
         self.start = next(chunks)
         self.chunks = chain([self.start], chunks)
+        self.lines = chain.from_iterable(map(io.StringIO, self._blocks()))
         if 10 * self.start.count("\0") > len(self.start):
-            raise InputError(f"{self.name} is not {self.encoding} text. {self._remedy}.")
-
-    def lines(self) -> Iterator[Line]:
-        """Each line's number and text, without its line break."""
-        return enumerate((line.removesuffix("\n") for line in self.whole_lines()), 1)
-
-    def whole_lines(self) -> Iterator[str]:
-        return chain.from_iterable(map(io.StringIO, self._blocks()))
-
-    def damage(self, text: str) -> str | None:
-        """The problem with a part of the file that did not decode."""
-        return (
-            f"some bytes are not {self.encoding}. {self._remedy}" if UNDECODABLE in text else None
-        )
+            raise InputError(f"{self.name} is not {self.encoding} text. {remedy}.")
 
     def _blocks(self) -> Iterator[str]:
         number, rest = 1, ""
@@ -65,6 +58,13 @@ class TextFile:
             number += chunk.count("\n")
             check_limit(f"{self.name}, line {number}: it", len(rest), MAX_ROW_CHARS, "characters")
         yield rest
+
+
+def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(__name__), True)
+    for data in chunks:  # files that were joined have byte-order marks anywhere
+        yield decoder.decode(data).replace("\ufeff", "")
+    yield decoder.decode(b"", True)
 
 
 def _detected(start: bytes) -> str | None:
@@ -82,21 +82,3 @@ def _detected(start: bytes) -> str | None:
     found = from_bytes(start if has_nul else telling or start, cp_isolation=names)
     best = min(found, key=lambda m: m.chaos + _HANDICAP * names.index(m.encoding), default=None)
     return best.encoding if best else None
-
-
-def _decoded(chunks: Iterator[bytes], codec: str) -> Iterator[str]:
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(__name__), True)
-    for data in chunks:  # files that were joined have byte-order marks anywhere
-        yield decoder.decode(data).replace("\ufeff", "")
-    yield decoder.decode(b"", True)
-
-
-def _codec(requested: str) -> str:
-    try:
-        b"a".decode(requested, __name__)  # refuses codecs such as "hex" and "idna" too
-    except (LookupError, ValueError):
-        raise InputError(
-            f"--encoding {quoted(requested)} is not known. Try utf-8, utf-16, gb18030 or cp1252."
-        ) from None
-    name = codecs.lookup(requested).name
-    return _READ_AS.get(name, name)

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 from xml.etree import ElementTree
 
@@ -53,17 +53,20 @@ class _Sheet:
                 self.hidden_rows.add(found[b"r"])
             elif (first := found[b"min"] - 1) not in self.hidden_columns:
                 self.hidden_columns.update(range(first, min(found[b"max"], MAX_COLUMNS)))
-        self.rows = _stored_rows(sheet, xml, source)
-        self.width = max((max(cells) + 1 for cells in self.rows.values()), default=0)
+        self.stored = _stored_rows(sheet, xml, source)
+        self.width = max((max(cells) + 1 for cells in self.stored.values()), default=0)
         check_limit(source.name, self.width, MAX_COLUMNS, "columns")
-        source.check_unpacked(8 * self.width * len(self.rows), 0, self.width * len(self.rows))
-        positions = range(self.width)
-        rows = (Row(n, [cells.get(p, "") for p in positions]) for n, cells in self.rows.items())
-        self.header = find_header(sampled(rows)[0], names)
+        source.check_unpacked(8 * (size := self.width * len(self.stored)), cells=size)
+        self.header, self.start = find_header(sampled(self.rows(range(self.width)))[0], names)
         cells = self.header.cells if self.header else []
         self.names = {p: name_key(name) for p, name in enumerate(cells) if name}
         # Sheets that look less like a table than another does are taken for notes.
         self.rank = has_names(cells, names), bool(self.header), self.width > 1
+
+    def rows(self, columns: Sequence[int], title: str = "") -> Iterator[Row]:
+        for above, line in pairwise([0, *self.stored]):
+            cells = [self.stored[line].get(position, "") for position in columns]
+            yield Row(line, cells, None, line - above - 1, title, line in self.hidden_rows)
 
 
 def excel_layout(
@@ -73,7 +76,7 @@ def excel_layout(
     # openpyxl warns of styles and other parts that are not read.
     with source.reporting_damage("Excel workbook"), warnings.catch_warnings(action="ignore"):
         found = [_Sheet(*each, source, names) for each in _wanted_sheets(source, title)]
-    if not (found := [sheet for sheet in found if sheet.rows]):
+    if not (found := [sheet for sheet in found if sheet.stored]):
         return Layout("", "row", None, iter(()))
     first = max(found, key=lambda sheet: sheet.rank)
     sheets = [sheet for sheet in found if sheet.rank == first.rank]
@@ -87,24 +90,19 @@ def excel_layout(
     width = max(sheet.width for sheet in sheets)
     hidden = {p for sheet in sheets for p in sheet.hidden_columns if p < width}
     kept = [p for p in range(width) if not (visible_only and p in hidden)]
-    hidden_rows = sum(len(sheet.hidden_rows & sheet.rows.keys()) for sheet in sheets)
+    hidden_rows = sum(len(sheet.hidden_rows & sheet.stored.keys()) for sheet in sheets)
     if visible_only and (hidden or hidden_rows):
         both = f"{counted(hidden_rows, 'hidden row')} and {counted(len(hidden), 'hidden column')}"
         log.warning(f"{source.name}: left out {both}. Unhide them to have them read.")
-
-    def rows() -> Iterator[Row]:
-        for sheet in sheets:
-            for number in range(sheet.header.line + 1 if sheet.header else 1, max(sheet.rows) + 1):
-                stored, is_hidden = sheet.rows.get(number), number in sheet.hidden_rows
-                cells = [stored.get(p, "") for p in kept] if stored else []
-                if not (is_hidden and visible_only):
-                    cells = [] if cells.count("") == len(cells) else cells
-                    yield Row(number, cells, None, sheet.title * (len(sheets) > 1), is_hidden)
-
-    padded = first.header.cells + [""] * width if first.header else []
-    header = first.header and Row(first.header.line, [padded[p] for p in kept])
+    rows = (
+        row
+        for sheet in sheets
+        for row in islice(sheet.rows(kept, sheet.title * (len(sheets) > 1)), sheet.start, None)
+        if not visible_only or (not row.hidden and row.cells.count("") < len(kept))
+    )
+    header = first.header and next(islice(first.rows(kept), first.start - 1, None))
     columns = [] if visible_only else sorted(hidden)
-    return Layout(f"{read} of an Excel workbook", "row", header, rows(), hidden_columns=columns)
+    return Layout(f"{read} of an Excel workbook", "row", header, rows, hidden_columns=columns)
 
 
 def _wanted_sheets(source: Source, title: str | None) -> list[tuple[Any, bytes]]:

@@ -1,4 +1,4 @@
-"""FAQs as other tools export them, each turned into rows of known names."""
+"""FAQs as other tools export them, each turned into objects with keys that are known."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,10 @@ from itertools import pairwise
 from statistics import mode
 from typing import Any
 
-from sba_infer.data.cells import MAX_DEPTH, Row, check_limit
+from sba_infer.data.cells import MAX_DEPTH, NotText, check_limit
 from sba_infer.errors import InputError, one_line, printable
+
+Values = Iterator[tuple[int, Any]]  # each with its line; a `NotText` says why one is bad
 
 _MOST_PARTS = 50_000  # YAML's values or Markdown's lines, whose parsers are slow
 _RASA_ENTITY = re.compile(r"\[([^][]+)](\([^()]*\)|\{[^{}]*}|\[\{[^][]*])")
@@ -20,31 +22,31 @@ class Chat(dict[str, Any]):
     original: dict[str, Any]
 
 
-def chat_row(row: Row) -> Row:
-    """Dify's annotations are chats. Any other row stays as it is."""
-    messages = row.cells.get("messages") if isinstance(row.cells, dict) else None
+def chat(value: dict[str, Any]) -> Any:
+    """Dify's annotations are chats. Any other object stays as it is."""
+    messages = value.get("messages")
     if not (isinstance(messages, list) and all(isinstance(m, dict) for m in messages)):
-        return row
+        return value
     turns = [message for message in messages if message.get("role") != "system"]
     if [turn.get("role") for turn in turns] != ["user", "assistant"]:
-        problem = "a chat needs one message of the user and one of the assistant"
-        return row if {"text", "question"} & row.cells.keys() else Row(row.line, None, problem)
-    chat = Chat(row.cells, question=turns[0].get("content"), answer=turns[1].get("content"))
-    chat.original = row.cells
-    del chat["messages"]
-    return Row(row.line, chat)
+        problem = NotText("a chat needs one message of the user and one of the assistant")
+        return value if {"text", "question"} & value.keys() else problem
+    found = Chat(value, question=turns[0].get("content"), answer=turns[1].get("content"))
+    found.original = value
+    del found["messages"]
+    return found
 
 
-def bot_rows(document: Any) -> Iterator[Row]:
+def bot_entries(document: Any) -> Values:
     """The entries of Botpress's or Watson's export. Any other document has none."""
     for key, entries, form in (("qnas", _botpress, "Botpress"), ("intents", _watson, "Watson")):
         items = document.get(key) if isinstance(document, dict) else None
         if isinstance(items, list) and re.search("'(data|examples)': [{[]", repr(items[:5])):
             for number, item in enumerate(items, 1):
                 try:
-                    yield from (Row(number, entry) for entry in entries(item))
+                    yield from ((number, entry) for entry in entries(item))
                 except (LookupError, TypeError, AttributeError, ValueError):
-                    yield Row(number, None, f"this {form} entry lacks its questions or its answer")
+                    yield number, NotText(f"this {form} entry lacks its questions or its answer")
 
 
 def _botpress(item: Any) -> Iterator[dict[str, Any]]:
@@ -62,7 +64,7 @@ def _watson(item: Any) -> Iterator[dict[str, Any]]:
         yield {"question": texts[0], "paraphrases": texts[1:], "intent": item["intent"]}
 
 
-def parse_yaml(text: str, name: str) -> tuple[Any, Iterator[Row] | None]:
+def parse_yaml(text: str, name: str) -> tuple[Any, Values | None]:
     """The document, in which every scalar is a text; and its rows if it is Rasa's."""
     import yaml
 
@@ -81,10 +83,8 @@ def parse_yaml(text: str, name: str) -> tuple[Any, Iterator[Row] | None]:
     except yaml.YAMLError as error:
         mark, cause = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         line = mark.line if mark else text.encode().count(b"\n", 0, getattr(error, "position", 0))
-        cause = printable(one_line(cause))
-        raise InputError(
-            f"{name}, line {line + 1}: the YAML cannot be read ({cause}). Fix it."
-        ) from None
+        problem = f"the YAML cannot be read ({printable(one_line(cause))})"
+        raise InputError(f"{name}, line {line + 1}: {problem}. Fix it.") from None
     if not (isinstance(document, dict) and isinstance(document.get("nlu"), list)):
         return document, None
     nodes = [value for key, value in root.value if key.value == "nlu"][-1].value
@@ -92,7 +92,7 @@ def parse_yaml(text: str, name: str) -> tuple[Any, Iterator[Row] | None]:
     return document, (row for node, item in items for row in _rasa(node.start_mark.line + 1, item))
 
 
-def _rasa(line: int, item: Any) -> Iterator[Row]:
+def _rasa(line: int, item: Any) -> Values:
     if isinstance(item, dict) and item.keys() & {"synonym", "regex", "lookup"}:
         return
     examples = item.get("examples") if isinstance(item, dict) and item.get("intent") else None
@@ -103,14 +103,12 @@ def _rasa(line: int, item: Any) -> Iterator[Row]:
         texts = [text[1:] if text.startswith("-") else None for text in lines]
     for text in texts:
         if isinstance(text, str):
-            yield Row(
-                line, {"text": _RASA_ENTITY.sub(r"\1", text.strip()), "intent": item["intent"]}
-            )
+            yield line, {"text": _RASA_ENTITY.sub(r"\1", text.strip()), "intent": item["intent"]}
         else:
-            yield Row(line, None, 'an intent needs a name, and examples that each start with "- "')
+            yield line, NotText('an intent needs a name, and examples that each start with "- "')
 
 
-def markdown_rows(text: str, name: str) -> Iterator[Row]:
+def markdown_entries(text: str, name: str) -> Values:
     """A heading is a question and its body the answer, unless it is a title above questions."""
     from markdown_it import MarkdownIt
 
@@ -137,4 +135,4 @@ def markdown_rows(text: str, name: str) -> Iterator[Row]:
         if found := re.fullmatch(r"(intent|synonym|regex|lookup):(\S.*)", question):  # Rasa 1's
             yield from _rasa(start + 1, {found[1]: found[2], "examples": answer})
         elif level >= min(usual, after[0]):
-            yield Row(start + 1, {"question": question, "answer": answer})
+            yield start + 1, {"question": question, "answer": answer}

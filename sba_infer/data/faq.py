@@ -3,8 +3,9 @@
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from sba_infer.data.cells import NotText, Row, as_text, share
@@ -13,14 +14,13 @@ from sba_infer.data.labels import is_value
 from sba_infer.data.names import QUESTION, squeezed
 from sba_infer.data.table import BadRow, Table, check_length
 from sba_infer.data.writing import as_written
-from sba_infer.errors import InputError, quoted
+from sba_infer.errors import InputError, counted, quoted
 
 log = logging.getLogger(__name__)
 
 _ENTRY_BYTES = 300  # what a phrasing takes in an index, besides its row's other cells
-_QUESTION = re.compile(QUESTION)
 _NUMBERED = "[0-9一二三四五六七八九]*"
-_PHRASINGS = re.compile(
+_PHRASINGS = (
     "((similar|alt|alternat(iv)?e|other|extended|additional|sample|example|training|question)"
     "(question|q|phrasing|phrase|wording|utterance|querie|query|variant|variation)s?"
     "|(paraphrase|(re)?phrasing)s?|utterances|(other)?waystoask"
@@ -28,12 +28,12 @@ _PHRASINGS = re.compile(
     f"|问法){_NUMBERED}"
 )
 # These mean that only beside a question or an answer. A product has variants too.
-_IN_AN_FAQ = re.compile(
-    "((variant|variation|alternative|alternate|alt|synonym)s?|aliases|indexes|examples|patterns|similar"
-    f"|用户问法){_NUMBERED}"
+_IN_AN_FAQ = (
+    "((variant|variation|alternative|alternate|alt|synonym)s?|aliases|indexes|examples|patterns"
+    f"|similar|用户问法){_NUMBERED}"
 )
-_ALL_PHRASINGS = re.compile(f"utterances|examples|patterns|{QUESTION}")  # with no main one beside
-_FURTHER_QUESTION = re.compile("(question|q|问题)([2-9]|[1-9][0-9])")
+_BESIDE_AN_ANSWER = "(question|q|问题)([2-9]|[1-9][0-9])"
+_ALL_PHRASINGS = f"utterances|examples|patterns|{QUESTION}"  # with no main one beside
 
 _BARS = re.compile(r"##|&&|[|｜]")
 _SEPARATOR = re.compile(rf"{_BARS.pattern}|[\r\n]|<br ?/?>")
@@ -51,66 +51,74 @@ def text_and_named_columns(table: Table) -> list[int]:
     return requested_columns(table) or choose_columns(table, 1, "ignored").texts
 
 
-def phrasing_columns(table: Table) -> list[int]:
-    usable, has_answer = _usable(table), _answer_column(table) is not None
-    names = {position: squeezed(table.names[position]) for position in sorted(usable)}
-    judgments = ("label",) if has_answer else ("label", "score")
-    if any(share(table.top(p), is_value) == 1 for p in usable if table.roles[p] in judgments):
-        return []  # labelled pairs, whose second text may be no match
-    is_faq = has_answer or any(map(_QUESTION.fullmatch, names.values()))
-    found: list[int] = []
-    for position, name in names.items():
-        if (
-            _PHRASINGS.fullmatch(name)
-            or (is_faq and _IN_AN_FAQ.fullmatch(name))
-            or (has_answer and _FURTHER_QUESTION.fullmatch(name))
-            or (_QUESTION.fullmatch(name) and _holds_several(table, position, has_answer))
-            or (not name and found[-1:] == [position - 1])  # they run on to the right, unnamed
-        ):
-            found.append(position)
-    return found
-
-
-def _usable(table: Table) -> list[int]:
-    """If --columns names more than the text, only those columns are used."""
-    return requested_columns(table) if table.requested[1:] else table.columns
-
-
-def _answer_column(table: Table) -> int | None:
-    """An answer comes before an intent."""
-    answers = [p for p in _usable(table) if table.roles[p] == "answer"]
-    intents = [p for p in _usable(table) if squeezed(table.names[p]) in ("intent", "意图", "意圖")]
-    return next(iter(answers + intents), None)
-
-
-def _holds_several(table: Table, position: int, has_answer: bool) -> bool:
-    """Whether cells that may as well be single questions are lists of them."""
-    marks = _SEPARATOR if squeezed(table.names[position]) == "questions" else _BARS
-    cells = table.top(position)
-    return share(cells, lambda c: isinstance(c, NotText) or (has_answer and marks.search(c))) >= 0.5
-
-
 class Faq:
     """Which columns of a table hold a row's questions, and what tells one answer from another."""
 
     def __init__(self, table: Table) -> None:
-        self._table, self.phrasings = table, phrasing_columns(table)
-        self.answer = _answer_column(table)
-        if table.requested or not self.phrasings:
-            self.question = text_and_named_columns(table)[0]
-        else:
-            names = [squeezed(name) for name in table.names]
-            listing = {*self.phrasings}
-            roles = {p: role for p, role in content_columns(table).items() if p not in listing}
-            found = [p for p in roles if _QUESTION.fullmatch(names[p])]
-            found += [p for p in roles if roles[p] in ("first", "text")]
-            if not _ALL_PHRASINGS.fullmatch(names[self.phrasings[0]]):
-                found += [p for p in roles if not roles[p]]
-            self.question = (found or self.phrasings)[0]
+        # If --columns names more than the text, only those columns are used.
+        usable = requested_columns(table) if table.requested[1:] else table.columns
+        self._table, self._names = table, {p: squeezed(table.names[p]) for p in usable}
+        answers = [p for p in usable if table.roles[p] == "answer"] + self._named("intent|意[图圖]")
+        self.answer = answers[0] if answers else None
+        self.phrasings = self._phrasing_columns(bool(answers))
         # With no main question and no answer beside it, such a column has a text a cell.
-        has_lists = any(isinstance(cell, NotText) for cell in table.top(self.question))
-        if self.question in self.phrasings and not has_lists and self.answer is None:
+        is_alone = self.phrasings and not answers and self.question in self.phrasings
+        if is_alone and NotText not in map(type, table.top(self.question)):
             self.phrasings.remove(self.question)
+
+    @cached_property
+    def question(self) -> int:
+        """The main question's column. Labelled pairs have none, and raise."""
+        if self._table.requested or not self.phrasings:
+            return text_and_named_columns(self._table)[0]
+        roles, listing = content_columns(self._table), {*self.phrasings}
+        found = self._named(QUESTION) + [p for p in roles if roles[p] in ("first", "text")]
+        if self.phrasings[0] not in self._named(_ALL_PHRASINGS):
+            found += [p for p in roles if not roles[p]]
+        return next((p for p in found if p not in listing), self.phrasings[0])
+
+    def _named(self, pattern: str) -> list[int]:
+        return [p for p, name in self._names.items() if re.fullmatch(pattern, name)]
+
+    def _phrasing_columns(self, has_answer: bool) -> list[int]:
+        table, questions = self._table, self._named(QUESTION)
+        roles = ("label",) if has_answer else ("label", "score")
+        if any(share(table.top(p), is_value) == 1 for p in self._names if table.roles[p] in roles):
+            return []  # labelled pairs, whose second text may be no match
+        found = {*self._named(_PHRASINGS)}
+        for p in questions:  # whose cells may as well be single questions
+            cells, marks = table.top(p), _SEPARATOR if self._names[p] == "questions" else _BARS
+            lists = [c for c in cells if type(c) is NotText or (has_answer and marks.search(c))]
+            if lists and 2 * len(lists) >= len(cells):
+                found.add(p)
+        if has_answer or questions:
+            found.update(self._named(_IN_AN_FAQ) + self._named(_BESIDE_AN_ANSWER) * has_answer)
+        found.update(p for p in self._named("") if p - 1 in found)  # they run on to the right
+        return sorted(found)
+
+    def has_groups(self) -> bool:
+        """Whether rows have several phrasings. One beside a question, with no answer, is a pair."""
+        cells = (cell for position in self.phrasings for cell in self._table.top(position))
+        several = self.phrasings[1:] or any(type(c) is NotText or listed(c)[1:] for c in cells)
+        return bool(self.phrasings and (several or self.answer is not None))
+
+    def groups(self, label: int | None) -> list[tuple[str, str]]:
+        """Each phrasing with its group: the row's label or, without one, its main question."""
+        pairs, rows = dict[tuple[str, str], None](), [*self.rows()]
+        self.warn_of_missing_answers(row for row, _ in rows)
+        for row, texts in rows:
+            name = "" if label is None or type(row.cells[label]) is NotText else row.cells[label]
+            pairs |= {(text, as_written(name).strip() or texts[0]): None for text in texts if text}
+        return [*pairs]
+
+    def warn_of_missing_answers(self, rows: Iterable[Row]) -> None:
+        """Such a row is often a title or a note."""
+        table, answer = self._table, self.answer
+        if answer is not None and (bare := [r for r in rows if not as_text(r.cells[answer])]):
+            log.warning(
+                f"{table.name}: column {table.column_name(answer)} is empty in "
+                f"{counted(len(bare), 'row')}, such as {table.where(bare[0])}"
+            )
 
     def rows(self, label: int | None = None) -> Iterator[tuple[Row, Sequence[str]]]:
         """Each row with its distinct phrasings, the main question first."""
@@ -122,7 +130,7 @@ class Faq:
     def _joined_rows(self, label: int | None) -> list[tuple[Row, list[str]]]:
         """A row with nothing but phrasings continues the one above, as merged cells do in CSV."""
         table, phrasings, separator = self._table, self.phrasings, self._doubtful_separator()
-        others = sorted({*range(table.width)} - {*phrasings})
+        others = sorted({*range(len(table.names))} - {*phrasings})
         repeated = {p for p in others if table.roles[p] in ("id", "class")} - {self.answer, label}
         own, has_question = {*others} - repeated, self.question not in phrasings
 
@@ -147,12 +155,7 @@ class Faq:
         return rows
 
     def _doubtful_separator(self) -> str | None:
-        cells = [
-            cell
-            for p in self.phrasings
-            for cell in self._table.top(p)
-            if not _PLACEHOLDER.fullmatch(cell)
-        ]
+        cells = [c for c in self._table.top(self.phrasings[0]) if not _PLACEHOLDER.fullmatch(c)]
         if len(self.phrasings) == 1 and cells[1:] and all(_split(c, None) == [c] for c in cells):
             for mark, pattern in _DOUBTFUL.items():
                 if share(cells, re.compile(pattern).search) > 0.6:

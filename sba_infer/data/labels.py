@@ -15,45 +15,25 @@ _ZERO += " 否 不是 假 错 不相似 不相同 不同 不匹配 不重复 不
 SPELLINGS = dict.fromkeys(_ONE.split(), 1.0) | dict.fromkeys(_ZERO.split(), 0.0)
 _WORD_BREAK = re.compile(r"(?<=[a-z])[ _-](?=[a-z])")
 
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)
 # "1,000" is one in Germany and a thousand in England, so it is not read as either.
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+NUMBER = re.compile(r"[+-]?(?![1-9]\d{0,2},\d{3}\Z)(\d+([.,]\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII)
 _LONGEST_VALUE = 64
 
 
-def _folded(cell: str) -> str:
-    cell = cell.strip()
-    return unicodedata.normalize("NFKC", cell).casefold() if len(cell) <= _LONGEST_VALUE else ""
-
-
-def parse_number(cell: str) -> float | None:
-    """The finite number in a cell, written with a decimal point or a decimal comma."""
-    cell = _folded(cell)
-    if not _NUMBER.fullmatch(cell) or _THOUSANDS.fullmatch(cell):
-        return None
-    number = float(cell.replace(",", "."))
-    return number if math.isfinite(number) else None
+def parse_grade(cell: str) -> float | None:
+    """A label, or any finite number with a decimal point or a decimal comma."""
+    if cell in SPELLINGS or len(cell := cell.strip()) > _LONGEST_VALUE:
+        return SPELLINGS.get(cell)
+    cell = unicodedata.normalize("NFKC", cell).casefold()
+    if NUMBER.fullmatch(cell) and math.isfinite(number := float(cell.replace(",", "."))):
+        return number
+    return SPELLINGS.get(_WORD_BREAK.sub("", cell))
 
 
 def parse_label(value: object) -> float | None:
     """0.0 or 1.0 for the usual spellings, and for Python's and NumPy's bools and numbers."""
-    if isinstance(value, int):  # str() refuses very long integers
-        return float(value) if value in (0, 1) else None
-    if value is None:
-        return None
-    cell = str(value)
-    if cell in SPELLINGS:
-        return SPELLINGS[cell]
-    number = parse_number(cell)
-    if number is not None:
-        return abs(number) if number in (0, 1) else None
-    return SPELLINGS.get(_WORD_BREAK.sub("", _folded(cell)))
-
-
-def parse_grade(cell: str) -> float | None:
-    """A label, or any finite number."""
-    label = parse_label(cell)
-    return parse_number(cell) if label is None else label
+    grade = value if isinstance(value, int) else parse_grade(str(value))  # str() refuses long ints
+    return float(grade == 1) if grade in (0, 1) else None
 
 
 def is_value(cell: str) -> bool:

@@ -3,10 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
 
 from sba_infer.data.cells import Row, column, share
-from sba_infer.data.labels import is_value, parse_number
+from sba_infer.data.labels import NUMBER, is_value
 
 # Names are matched without their case, spaces and punctuation.
 QUESTION = (
@@ -82,23 +81,27 @@ def has_names(cells: Iterable[str], names: Sequence[str]) -> bool:
     return bool(names) and {*map(bare_name, names)} <= {*map(bare_name, cells)}
 
 
-def find_header(sample: Sequence[Row], names: Sequence[str]) -> Row | None:
-    """The row with the `names` that --columns gives, or with the most known ones.
+def find_header(sample: Sequence[Row], names: Sequence[str]) -> tuple[Row | None, int]:
+    """The header or None, and how many rows it and the titles above it take.
 
-    Unknown words above a column of labels are not enough: they may as well be a first row with a
-    bad label, which must not vanish.
+    The header has the `names` that --columns gives, or else the most known ones. Unknown words
+    are not enough: they may as well be a first row with a bad label, which must not vanish.
     """
-    top, headers = sample[: _MOST_TITLE_ROWS + 1], []
-    filled = [sum(map(bool, row.cells)) for row in top]
-    for n, row in enumerate(top):
-        if has_names(row.cells, names):
-            return row
-        # Titles are narrower than the header, or are comments, or stand above an empty row.
-        titles = (filled[k] < filled[n] or is_comment(top[k]) for k in range(n))
-        stands_apart = n and row.line > top[n - 1].line + 1 and (n == 1 or filled[n] > 1)
-        if (stands_apart or all(titles)) and _is_header(row.cells, sample[n + 1 :]):
-            headers.append(row)
-    return max(headers, key=lambda row: known_names(row.cells), default=None)
+    top = sample[: _MOST_TITLE_ROWS + 1]
+    filled = [0 if is_comment(row) else sum(map(bool, row.cells)) for row in top]
+    found = [n for n, row in enumerate(top) if has_names(row.cells, names)][:1] or [
+        n
+        for n, row in enumerate(top)
+        # Titles are narrower than the header, or stand above an empty row.
+        if max(filled[:n], default=-1) < filled[n] or (row.gap and (n == 1 or filled[n] > 1))
+        if _is_header(row.cells, sample[n + 1 :])
+    ]
+    if found:
+        start = max(found, key=lambda n: known_names(top[n].cells)) + 1
+    else:  # titles are then comments, or single cells that an empty row sets apart
+        start = next((n for n, count in enumerate(filled) if count > 1), 0)
+        start = start if start and (top[start].gap or is_comment(top[start - 1])) else 0
+    return top[start - 1] if found else None, start
 
 
 def implied_names(sample: Sequence[Row]) -> list[str]:
@@ -111,26 +114,16 @@ def implied_names(sample: Sequence[Row]) -> list[str]:
     return [""] * len(cells)
 
 
-def last_title(sample: Sequence[Row]) -> Row | None:
-    """With no header, titles are comments, or single cells that an empty row sets apart."""
-    top = sample[:_MOST_TITLE_ROWS]
-    titles = [*takewhile(lambda row: sum(map(bool, row.cells)) == 1 or is_comment(row), top)]
-    if len(titles) in (0, len(top)):
-        return None
-    stands_apart = sample[len(titles)].line > titles[-1].line + 1
-    return titles[-1] if stands_apart or is_comment(titles[-1]) else None
-
-
 def is_comment(row: Row) -> bool:
     return bool(row.cells) and row.cells[0].startswith("# ")
 
 
 def _is_header(cells: Sequence[str], below: Sequence[Row]) -> bool:
     named, known = [cell for cell in cells if cell], known_names(cells)
-    if named == [str(n) for n in range(len(named))]:  # pandas' names for columns that have none
+    if named and named == [*map(str, range(len(named)))]:  # pandas' for columns that have none
         under = column(below, cells.index("0")) + column(below, len(cells) - 1)
         return len(named) > 2 or share(under, lambda cell: not is_value(cell)) > 0.9
-    if not known or (known < 3 and any(parse_number(cell) is not None for cell in named)):
+    if not known or (known < 3 and any(map(NUMBER.fullmatch, named))):
         return False
     if len(cells) == 1:  # "question (about my bill)" is a text
         is_plain = not _NOTE.search(name_key(cells[0])) or bool(_DUTY.search(cells[0]))

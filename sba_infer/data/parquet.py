@@ -1,10 +1,11 @@
 """Parquet files, through pyarrow."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from typing import Any
 
-from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, as_text, check_limit
+from sba_infer.data.cells import MAX_COLUMNS, Layout, Row, check_limit
 from sba_infer.data.source import Source
 from sba_infer.errors import require
 
@@ -14,17 +15,17 @@ def parquet_layout(source: Source, whole_rows: bool) -> Layout:
     types, parquet = require("pyarrow", "tables").types, require("pyarrow.parquet", "tables")
     with source.reporting_damage("Parquet file"):
         file = parquet.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
-        schema, count = file.schema_arrow, file.metadata.num_rows
+        schema, rows = file.schema_arrow, file.metadata.num_rows
         check_limit(source.name, len(schema), MAX_COLUMNS, "columns")
         sizes = [file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)]
-        source.check_unpacked(sum(sizes), count, count * len(schema))
+        source.check_unpacked(sum(sizes), rows, rows * len(schema))
     # A value that repeats takes no bytes until it is read, so each batch is counted too. No batch
     # may go far past the limit, even if each of its rows is as large as a whole group of rows.
     batch_rows = min(2 * source.max_bytes // max([1, *sizes]), 1024)
     batches: list[Any] = []
 
-    def rows() -> Iterator[Row]:
-        number = size = 0
+    def cells() -> Iterator[Sequence[Any]]:
+        size = 0
         with source.reporting_damage("Parquet file"):
             for batch in file.iter_batches(batch_rows, use_threads=False):
                 columns = [
@@ -32,10 +33,11 @@ def parquet_layout(source: Source, whole_rows: bool) -> Layout:
                 ]
                 source.check_unpacked(size := size + sum(column.nbytes for column in columns))
                 batches.extend([batch] * whole_rows)
-                for row in zip(*(_values(types, column) for column in columns), strict=True):
-                    yield Row(number := number + 1, row if any(map(as_text, row)) else ())
+                yield from zip(*(_values(types, column) for column in columns), strict=True)
 
-    return Layout("Parquet", "row", Row(0, schema.names), rows(), batches=batches)
+    return Layout(
+        "Parquet", "row", Row(0, schema.names), map(Row, count(1), cells()), batches=batches
+    )
 
 
 def _values(types: Any, column: Any) -> list[Any]:

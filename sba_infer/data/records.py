@@ -92,7 +92,7 @@ def fields_of(row: Row, keys: list[str], exact: bool = False) -> dict[str, Any]:
 
 
 def warn_of_errors(table: Table, rows: Iterable[Row]) -> None:
-    sheet_rows = (row for row in rows if isinstance(row.cells, list)) if table.layout.typed else ()
+    sheet_rows = rows if table.source.kind == "xlsx" else ()
     if faulty := [row for row in sheet_rows if NotText in map(type, row.cells)]:
         log.warning(
             f"{table.name}: errors, or formulas with no saved value, are left empty in "

@@ -25,6 +25,7 @@ _UNREAD_FORMATS = {
     rb"\xd0\xcf\x11\xe0\xa1\xb1": "an old Excel file (.xls) or one with a password",
     # Many programs export these under the name .xls.
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html|meta|table|\?xml)[\s>]": "a web page or XML",
+    rb"(\xef\xbb\xbf)?\s*```\w* *[\r\n]": "a Markdown code block, between lines of ```",
     rb"version https://git-lfs": "a pointer to a file that git lfs pull has not fetched",
     rb"%PDF-|\{\\rtf1": "a PDF or rich text document",
     rb"\x93NUMPY|\x80[\x02\x03]c|\x80[\x04\x05]\x95": "a NumPy array or a Python pickle",

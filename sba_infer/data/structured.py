@@ -3,23 +3,23 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice
+from itertools import chain, islice
 from statistics import mode
 from typing import Any
 
+from sba_infer.data import exports
 from sba_infer.data.cells import (
     MAX_DEPTH,
     MAX_KEYS,
     JsonFloat,
     JsonObject,
     Layout,
+    NotText,
     Row,
-    below,
     check_limit,
     sampled,
 )
 from sba_infer.data.decoding import UNDECODABLE, TextFile
-from sba_infer.data.exports import bot_rows, chat_row, markdown_rows, parse_yaml
 from sba_infer.data.names import TEXT_ROLES, find_header, has_names, roles_of
 from sba_infer.errors import InputError, quoted
 
@@ -31,7 +31,6 @@ _START = re.compile(
 _STRING = re.compile(r'("([^"\\]|\\.)*+")?')
 _RASA = re.compile(r"\nnlu: *\n")
 _MARKDOWN = re.compile(r"#{1,2} .*\n(?s:.*?)\n#{2,3} ")
-_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} deep, which is the limit"
 _WRAPPERS = {"data", "rows", "items", "records", "results", "list", "examples", "pairs"}
 
 
@@ -49,79 +48,84 @@ def structured_format(file: TextFile) -> str | None:
         return None
     if not rest:
         return "jsonl" if file.suffix == ".jsonl" and not first.startswith("[{") else "json"
-    is_row = not _parsed(0, first).problem or first[0] == rest[0] == "{"  # it may be the broken one
+    is_row = first[0] == rest[0] == "{" or not isinstance(_parsed(0, first)[1], NotText)
     return "jsonl" if is_row else "json"
 
 
 def structured_layout(file: TextFile, names: Sequence[str], format: str) -> Layout:
-    if format == "jsonl":
-        parsed = (
-            Row(line, None, file.damage(text)) if UNDECODABLE in text else _parsed(line, text)
-            for line, text in file.lines()
-            if text.strip()
-        )
-        return _layout(file, "JSON Lines", "line", map(chat_row, parsed), names)
-    if damage := file.damage(text := "".join(file.chunks)):
-        line = text.count("\n", 0, text.index(UNDECODABLE)) + 1
-        raise InputError(f"{file.name}, line {line}: {damage}.")
-    if format == "markdown":
-        return _layout(file, "Markdown", "line", markdown_rows(text, file.name), names)
-    if format == "yaml":
-        document, intents = parse_yaml(text, file.name)
-        if intents:
-            return _layout(file, "Rasa's YAML", "line", intents, names)
-    else:
-        line, document, problem, *_ = _parsed(0, text if text.strip() else "[]")
-        if problem:
-            hint = "Fix the file or, if it has a text a line, pass --format lines."
-            raise InputError(f"{file.name}, line {line or 1}: {problem}. {hint}")
-    # A document is often on one line, so its rows are numbered as such.
-    rows = list(bot_rows(document)) or map(Row, count(1), _rows_of(document, file.name, names))
-    return _layout(file, format.upper(), "row", map(chat_row, rows), names)
-
-
-def _parsed(line: int, text: str) -> Row:
-    """A row with one JSON value in place of its cells. A document's fault gives it its line."""
-    try:
-        value = _decode(text)
-    except RecursionError:
-        return Row(line, None, _TOO_DEEP)
-    except ValueError as error:
-        cause = getattr(error, "msg", "a number is too long").removesuffix(" at")
-        return Row(line or getattr(error, "lineno", 0), None, f"this is not valid JSON ({cause})")
-    is_deep = text.count("[") + text.count("{") > MAX_DEPTH and _is_too_deep(value)
-    return Row(line, None, _TOO_DEEP) if is_deep else Row(line, value)
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        inner = (each.values() if type(each) is dict else each for each in level)
-        level = [each for each in chain.from_iterable(inner) if type(each) in (dict, list)]
-    return bool(level)
-
-
-def _layout(
-    file: TextFile, form: str, unit: str, rows: Iterator[Row], names: Sequence[str]
-) -> Layout:
-    """The table that rows make which each hold one value: an object, an array or a text."""
-    first = list(islice(rows, 200))
-    keys = [*{key: None for row in first if isinstance(row.cells, dict) for key in row.cells}]
-    width = mode([len(row.cells) for row in first if isinstance(row.cells, list)] or [1])
+    form, unit, values = _values(file, names, format)
+    first = list(islice(values, 200))
+    objects = [exports.chat(value) for _, value in first if type(value) is dict]
+    keys = [*{key: None for value in objects if isinstance(value, dict) for key in value}]
+    width = mode([len(value) for _, value in first if type(value) is list] or [1])
     check_limit(file.name, max(len(keys), width), MAX_KEYS, "keys or columns")
 
-    def fitted(row: Row) -> Row:
-        line, value, problem, _, _ = row
-        cells = value if isinstance(value, list) else [value]
-        if problem or value is None:
-            return Row(line, [], problem)
-        if isinstance(value, dict) != bool(keys) or not (keys or len(cells) == width):
-            return Row(line, [], "this row has another shape than the first rows")
-        return Row(line, JsonObject(value, keys) if keys else cells)
+    def rows() -> Iterator[Row]:
+        for line, value in chain(first, values):
+            if type(value) is dict and "messages" in value:
+                value = exports.chat(value)
+            cells = value if type(value) is list else [value]
+            if type(value) is NotText:
+                yield Row(line, [], value)
+            elif keys and isinstance(value, dict):
+                yield Row(line, JsonObject(value, keys))
+            elif keys or type(value) is dict or len(cells) != width:
+                yield Row(line, [], "this row has another shape than the first rows")
+            else:
+                yield Row(line, cells)
 
-    sample, rows = sampled(map(fitted, chain(first, rows)))
-    header = Row(0, keys) if keys else find_header([r for r in sample if r.cells], names)
-    return Layout(f"{form}, {file.encoding}", unit, header, below(header, rows))
+    sample, body = sampled(rows())
+    header, start = (Row(0, keys), 0) if keys else find_header(sample, names)
+    return Layout(f"{form}, {file.encoding}", unit, header, islice(body, start, None))
+
+
+def _values(file: TextFile, names: Sequence[str], format: str) -> tuple[str, str, exports.Values]:
+    """What the format is called, what its rows are counted in, and a value for each row."""
+    if format == "jsonl":
+        parsed = (
+            (line, NotText(file.damage)) if UNDECODABLE in text else _parsed(line, text)
+            for line, text in enumerate(file.lines, 1)
+            if not text.isspace()
+        )
+        return "JSON Lines", "line", parsed
+    if UNDECODABLE in (text := "".join(file.chunks)):
+        line = text.count("\n", 0, text.index(UNDECODABLE)) + 1
+        raise InputError(f"{file.name}, line {line}: {file.damage}.")
+    if format == "markdown":
+        return "Markdown", "line", exports.markdown_entries(text, file.name)
+    if format == "yaml":
+        document, intents = exports.parse_yaml(text, file.name)
+        if intents:
+            return "Rasa's YAML", "line", intents
+    else:
+        line, document = _parsed(0, text if text.strip() else "[]")
+        if isinstance(document, NotText):
+            hint = "Fix the file or, if it has a text a line, pass --format lines."
+            raise InputError(f"{file.name}, line {line or 1}: {document}. {hint}")
+    # A document is often on one line, so its rows are numbered as such.
+    found = [*exports.bot_entries(document)] or enumerate(_rows_of(document, file.name, names), 1)
+    return format.upper(), "row", iter(found)
+
+
+def _parsed(line: int, text: str) -> tuple[int, Any]:
+    """A JSON value or its fault, with its line. On line 0, a fault gives its own."""
+    try:
+        value = _decode(text)
+        if len(text) > MAX_DEPTH and text.count("[") + text.count("{") > MAX_DEPTH:
+            _check_depth([value], MAX_DEPTH)
+        return line, value
+    except RecursionError:
+        return line, NotText(f"the JSON is nested more than {MAX_DEPTH} deep, which is the limit")
+    except ValueError as error:
+        cause = getattr(error, "msg", "a number is too long").removesuffix(" at")
+        return line or getattr(error, "lineno", 0), NotText(f"this is not valid JSON ({cause})")
+
+
+def _check_depth(values: Iterable[Any], room: int) -> None:
+    if level := [v.values() if type(v) is dict else v for v in values if type(v) in (dict, list)]:
+        if not room:
+            raise RecursionError
+        _check_depth(chain.from_iterable(level), room - 1)
 
 
 def _rows_of(document: Any, name: str, names: Sequence[str]) -> Iterable[Any]:

@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from sba_infer.data.cells import Formatted, NotText, Row
+from sba_infer.data.cells import Formatted, Row
 from sba_infer.data.columns import choose_columns, content_columns, every_text_column
-from sba_infer.data.faq import Faq, listed, phrasing_columns
+from sba_infer.data.faq import Faq
 from sba_infer.data.labels import SPELLINGS, is_value, parse_grade, parse_label
 from sba_infer.data.table import BadRow, ReadOptions, Table, open_table
-from sba_infer.data.writing import as_written
 from sba_infer.errors import quoted
 from sba_infer.storage import StrPath
 
@@ -53,9 +52,10 @@ def read_pairs(
 def read_classes(path: StrPath, options: ReadOptions = _DEFAULTS) -> Iterator[tuple[str, str]]:
     """Each row's text and its label as written."""
     with open_table(path, options, prose=False) as table:
-        if faq := _with_phrasings(table):
-            faq.answer = choose_columns(table, 1, "class").label
-        yield from (pair[:2] for pair in _phrasings(faq)) if faq else _classes(table)
+        if (faq := Faq(table)).has_groups():
+            yield from faq.groups(choose_columns(table, 1, "class").label)
+        else:
+            yield from _classes(table)
 
 
 def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool) -> Supervision:
@@ -66,8 +66,8 @@ def read_supervision(path: StrPath, options: ReadOptions, *, may_be_texts: bool)
 
 def supervision_in(table: Table) -> tuple[Kind, Iterator[Pair]]:
     """A table to learn from or to measure on. Its columns tell which kind it is."""
-    if faq := _with_phrasings(table):
-        return "groups", _phrasings(faq)
+    if (faq := Faq(table)).has_groups():
+        return "groups", (Pair(*row, None) for row in faq.groups(faq.answer))
     columns = content_columns(table)
     roles = {*columns.values()}
     if len(columns) == 1:
@@ -116,8 +116,8 @@ def _texts(table: Table) -> Iterator[str]:
 
 
 def _pairs(table: Table, labels: Labels) -> Iterator[Pair]:
-    parse, expected = (parse_label, "0 or 1") if labels == "binary" else (parse_grade, "a number")
     texts, position = choose_columns(table, 2, "ignored" if labels == "ignored" else "number")
+    parse, expected = (parse_label, "0 or 1") if labels == "binary" else (parse_grade, "a number")
 
     def pair(row: Row, cells: Sequence[str]) -> Pair:
         if position is None:
@@ -126,12 +126,10 @@ def _pairs(table: Table, labels: Labels) -> Iterator[Pair]:
         if isinstance(shown := row.cells[position], Formatted):  # the sheet may show it rounded
             cell = str(shown.value)
         if (label := SPELLINGS.get(cell)) is None and (label := parse(cell)) is None:
-            may_be_header = table.header is None and row.line == table.sample[0].line
-            hint = (
-                " (if this is a header, pass its names to --columns)"
-                if may_be_header and not is_value(cell)
-                else ""
+            may_be_header = (
+                not (table.header or is_value(cell)) and row.line == table.sample[0].line
             )
+            hint = " (if this is a header, pass its names to --columns)" * may_be_header
             raise BadRow(f"label {quoted(cell)} is not {expected}{hint}")
         return Pair(a, b, label)
 
@@ -146,23 +144,3 @@ def _classes(table: Table) -> Iterator[tuple[str, str]]:
         return text, label
 
     return table.read(*choose_columns(table, 1, "class"), labelled)
-
-
-def _with_phrasings(table: Table) -> Faq | None:
-    """A question beside just one phrasing, with no answer, is a pair."""
-    if not phrasing_columns(table):
-        return None
-    faq = Faq(table)
-    cells = [cell for position in faq.phrasings for cell in table.top(position)]
-    several = faq.phrasings[1:] or any(isinstance(c, NotText) or listed(c)[1:] for c in cells)
-    return faq if faq.phrasings and (several or faq.answer is not None) else None
-
-
-def _phrasings(faq: Faq) -> Iterator[Pair]:
-    """A group is named by its answer or, without one, by its main question."""
-    pairs: dict[Pair, None] = {}
-    for row, texts in faq.rows():
-        answer = "" if faq.answer is None else row.cells[faq.answer]
-        group = ("" if isinstance(answer, NotText) else as_written(answer).strip()) or texts[0]
-        pairs |= {Pair(text, group, None): None for text in texts if text}
-    return iter(pairs)

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import NoReturn, TypeVar
 
-from sba_infer.data.cells import Layout, NotText, Row, as_text, below, sampled
+from sba_infer.data.cells import MAX_EMPTY_ROWS, Layout, NotText, Row, as_text, check_limit, sampled
 from sba_infer.data.decoding import TextFile
 from sba_infer.data.delimited import delimited
 from sba_infer.data.excel import excel_layout
-from sba_infer.data.names import implied_names, last_title, roles_of
+from sba_infer.data.names import implied_names, roles_of
 from sba_infer.data.parquet import parquet_layout
 from sba_infer.data.source import Source, open_source
 from sba_infer.data.structured import structured_format, structured_layout
@@ -49,42 +49,29 @@ class NoRowsError(InputError):
 class Table:
     """An open file's columns, a sample of its first rows as text, and all its rows, once."""
 
-    def __init__(
-        self,
-        source: Source,
-        options: ReadOptions,
-        prose: bool,
-        whole_rows: bool = False,
-        visible_only: bool = False,
-    ) -> None:
-        """With `prose`, plain lines will do. `whole_rows` are to be written again.
-
-        `visible_only` leaves out what a sheet hides.
-        """
+    def __init__(self, source: Source, options: ReadOptions, prose: bool, **needs: bool) -> None:
+        """With `prose`, plain lines will do. The other `needs` are those of `_layout`."""
         self.name, self.source, self._options = source.name, source, options
         asked = [] if options.columns is None else re.split("[,，]", options.columns)
         self.requested = [part.strip() for part in asked]
         if not all(self.requested):
             raise InputError("--columns has an empty name. Write it like q1,q2,label or 2,3,1.")
-        self.layout = layout = self._layout(prose and not asked, whole_rows, visible_only)
+        self.layout = layout = self._layout(prose and not asked, **needs)
         self.header = list(map(as_text, layout.header.cells)) if layout.header else None
         top, self._rows = sampled(layout.rows)
-        if not self.header and (title := last_title(top)):
-            log.info(f"{self.name}: took what stands down to {self.where(title)} for a title")
-            top, self._rows = sampled(below(title, self._rows))
-        if not top:
+        if not any(row.problem or any(row.cells) for row in top):
             cause = "has a header but no rows" if self.header else "is empty"
             raise NoRowsError(f"{self.name} {cause}.")
-        self.sample = [row for row in top if row.problem is None]
+        self.sample = [row for row in top if not row.problem]
         if not self.sample:
             raise InputError(f"{self.name}, {self.where(top[0])}: {top[0].problem}. Fix the row.")
-        self.width = len(self.header or self.sample[0].cells)
         self.names = self.header or implied_names(self.sample)
         self.roles = roles_of(self.names)
         # The positions of the columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or self.top(p)]
 
-    def _layout(self, prose: bool, whole_rows: bool, visible_only: bool) -> Layout:
+    def _layout(self, prose: bool, whole_rows: bool = False, visible_only: bool = False) -> Layout:
+        """`whole_rows` are to be written again. `visible_only` leaves out what a sheet hides."""
         source, format, sheet = self.source, self._options.format, self._options.sheet
         if format not in (None, *FORMATS):
             raise InputError(f"--format is one of {', '.join(FORMATS)}, not {format!r}.")
@@ -107,7 +94,7 @@ class Table:
     def whole_column(self, position: int) -> list[str]:
         """All its cells that can be trusted. The rest of the file is then held in memory."""
         self._rows = iter(rows := list(self._rows))
-        return [as_text(row.cells[position]) for row in rows if row.cells and not row.problem]
+        return [as_text(row.cells[position]) for row in rows if not row.problem]
 
     def column_name(self, position: int) -> str:
         return quoted(self.names[position]) if self.names[position] else str(position + 1)
@@ -132,23 +119,22 @@ class Table:
         positions = texts if label is None else [*texts, label]
         is_wide, typed, header = len(self.columns) > 1, self.layout.typed, self.header
         good = spacing = empty = bad = 0
-        first_bad, surely_small, blank = "", MAX_TEXT_BYTES // 4, ("",) * self.width
-        for row in self._rows:
-            if not (row.cells or row.problem):
-                if is_wide:
-                    spacing += 1
-                    continue
-                row = Row(row.line, blank, None, row.sheet, row.hidden)
+        first_bad, surely_small = "", MAX_TEXT_BYTES // 4
+        for row in self._rows if is_wide else self._with_empty_rows():
+            _, given, problem, gap, _, _ = row
+            spacing += gap
             try:
-                if row.problem or (is_wide and row.cells == header):
-                    raise BadRow(row.problem or "the header is repeated here")
+                if problem or (is_wide and given == header):
+                    raise BadRow(problem or "the header is repeated here")
                 cells = []
                 for p in positions:
-                    cell = self._text(row.cells, p, lenient) if typed else row.cells[p].strip()
+                    cell = as_text(given[p]) if typed else given[p].strip()
+                    if typed and type(cell) is NotText:
+                        cell = "" if lenient else self._refuse(cell, p)
                     if len(cell) > surely_small:
                         check_length(cell)
                     elif not (cell or lenient):
-                        if is_wide and as_text(row.cells[0]).lower() in _TOTALS:
+                        if is_wide and as_text(given[0]).lower() in _TOTALS:
                             raise BadRow("this is a row of totals")
                         empty += p != label
                     cells.append(cell)
@@ -163,27 +149,36 @@ class Table:
             yield result
         if not good:
             raise InputError(f"{self.name} has only bad rows. The first is {first_bad}.")
-        if spacing:
+        if spacing and is_wide:
             log.warning(f"{self.name}: skipped {counted(spacing, 'empty row')}")
         if bad:
             log.warning(f"{self.name}: skipped {counted(bad, 'bad row')} ({first_bad})")
-        if empty and not lenient:
+        if empty:
             log.warning(f"{self.name}: kept {counted(empty, 'empty text')}")
+
+    def _with_empty_rows(self) -> Iterator[Row]:
+        blank = [""] * len(self.names)
+        for row in self._rows:
+            if row.gap:
+                where = f"{self.name}, {self.where(row)}: the gap above it"
+                check_limit(where, row.gap, MAX_EMPTY_ROWS, "empty rows")
+                lines = range(row.line - row.gap, row.line)
+                yield from (Row(line, blank, sheet=row.sheet) for line in lines)
+            yield row
 
     def _announce(self, texts: list[int], label: int | None) -> None:
         form, unit, header, *_ = self.layout
-        if not header or header.line:
-            form += f", header in {unit} {header.line}" if header else ", no header"
+        if header and header.line:
+            form += f", header in {unit} {header.line}"
+        elif not header:
+            start = self.sample[0].line
+            form += ", no header" + f", rows from {unit} {start}" * (start > 1)
         use = "texts in columns " if texts[1:] else "text in column "
         use += " and ".join(map(self.column_name, texts))
         use += "" if label is None else f", label in {self.column_name(label)}"
         log.info("%s: %s; %s", self.name, form, use)
 
-    def _text(self, cells: Any, position: int, lenient: bool) -> str:
-        if not isinstance(cell := as_text(cells[position]), NotText):
-            return cell
-        if lenient:
-            return ""
+    def _refuse(self, cell: NotText, position: int) -> NoReturn:
         fault = f"holds {printable(cell)}, not a text or a number" if cell else "is missing"
         raise BadRow(f"column {self.column_name(position)} {fault}")
 

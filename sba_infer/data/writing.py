@@ -71,13 +71,9 @@ def as_written(value: Any) -> str:
     return value if isinstance(value, str) else _to_json(value)
 
 
-def json_line(record: dict[str, Any]) -> bytes:
-    return as_json_text(record).encode(errors="backslashreplace") + b"\n"  # for lone surrogates
-
-
 def write_json(file: BinaryIO, suffix: str, values: Iterable[str]) -> None:
     """Writes JSON texts a line each, and as one array if the suffix is .json."""
-    lines = (value.encode(errors="backslashreplace") for value in values)
+    lines = (value.encode(errors="backslashreplace") for value in values)  # lone surrogates
     if suffix == ".jsonl":
         file.writelines(line + b"\n" for line in lines)
     else:

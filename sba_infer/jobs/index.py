@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from sba_infer.coverage import checking_coverage
-from sba_infer.data.cells import as_text
 from sba_infer.data.faq import Faq, text_and_named_columns
 from sba_infer.data.records import Records
 from sba_infer.data.table import ReadOptions, open_table
@@ -65,18 +64,9 @@ def _rows(records: Records, faq: Faq, named: list[int]) -> tuple[list[Id], list[
     wanted = [names[position] for position in ([faq.question, *named] if named else ())]
     carried = {key for key in (wanted or records.keys) if key not in left_out}
     metadata = [{k: row[k] for k in wanted or row if k in carried and k in row} for row in rows]
-    if faq.answer is not None:
-        _warn_of_missing_answers(records, faq.answer)
+    faq.warn_of_missing_answers(records.rows)
     key = names[faq.question if faq.answer is None else faq.answer]
     return ids, metadata if carried else [None] * len(ids), key if key in carried else None
-
-
-def _warn_of_missing_answers(records: Records, position: int) -> None:
-    if bare := [row for row in records.rows if not as_text(row.cells[position])]:
-        log.warning(
-            f"{records.table.name}: column {quoted(records.names[position])} is empty in "
-            f"{counted(len(bare), 'row')}, such as {records.table.where(bare[0])}"
-        )
 
 
 def _distinct_ids(records: Records) -> tuple[str, list[Id]] | None:

@@ -143,6 +143,11 @@ def test_a_markdown_answer_keeps_its_code_and_its_subheadings(saved, fields):
     ]
 
 
+def test_a_row_with_no_answer_is_not_trained_on_in_silence(saved, caplog):
+    read_supervision(saved(EXPORTS["FastGPT"] + "Checked,,,\n"), ReadOptions(), may_be_texts=False)
+    assert 'column "a" is empty in 1 row, such as line 5' in caplog.text
+
+
 def test_a_chat_is_written_again_as_a_chat(saved, records):
     write_records(file := io.BytesIO(), ".jsonl", records(saved(EXPORTS["Dify"])), [0])
     assert file.getvalue().decode() == chat(*GROUPS[0])

@@ -57,7 +57,7 @@ def refuse(python, tmp_path):
 TEXT_FILES = {
     "endless line": (lambda: "a,b,1\n" + "x" * 5_000_000, f"line 2: it {ROW}"),
     "endless quote": (lambda: 'q1,q2\na,b\n"' + "c,d\n" * 9999, "line 3: a quote is not closed"),
-    "empty rows": (lambda: "a,b,1" + "\n" * 900_000 + "c,d,0", "100,000 empty rows"),
+    "empty rows": (lambda: "a" + "\n" * 900_000 + "b", "100,000 empty rows"),
     "CSV columns": (lambda: "a," * 17_000, "limit of 16,384 columns"),
     "JSON columns": (lambda: "[[" + "1," * 2000 + "1]]", "limit of 1,000 keys or columns"),
     "keys": (

@@ -126,6 +126,7 @@ def test_a_pipe_is_read_by_its_path():
         (b"PK\x03\x04 cut", "data is a damaged Excel workbook"),
         (b"PK\x05\x06" + bytes(18), r"not an .xlsx workbook.*\.ods, save it as \.xlsx"),
         ("\ufeff<html xmlns:x='excel'><table><tr><td>a,b,1", "data is a web page or XML"),
+        ("```csv\na,b,1\n```\n", "data is a Markdown code block"),
         ("version https://git-lfs.github.com/spec/v1\nsize 5\n", "git lfs pull"),
         (bytes(range(256)) * 4, "data is not text"),
     ],

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sba_infer.data import read_pairs, write_table
 from sba_infer.data.records import write_records
-from sba_infer.data.writing import json_line, write_excel
+from sba_infer.data.writing import as_json_text, write_excel, write_json
 
 
 def written(format, header, rows):
@@ -39,7 +39,8 @@ def test_plain_numbers_and_texts_are_left_alone(text):
 def test_json_lines_are_verbatim_and_safe_to_print():
     text = "=退款\x1b\x9b\u2028\ud800"
     row = {"text": text, "score": np.float32(0.5), "match": np.True_, "other": float("nan")}
-    line = json_line(row).decode()
+    write_json(stream := io.BytesIO(), ".jsonl", [as_json_text(row)])
+    line = stream.getvalue().decode()
     assert json.loads(line) == {"text": text, "score": 0.5, "match": True, "other": None}
     assert "=退款" in line
     assert line.removesuffix("\n").isprintable()

@@ -5,7 +5,7 @@ import logging
 import re
 
 from sba_infer.data.columns import choose_columns
-from sba_infer.data.decoding import Line, TextFile
+from sba_infer.data.decoding import UNDECODABLE, TextFile
 from sba_infer.data.names import name_key
 from sba_infer.data.source import Source, open_source
 from sba_infer.data.table import ReadOptions, Table
@@ -13,6 +13,8 @@ from sba_infer.errors import InputError, counted, quoted
 from sba_infer.storage import StrPath
 
 log = logging.getLogger(__name__)
+
+Line = tuple[int, str]
 
 _COUNT_AND_TAG = re.compile(r"(.*?\S) +\d+ +[a-z]{1,4}")
 _TAG = "[a-z]|[adnrtuvz][dgijnrstz]|nrt|nrfg|eng"
@@ -51,9 +53,9 @@ def read_words(path: StrPath) -> list[str]:
 
 def _lines(file: TextFile) -> list[Line]:
     lines = []
-    for number, text in file.lines():
-        if damage := file.damage(text):
-            raise InputError(f"{file.name}, line {number}: {damage}.")
+    for number, text in enumerate(file.lines, 1):
+        if UNDECODABLE in text:
+            raise InputError(f"{file.name}, line {number}: {file.damage}.")
         if text := text.strip():
             lines.append((number, text))
     return lines
@@ -61,7 +63,7 @@ def _lines(file: TextFile) -> list[Line]:
 
 def _cells(source: Source) -> list[Line]:
     """The first column of a workbook or a Parquet file. A tab keeps each cell whole."""
-    table = Table(source, ReadOptions(), prose=True, whole_rows=False)
+    table = Table(source, ReadOptions(), prose=True)
     first = table.columns[0]
     if table.header and not _HEADER.fullmatch(name_key(table.header[first])):
         first = choose_columns(table, 1, "ignored").texts[0]

@@ -24,7 +24,7 @@ _FORM = "a word2vec, GloVe or fastText file"
 _HEADER = re.compile(r"\s*(\d{1,18})[ \t]+(\d{1,18})\s*", re.ASCII)
 _ROW_OF_TEXT = re.compile(rb"\s*[^ \t]*([ \t]+-?\d[\d.e+-]*){2}")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
-_FIELD = re.compile(r"[^ \t]+")  # other white space, such as U+3000, can be a word
+_FIELD = re.compile(r"[^ \t\n]+")  # other white space, such as U+3000, can be a word
 
 Entry = tuple[str, Floats]
 
@@ -106,7 +106,7 @@ def _text(source: Source) -> Iterator[Entry]:
     """gensim's reader stops at the words with spaces that GloVe's largest file has."""
     file = TextFile(source, None, has_option=False)
     stated = width = count = 0
-    for number, line in file.lines():
+    for number, line in enumerate(file.lines, 1):
         fields = _FIELD.findall(line.lstrip("\ufeff"))
         if not fields:
             continue
