@@ -3,13 +3,12 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import click
 
 from sba_bench.speed import display, plot
-from sba_bench.speed.comparison import compare
-from sba_bench.speed.contenders import Job
-from sba_bench.speed.sweep import sweep
+from sba_bench.speed.comparison import BATCHES, Job, compare, sweep
 from sba_bench.texts import example_texts, shuffled
 from sba_export.api import export, with_graphs
 from sba_infer import load
@@ -48,10 +47,9 @@ def bench(
     peers: bool,
     sweeping: bool,
     figure: Path | None,
-    device: int,
-    engine_dir: Path | None,
     reading: ReadOptions,
     as_json: bool,
+    **gpu: Any,
 ) -> None:
     """Time text in to vector out, beside the same model on off-the-shelf parts.
 
@@ -68,8 +66,9 @@ def bench(
     named = Bundle(model or "model.sba")
     needs_graphs = backend not in ("native", "cuda") and not (sweeping and backend is None)
     bundle = _with_graphs(named) if needs_graphs else named
-    texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, batch)
-    job = Job(bundle, texts, batch, backend, LoadOptions("auto", threads, device, engine_dir))
+    largest = BATCHES[-1] if sweeping else batch
+    texts = shuffled(read_every_text(data, reading)) if data else example_texts(bundle, largest)
+    job = Job(bundle, texts, batch, backend, LoadOptions(threads=threads, **gpu))
     with warnings.catch_warnings(action="ignore", category=TruncationWarning):
         report = sweep(job) if sweeping else compare(job, peers)
     source = str(data or "made from the package's examples")

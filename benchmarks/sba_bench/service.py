@@ -1,16 +1,15 @@
 """Loads `sba serve` with wrk: python -m sba_bench.service"""
 
-import http.client
 import json
 import os
 import random
+import re
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -36,33 +35,26 @@ def _pin(share: slice) -> None:
         os.sched_setaffinity(0, cpus)
 
 
-def _is_up(port: int) -> bool:
-    with suppress(OSError), closing(http.client.HTTPConnection(HOST, port, timeout=60)) as client:
-        client.request("GET", "/health")
-        return client.getresponse().status == 200
-    return False
-
-
 @contextmanager
-def _serving(sba: Sequence[str], model: Path) -> Iterator[int]:
-    """Runs the command's server, and gives its port."""
-    with socket.create_server((HOST, 0)) as free:
-        port: int = free.getsockname()[1]
-    command = [*sba, "serve", str(model), "--threads=1", f"--host={HOST}", f"--port={port}"]
-    with subprocess.Popen(command, stdout=2, preexec_fn=partial(_pin, slice(1))) as server:
+def _serving(sba: Sequence[str], model: Path) -> Iterator[str]:
+    """Runs the command's server, and gives its URL once it listens."""
+    command = [*sba, "serve", str(model), "--threads=1", f"--host={HOST}", "--port=0"]
+    pin = partial(_pin, slice(1))
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=pin) as server:
         try:
-            while not _is_up(port):
-                if server.poll() is not None:
-                    raise UnavailableError("sba serve did not start. Its message is above.")
-                time.sleep(0.1)
-            yield port
+            said = ""
+            for line in server.stderr or ():
+                if url := re.search(rf"http://{HOST}:\d+", said := said + line):
+                    yield url[0]
+                    return
+            raise UnavailableError(f"sba serve did not start: {one_line(said)}.")
         finally:
             server.terminate()
 
 
-def _turn(port: int, connections: int, seconds: int, bodies: Path) -> Figures:
+def _turn(url: str, connections: int, seconds: int, bodies: Path) -> Figures:
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
-    command += [f"-s{Path(__file__).with_name('wrk.lua')}", f"http://{HOST}:{port}/score"]
+    command += [f"-s{Path(__file__).with_name('wrk.lua')}", f"{url}/score"]
     pin = partial(_pin, slice(1, None))
     wrk = subprocess.run([*command, "--", bodies], capture_output=True, text=True, preexec_fn=pin)
     if wrk.returncode:
@@ -92,12 +84,12 @@ def main(
     rows = []
     with ExitStack() as stack:
         bodies = Path(stack.enter_context(tempfile.TemporaryDirectory()), "bodies")
-        ports = {name: stack.enter_context(_serving(sba, model)) for name, sba in commands.items()}
+        urls = {name: stack.enter_context(_serving(sba, model)) for name, sba in commands.items()}
         for size, connections in CASES:
             requests = ({"pairs": some} for some in chunks(pairs[:MOST_PAIRS], size))
             lines = (json.dumps(request, ensure_ascii=False) for request in requests)
             bodies.write_text("\n".join(lines), encoding="utf-8", errors="replace")
-            turns = {name: partial(_turn, p, connections, seconds) for name, p in ports.items()}
+            turns = {name: partial(_turn, urls[name], connections, seconds) for name in urls}
             for name, found in take_turns(turns, [bodies] * rounds).items():
                 row = {key: median(turn[key] for turn in found) for key in found[0]}
                 row["errors"] = sum(turn["errors"] for turn in found)

@@ -36,16 +36,9 @@ class Stage(NamedTuple):
         return np.diff(timestamps)
 
 
-class Timing(NamedTuple):
-    per_call: float  # the median, over the turns, of a turn's mean seconds a call
-    latencies: Seconds
-
-    @classmethod
-    def of(cls, turns: list[Seconds]) -> "Timing":
-        return cls(float(np.median([turn.mean() for turn in turns])), np.concatenate(turns))
-
-    def percentiles(self, *which: int) -> Figures:
-        return {f"p{p}_ms": float(np.percentile(self.latencies, p)) * 1e3 for p in which}
+def per_call(turns: list[Seconds]) -> float:
+    """The median, over the turns, of a turn's mean seconds a call."""
+    return float(np.median([turn.mean() for turn in turns]))
 
 
 def take_turns(turns: Mapping[K, Callable[[Any], T]], rounds: Iterable[object]) -> dict[K, list[T]]:
@@ -65,7 +58,7 @@ def seconds_in_turns(rounds: list[list[Any]], *calls: Callable[[Any], object]) -
         return Stage(call).turn(inputs)
 
     turns = take_turns({call: partial(turn, call) for call in calls}, rounds)
-    return [Timing.of(found).per_call for found in turns.values()]
+    return list(map(per_call, turns.values()))
 
 
 def chunks(items: list[T], size: int) -> list[list[T]]:

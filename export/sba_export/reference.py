@@ -5,23 +5,25 @@ from torch import Tensor, nn
 
 from sba_infer.arrays import Floats, Ints
 from sba_infer.backends import Backend
+from sba_infer.backends.cuda.backend import BATCH
 from sba_infer.backends.padding import PaddedBatch, encode_padded
 from sba_train.checkpoint import Checkpoint
 from sba_train.network import Network
 
 
 class TorchBackend(Backend):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, device: str = "cpu") -> None:
         self.detail = f"PyTorch {torch.__version__}"
-        self._network = network
+        self._network, self._device = network.to(device), device
 
+    @torch.inference_mode()
     def encode(self, ids: Ints, lengths: Ints, attention: bool) -> tuple[Floats, Floats | None]:
-        return encode_padded(self._run, ids, lengths, attention, 256, self._network.sizes.dimension)
+        def run(batch: PaddedBatch) -> tuple[Floats, Floats | None]:
+            inputs = (torch.from_numpy(array).to(self._device) for array in batch[:2])
+            vectors, weights = self._network(*inputs)
+            return vectors.cpu().numpy(), weights.cpu().numpy() if attention else None
 
-    @torch.no_grad()
-    def _run(self, batch: PaddedBatch) -> list[Floats]:
-        results = self._network(torch.from_numpy(batch.ids), torch.from_numpy(batch.lengths))
-        return [result.numpy() for result in results]
+        return encode_padded(run, ids, lengths, attention, BATCH, self._network.sizes.dimension)
 
 
 def emulated_fp16(trained: Checkpoint) -> Network:

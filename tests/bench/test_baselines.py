@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,6 @@ import pytest
 from sba_bench import timing
 from sba_bench.speed import graphs, peers, stock, tuning
 from sba_infer.bundle import BASE, Bundle
-from sba_infer.errors import UnavailableError
 from sba_train.normalization import has_chinese
 
 
@@ -102,10 +102,14 @@ def test_tuning_keeps_the_fastest_form_and_batch_size(monkeypatch):
 def test_minilm_averages_the_real_tokens_alone(hub, texts):
     vocabulary, table = hub
     sums = np.array([table[[vocabulary[c] for c in text]].sum(axis=0) for text in texts[:9]])
-    found = peers.minilm(("minilm", "int8"), Bundle(BASE), 1, [texts[:9]]).whole.run(texts[:9])
+    minilm = peers.minilm(Bundle(BASE), 1).contender("minilm", "int8", 1, [texts[:9]])
+    found = minilm.whole.run(texts[:9])
     np.testing.assert_allclose(found, sums / np.linalg.norm(sums, axis=1)[:, None], atol=1e-5)
 
 
-def test_a_failed_download_names_the_file_and_the_cause(hub):
-    with pytest.raises(UnavailableError, match=r"a\.onnx cannot be downloaded: 404"):
-        peers.download("a.onnx")
+def test_a_peer_that_cannot_be_downloaded_is_listed_with_the_cause(hub, monkeypatch):
+    monkeypatch.setattr(peers, "MINILM_GRAPH", "a.onnx")
+    monkeypatch.setattr(graphs, "forms", None)  # so that the other peers take no time
+    with ExitStack() as stack:
+        _, skipped = peers.start(Bundle(BASE), 1, [["my order"]], True, stack)
+    assert (skipped[-1].backend, skipped[-1].reason) == ("minilm", "OSError: 404 Not Found.")

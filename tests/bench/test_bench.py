@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from sba_bench import cli, timing
-from sba_bench.speed import comparison, contenders, gpu, plot, sweep
+from sba_bench.speed import comparison, contenders, gpu, plot
 from sba_bench.texts import example_texts, in_rounds
 from sba_infer import SbaError
 from sba_infer.backends import ON_GPU, PRECISIONS, LoadOptions
@@ -83,7 +83,7 @@ def test_contenders_take_turns_and_see_each_text_once():
 
 
 def test_one_slow_round_does_not_move_a_timing():
-    assert timing.Timing.of([np.array([1, late]) for late in (1, 3, 59)]).per_call == 2
+    assert timing.per_call([np.array([1, late]) for late in (1, 3, 59)]) == 2
 
 
 def test_a_slow_stage_takes_the_same_start_of_every_round(monkeypatch):
@@ -104,10 +104,10 @@ def test_too_few_texts_are_refused_rather_than_repeated():
 
 
 @pytest.fixture
-def small_sweep(monkeypatch, quick):
-    for name, value in {"TURN_TEXTS": 8, "BATCHES": (1, 8), "ROUNDS": 1}.items():
-        monkeypatch.setattr(sweep, name, value)
-    monkeypatch.setattr(sweep, "usable_cpus", lambda: 2)
+def small_sweep(monkeypatch):
+    """Too few texts for any batch above 16."""
+    monkeypatch.setattr(cli, "example_texts", lambda bundle, _: example_texts(bundle, 16, 64))
+    monkeypatch.setattr(comparison, "usable_cpus", lambda: 2)
 
 
 @pytest.mark.slow
@@ -116,8 +116,8 @@ def test_a_sweep_is_drawn_and_replaces_only_its_own_figure(sba, small_sweep, pla
     command = ("bench", "--backend", "native", "--batch", 4, "--plot", "speed.png")
     points = json.loads(sba(*command, "--json").stdout)["results"]
     swept = {(p["precision"], p["batch"]) for p in points if p["threads"] == 1}
-    assert swept == {(precision, n) for precision in PRECISIONS["native"] for n in (1, 8)}
-    assert [p["batch"] for p in points if p["threads"] == 2] == [1, 8]
+    assert swept == {(precision, n) for precision in PRECISIONS["native"] for n in (1, 4, 16)}
+    assert [p["batch"] for p in points if p["threads"] == 2] == [1, 4, 16]
     plot.check(Path("speed.png"))
     figure.savefig("speed.png", dpi=90)
     assert "will not be replaced" in sba(*command, status=1).stderr
@@ -128,7 +128,7 @@ def test_a_sweep_is_drawn_and_replaces_only_its_own_figure(sba, small_sweep, pla
     [
         (("--plot", "pairs.csv"), 1, "ends in .png"),
         (("--sweep", "--peers"), 2, "a run of its own"),
-        (("--sweep", "--data", "few.txt"), 1, "needs 1,024 distinct texts"),
+        (("--sweep", "--data", "few.txt"), 1, "needs 4 distinct texts"),
     ],
 )
 def test_a_sweep_that_cannot_work_is_refused(sba, plain_install, arguments, status, message):
@@ -138,7 +138,7 @@ def test_a_sweep_that_cannot_work_is_refused(sba, plain_install, arguments, stat
 
 @pytest.fixture
 def torch_on_cpu(monkeypatch):
-    monkeypatch.setattr(gpu, "device_for", lambda torch, _: torch.device("cpu"))
+    monkeypatch.setattr(gpu, "device_for", lambda *_: "cpu")
 
 
 @pytest.mark.slow

@@ -24,19 +24,10 @@ def data(texts, tmp_path):
     return path
 
 
-def test_drops_are_graded_by_the_groups_that_matching_pairs_link(tmp_path):
-    pairs = tmp_path / "pairs.csv"
-    pairs.write_text("text1,text2,label\naa,bb,1\ncc,dd,1\ndd,ee,0\nbb,dd,1\nff,ee,0\n")
-    groups = dedup.labelled_groups((pairs,))
-    assert groups == dict.fromkeys(["aa", "bb", "cc", "dd"], "aa") | {"ee": "ee", "ff": "ff"}
-    figures = dedup.grade([("cc", "aa"), ("ff", "ee")], groups)
-    assert figures == {"dropped": 2, "precision": 1 / 2, "recall": 1 / 3, "f1": 2 / 5}
-
-
-def test_dedup_is_run_and_graded(tmp_path):
+def test_dedup_is_run(tmp_path):
     (path := tmp_path / "pairs.csv").write_text("text1,text2,label\nmy order,My order,1\n")
     found = dict(zip(*(line.split("\t") for line in run(dedup, path).splitlines()), strict=True))
-    assert (found["texts"], found["dropped"], found["f1"]) == ("2", "1", "1.0000")
+    assert (found["texts"], found["dropped"]) == ("2", "1")
 
 
 @pytest.mark.slow

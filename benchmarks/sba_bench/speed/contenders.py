@@ -3,36 +3,23 @@
 A back end that `sba_infer.load` knows needs nothing here.
 """
 
-import platform
-import re
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from sba_bench.speed import gpu
 from sba_bench.texts import Batch
-from sba_bench.timing import Figures, Stage, Timing
+from sba_bench.timing import Stage
 from sba_export.parity import Skipped
 from sba_infer.arrays import Ints
-from sba_infer.backends import Backend, LoadOptions
-from sba_infer.backends.cuda.backend import GpuBackend
+from sba_infer.backends import LoadOptions
 from sba_infer.bundle import Bundle
 from sba_infer.errors import UnavailableError
 from sba_infer.model import open_model
 
-NATIVE, STOCK, CUDNN = "native", "stock", "pytorch-cudnn"
-PAPER, ONNXRUNTIME, MINILM = "paper", "onnxruntime", "minilm"
+NATIVE, CUDNN = "native", "pytorch-cudnn"
 
 Tokens = tuple[Ints, Ints]  # all ids, one text after another, and the texts' lengths
-
-
-class Job(NamedTuple):
-    bundle: Bundle
-    texts: list[str]
-    batch: int
-    backend: str | None  # None means all that can run.
-    options: LoadOptions = LoadOptions(threads=1)  # Each contender sets its back end and precision.
 
 
 class Contender(NamedTuple):
@@ -43,19 +30,6 @@ class Contender(NamedTuple):
     whole: Stage  # text in, vector out
     tokenizer: Stage
     encoder: Stage
-
-    def figures(self, whole: Timing, batch: int) -> Figures:
-        return {
-            "backend": self.name,
-            "precision": self.precision,
-            "detail": self.detail,
-            "threads": self.threads,
-            "batch": batch,
-            "timed_texts": len(whole.latencies) * batch,
-            "texts_per_second": batch / whole.per_call,
-            "pairs_per_second": batch / whole.per_call / 2,
-            **whole.percentiles(50, 95, 99),
-        }
 
 
 def start_ours(
@@ -82,11 +56,8 @@ def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contende
     def encode(tokens: Tokens) -> object:
         return backend.encode(*tokens, False)[0]
 
-    backend: Backend
     if options.backend == CUDNN:  # with our tokenizer and batching: only the encoder differs
-        tokenizer = bundle.tokenizer()
-        backend = GpuBackend(gpu.TorchRunner(bundle, options))
-        stack.callback(backend.close)
+        tokenizer, backend = bundle.tokenizer(), gpu.in_pytorch(bundle, options)
         whole = Stage(lambda texts: encode(tokenize(texts)))
     else:
         model = stack.enter_context(open_model(bundle.path, options))
@@ -95,10 +66,3 @@ def back_end(bundle: Bundle, options: LoadOptions, stack: ExitStack) -> Contende
         whole = Stage(model.encode, prepare=lambda texts: texts[0] if len(texts) == 1 else texts)
     parts = whole, Stage(tokenize), Stage(encode, prepare=tokenize)
     return Contender(options.backend, options.precision, backend.detail, options.threads, *parts)
-
-
-def cpu_name() -> str:
-    with suppress(OSError):
-        if found := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
-    return platform.processor() or platform.machine()

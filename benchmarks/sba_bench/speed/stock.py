@@ -1,38 +1,18 @@
-"""The stock stack: what a careful engineer would assemble from spacy-pkuseg and onnxruntime."""
+"""The stock stack's tokenizer, in Python."""
 
 import contextlib
 import io
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
 
-from sba_bench.speed import graphs, tuning
-from sba_bench.speed.contenders import Contender, Tokens
-from sba_bench.speed.tuning import Label
-from sba_bench.texts import Batch
+from sba_bench.speed.contenders import Tokens
+from sba_bench.speed.tuning import flattened
 from sba_infer.bundle import Bundle
 from sba_infer.errors import require
-from sba_train.pkuseg import DOMAINS, Source, find_again
-
-SIZES = (8, 16, 32, 64, 128, 256)
+from sba_train.pkuseg import DOMAINS, Source
 
 _CHINESE = re.compile("[\u3400-\u9fff]")
 _RUN = re.compile(r"[\u3400-\u9fff]+|[^\W\u3400-\u9fff]+|\S")
-
-
-def stack(
-    label: Label, bundle: Bundle, threads: int, warm_up: list[Batch], pkuseg: Source | None = None
-) -> Contender:
-    """Chinese is cut by `pkuseg` if one is given, and otherwise in the way that the model does."""
-    found = graphs.forms(bundle)
-    source = pkuseg or (find_again(bundle.segmenter) if bundle.segmenter else None)
-    tokenize = StockTokenizer(bundle, source)
-    forms = {f: graphs.session(found[f], threads) for f in (tuning.CHANNEL, tuning.LENGTHS)}
-    once = cache(tokenize)  # pkuseg is too slow to run again for every candidate
-    best = tuning.tuned(forms, SIZES, lambda texts: once(tuple(texts)), warm_up)
-    width = bundle.config["network"]["hidden"]
-    detail = f"{'spacy-pkuseg and ' if source else ''}onnxruntime at width {width},"
-    return best.contender(label, detail, threads, tokenize)
 
 
 def stock_pkuseg(source: Source, user_words: tuple[str, ...]) -> Callable[[str], Iterable[str]]:
@@ -81,4 +61,4 @@ class StockTokenizer:
                 else:
                     row += [known.get(char, 1) for char in word]
             rows.append(row[: self._max_tokens])
-        return tuning.flattened(rows)
+        return flattened(rows)

@@ -1,6 +1,7 @@
 """A baseline's network in sorted batches, and the search for its best form and batch size."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
@@ -13,7 +14,6 @@ from sba_infer.arrays import Floats, Ints
 from sba_infer.backends.padding import padded_batches
 
 Network = Callable[[Ints, Ints], Floats]  # from padded ids and lengths to vectors
-Label = tuple[str, str]  # a contender's name and precision
 Tokenize = Callable[[Batch], Tokens]
 Padded = list[tuple[Ints, Ints, Any]]  # each batch's ids, lengths and positions among the texts
 
@@ -50,11 +50,23 @@ class Encoder(NamedTuple):
         """Its sorting and padding are left out of the encoder's time, which can only favour it."""
         return Stage(self.run, prepare=lambda texts: self.pad(*tokenize(texts)))
 
-    def contender(self, label: Label, detail: str, threads: int, tokenize: Tokenize) -> Contender:
-        kind = "equal-length" if self.form == PLAIN else "sorted"
-        detail = f"{detail} with {self.form}, {kind} batches of {self.size}"
-        whole = Stage(lambda texts: self.run(self.pad(*tokenize(texts))))
-        return Contender(*label, detail, threads, whole, Stage(tokenize), self.stage(tokenize))
+
+class Baseline(NamedTuple):
+    detail: str
+    tokenize: Tokenize
+    forms: Mapping[str, Network]
+    sizes: Iterable[int] = (8, 16, 32, 64, 128, 256)  # of the batches that the network gets
+
+    def contender(self, name: str, precision: str, threads: int, warm_up: list[Batch]) -> Contender:
+        """The baseline in the form and batch size that are the fastest on the warm-up."""
+        detail, tokenize, forms, sizes = self
+        once = cache(lambda texts: tokenize(list(texts)))  # pkuseg is too slow to run for each
+        best = tuned(forms, sizes, lambda texts: once(tuple(texts)), warm_up)
+        kind = "equal-length" if best.form == PLAIN else "sorted"
+        detail += f" with {best.form}, {kind} batches of {best.size}"
+        whole = Stage(lambda texts: best.run(best.pad(*tokenize(texts))))
+        parts = whole, Stage(tokenize), best.stage(tokenize)
+        return Contender(name, precision, detail, threads, *parts)
 
 
 def tuned(
