@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from sba_export import parity, samples
 from sba_infer import backends
@@ -79,12 +80,7 @@ class ParityReport:
 
 
 def check_parity(
-    bundle: Bundle,
-    data: Path | None,
-    checkpoint: Path | None,
-    reading: ReadOptions,
-    device: int,
-    engine_dir: Path | None,
+    bundle: Bundle, data: Path | None, checkpoint: Path | None, reading: ReadOptions, **gpu: Any
 ) -> ParityReport:
     """Compares the back ends with PyTorch if there is a checkpoint, and else with onnxruntime."""
     tokenizer = bundle.tokenizer()
@@ -102,8 +98,7 @@ def check_parity(
     else:
         log.info("No --data: using the package's example texts, and some of random tokens.")
         sample = samples.standard(tokenizer)
-    expected = sample.through(reference)
-    compared = parity.compare(bundle, sample, expected, candidates, device, engine_dir)
+    compared = parity.compare(bundle, sample, sample.through(reference), candidates, **gpu)
     uses_int8 = "int8" in bundle.checked.get("native", ())
     return ParityReport(name, len(sample.names), *compared, uses_int8)
 

@@ -15,7 +15,6 @@ from sba_infer.bundle import Bundle
 from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, gpu_options, json_option, reading_options
 from sba_infer.cli.output import print_json, print_table, printable
-from sba_infer.data import ReadOptions
 from sba_infer.system import command_line
 
 
@@ -25,18 +24,12 @@ from sba_infer.system import command_line
 @click.option("--threshold", type=float, help="Store this in place of the one that training chose.")
 @click.option("--segmenter", type=PATH, help="The folder of the pkuseg model, if it has moved.")
 @json_option
-def export(
-    checkpoint: Path,
-    out: Path | None,
-    threshold: float | None,
-    segmenter: Path | None,
-    as_json: bool,
-) -> None:
+def export(as_json: bool, **options: Any) -> None:
     """Turn a checkpoint into a bundle, checked against PyTorch.
 
     With a ready-made model's name for CHECKPOINT, write that with the files for other runtimes.
     """
-    path = api.export(checkpoint, out, threshold=threshold, segmenter=segmenter)
+    path = api.export(**options)
     if as_json:
         print_json({"bundle": str(path)})
     else:
@@ -83,18 +76,10 @@ def build(bundle: Path, as_json: bool, **options: Any) -> None:
 @gpu_options
 @reading_options
 @json_option
-def parity(
-    bundle: Path,
-    data: Path | None,
-    checkpoint: Path | None,
-    device: int,
-    engine_dir: Path | None,
-    reading: ReadOptions,
-    as_json: bool,
-) -> None:
+def parity(bundle: Path, as_json: bool, **options: Any) -> None:
     """Check that every back end gives the reference's answers."""
     with api.with_graphs(Bundle(bundle)) as full:
-        report = api.check_parity(full, data, checkpoint, reading, device, engine_dir)
+        report = api.check_parity(full, **options)
     if as_json:
         # JSON has no infinity, which is the error of a vector that is not finite.
         plain = asdict(
