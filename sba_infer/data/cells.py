@@ -81,13 +81,15 @@ def as_text(value: object) -> str:
 
 
 def sampled(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
-    """The first rows, as text; and all the rows."""
-    taken, sample, size = [], list[Row](), 0
-    for row in islice(rows, SAMPLE_ROWS):
+    """The first rows, as text; and all the rows. Rows of empty values count for little."""
+    taken, sample, filled, size = [], list[Row](), 0, 0
+    for row in rows:
         cells = [*map(as_text, islice(row.cells, MAX_COLUMNS + 1))]
         taken.append(row)
         sample.append(row._replace(cells=cells))
-        if (size := size + sum(map(len, cells)) + len(cells)) > SAMPLE_CHARS and sample[2:]:
+        filled += any(cells) or bool(row.problem)
+        size += sum(map(len, cells)) + len(cells) + 1
+        if filled == SAMPLE_ROWS or (size > SAMPLE_CHARS and len(sample) > 2):
             break
     return sample, chain(taken, rows)
 

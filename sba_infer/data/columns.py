@@ -77,8 +77,8 @@ def content_columns(table: Table) -> dict[int, str | None]:
     """The role of each column in --columns, or else of each that holds no ids or notes."""
     if chosen := requested_columns(table):
         return {position: table.roles[position] for position in chosen}
-    roles = _roles(table)
-    notes = [p for p in roles if "text" in table.roles and _NOTES.fullmatch(table.names[p])]
+    roles, has_text = _roles(table), "text" in table.roles
+    notes = {p for p in roles if has_text and _NOTES.fullmatch(table.names[p])}
     return {p: role for p, role in roles.items() if role != "id" and p not in notes} or roles
 
 

@@ -46,6 +46,7 @@ class _Sheet:
 
     def __init__(self, sheet: Any, xml: bytes, source: Source, names: Sequence[str]) -> None:
         self.title: str = sheet.title
+        check_limit(source.name, xml.count(b"<col "), MAX_COLUMNS, "columns")
         self.hidden_rows, self.hidden_columns = set[int](), set[int]()
         for tag, attributes in _HIDDEN.findall(xml):
             found = {key: int(n) for key, n in re.findall(rb'\b(r|min|max)="(\d+)"', attributes)}

@@ -59,7 +59,7 @@ class Table:
         self.layout = layout = self._layout(prose and not asked, **needs)
         self.header = list(map(as_text, layout.header.cells)) if layout.header else None
         top, self._rows = sampled(layout.rows)
-        if not any(row.problem or any(row.cells) for row in top):
+        if not top:
             cause = "has a header but no rows" if self.header else "is empty"
             raise NoRowsError(f"{self.name} {cause}.")
         self.sample = [row for row in top if not row.problem]
@@ -69,6 +69,8 @@ class Table:
         self.roles = roles_of(self.names)
         # The positions of the columns that have a name or something in them.
         self.columns = [p for p, name in enumerate(self.names) if name or self.top(p)]
+        if not self.columns:
+            raise InputError(f"{self.name} has only empty values in its first rows.")
 
     def _layout(self, prose: bool, whole_rows: bool = False, visible_only: bool = False) -> Layout:
         """`whole_rows` are to be written again. `visible_only` leaves out what a sheet hides."""

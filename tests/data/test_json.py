@@ -53,6 +53,11 @@ def test_texts_are_told_from_what_surrounds_them_in_json(saved, document, texts)
     assert list(read_texts(saved(json.dumps(document)))) == texts
 
 
+def test_many_empty_values_do_not_make_a_file_empty(saved):
+    path = saved('{"text": null}\n' * 300 + '{"text": "late"}')
+    assert list(read_texts(path)) == [""] * 300 + ["late"]
+
+
 def test_json_numbers_are_texts_as_written(saved):
     assert read(saved('{"q1": 1.50, "q2": 300, "label": true}')) == [("1.50", "300", 1)]
 
