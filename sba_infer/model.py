@@ -80,7 +80,8 @@ class Model:
         self.path, self.options = pipeline.path, options  # with which it can be loaded again
         self.backend, self.precision = pipeline.options.backend, pipeline.options.precision
         self.dimension, self.fingerprint = bundle.dimension, bundle.fingerprint
-        self._name, self._threshold, self._checks = bundle.name, bundle.threshold, bundle.checks
+        self._name, self._threshold = bundle.name, bundle.threshold
+        self._checks = bundle.checks if options.checks is None else options.checks
 
     @property
     def pipeline(self) -> Pipeline:

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple, cast
 
@@ -38,10 +37,6 @@ class Scores(NamedTuple):
         if np.count_nonzero(values) == len(values):  # a zero vector scores exactly 0
             return cls(values, values.astype(np.bool_))
         return cls(values, np.logical_and(u.any(axis=1), v.any(axis=1)))
-
-    @classmethod
-    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Pipeline:
@@ -100,10 +95,11 @@ class Pipeline:
         pairs = len(b) if len(a) == 1 else len(a)
         if pairs <= BLOCK:
             return self._score_block(a, b)
-        return Scores.joined(
+        parts = (
             self._score_block(*(s if len(s) == 1 else s[first : first + BLOCK] for s in (a, b)))
             for first in range(0, pairs, BLOCK)
         )
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _score_block(self, left: tuple[str, ...], right: tuple[str, ...]) -> Scores:
         vectors = self.encode(left + right).vectors

@@ -92,7 +92,7 @@ def test_a_match_and_a_probability_that_seem_at_odds_are_explained(
     assert not sba("score", "base-1", "refund", other).stderr
     model = sba_infer.load("base-1")
     model.threshold = threshold
-    monkeypatch.setattr("sba_infer.cli.options.open_model", lambda *_: model)
+    monkeypatch.setattr("sba_infer.cli.bulk.open_model", lambda *_: model)
     assert "Both hold" in sba("score", "base-1", "refund", other).stderr
 
 

@@ -24,20 +24,13 @@ from sba_train.checkpoint import Checkpoint
 
 log = logging.getLogger(__name__)
 
+_OWN = (NORMALIZATION, CONFIG, WEIGHTS, files.VOCABULARY, files.SEGMENTER)
 _PORTABLE = (*GRAPHS.values(), TOKENIZER)  # the files for other runtimes than ours
 _ENGINES = tuple(f"{ENGINES}/{name}" for name in ("fp*-tensorrt*", "timing-*.cache", ".*.partial"))
 OUTPUT = storage.Output(
     "a bundle with nothing else in it",
     signature=b"",  # a damaged bundle may be replaced, and no other program uses the first name
-    holds=(
-        NORMALIZATION,
-        CONFIG,
-        WEIGHTS,
-        files.VOCABULARY,
-        files.SEGMENTER,
-        *_PORTABLE,
-        *_ENGINES,
-    ),
+    holds=(*_OWN, *_PORTABLE, *_ENGINES),
 )
 
 

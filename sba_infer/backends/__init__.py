@@ -34,6 +34,7 @@ class LoadOptions:
     device: int = 0
     engine_dir: Path | None = None
     backend: str = "auto"
+    checks: tuple[str, ...] | None = None  # those of --checks, in place of the bundle's own
 
 
 class Backend(Protocol):

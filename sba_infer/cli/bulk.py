@@ -16,6 +16,7 @@ from sba_infer.cli.pairs import print_result, result_of
 from sba_infer.data import ReadOptions
 from sba_infer.jobs.bulk import Job, Runner, scored, suffix_of_scores
 from sba_infer.jobs.shards import list_shards, write_outputs
+from sba_infer.model import open_model
 from sba_infer.storage import new_file
 
 _PRINTED = ("score", "match", "probability", "text1", "text2", "conflict")
@@ -46,7 +47,7 @@ def _bulk_options(command: Callback) -> Callback:
         "--threads then counts each worker's, and is 1 by default.",
     )
     @functools.wraps(command)
-    def with_runner(ray: str | None, **given: Any) -> None:
+    def with_runner(bundle: Path, ray: str | None, **given: Any) -> None:
         if given["out"] and given["out_dir"]:
             raise click.UsageError("Give either --out or --out-dir, not both.")
         if not given["data"] and (ray is not None or given["out_dir"]):
@@ -55,14 +56,14 @@ def _bulk_options(command: Callback) -> Callback:
         # After `--data *.csv`, click takes every file but the first for an argument.
         if given["arguments"] and given["data"][1:]:
             raise click.UsageError("Give all the files after one --data, or each after its own.")
+        loading = options.pop_load_options(given)
         if ray is None:
-            runner = Runner(options.pop_model(given))
+            with open_model(bundle, loading) as model:
+                command(runner=Runner(model), **given)
         else:
             from sba_infer.jobs.ray import RayRunner  # one pair should not wait for its imports
 
-            loading = options.pop_load_options(given)
-            runner = RayRunner(ray, given.pop("bundle"), loading, given.pop("checks", None))
-        command(runner=runner, **given)
+            command(runner=RayRunner(ray, bundle, loading), **given)
 
     return with_runner
 

@@ -24,7 +24,7 @@ from sba_infer.conflicts import KINDS, parse_checks
 @click.option("--against", type=PATH, help="Also drop what this file already has.")
 @click.option(
     "--checks",
-    "kinds",  # they are not the model's, which `model_options` would assign
+    "kinds",  # they are not the model's, which `model_options` would take
     type=parse_checks,
     default="all",
     metavar="all|none|KIND,...",

@@ -12,7 +12,7 @@ from sba_infer.backends import PRECISIONS, LoadOptions
 from sba_infer.conflicts import KINDS, parse_checks
 from sba_infer.data.table import FORMATS, ReadOptions
 from sba_infer.errors import InputError, quoted
-from sba_infer.model import Model, open_model
+from sba_infer.model import open_model
 
 Callback = Callable[..., None]
 
@@ -20,7 +20,6 @@ PATH, SCORE = click.Path(path_type=Path, readable=False), click.FloatRange(-1, 1
 _PRECISIONS = sorted({precision for offered in PRECISIONS.values() for precision in offered})
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
-# With `model_options`, it is assigned to the model, and the command does not see it.
 checks_option = click.option(
     "--checks",
     type=parse_checks,
@@ -57,24 +56,16 @@ def model_options(command: Callback) -> Callback:
 
     @load_options
     @functools.wraps(command)
-    def with_model(**given: Any) -> None:
-        model = pop_model(given)
-        command(model=model, **given)
+    def with_model(bundle: Path, **rest: Any) -> None:
+        with open_model(bundle, pop_load_options(rest)) as model:
+            command(model=model, **rest)
 
     return with_model
 
 
-def pop_model(given: dict[str, Any]) -> Model:
-    """Loads the model that a command's arguments name, for as long as the command runs."""
-    model = open_model(given.pop("bundle"), pop_load_options(given))
-    if (checks := given.pop("checks", None)) is not None:
-        model.checks = checks
-    return click.get_current_context().with_resource(model)
-
-
 def pop_load_options(given: dict[str, Any]) -> LoadOptions:
-    """Takes the options that `load_options` declares out of a command's arguments."""
-    values = {field.name: given.pop(field.name) for field in dataclasses.fields(LoadOptions)}
+    """Takes those of `load_options` and `checks_option` out of a command's arguments."""
+    values = {field.name: given.pop(field.name, None) for field in dataclasses.fields(LoadOptions)}
     return LoadOptions(**{name: value for name, value in values.items() if value is not None})
 
 

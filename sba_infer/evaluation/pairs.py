@@ -23,6 +23,7 @@ from sba_infer.model import ManyPairs, Model
 log = logging.getLogger(__name__)
 
 _THRESHOLDS = [step / 20 for step in range(8, 20)]
+_CAUTION = "Choose a threshold on validation data, not on the data that tests it."
 
 
 def read_labelled_pairs(path: Path, options: ReadOptions) -> Iterator[Pair]:
@@ -124,9 +125,8 @@ def _add_thresholds(
         holds = {"precision": labels[matches] == 1, "recall": matches[labels == 1]}
         shares = {name: Share(cases) if len(cases) else None for name, cases in holds.items()}
         rows.append({"threshold": threshold, **shares, "accuracy": Share(matches == labels)})
-    found.show(
-        "Thresholds to choose from", marked(rows, "threshold", model.threshold, "the model's")
-    )
+    shown = marked(rows, "threshold", model.threshold, "the model's")
+    found.show("Thresholds to choose from", shown)
 
     curve, points = precision_recall(scores, clean, labels == 1), {"stored": found.figures}
     if wanted is not None:
@@ -153,11 +153,8 @@ def _advise(found: Findings, choice: Choice, ready_made: bool) -> None:
     else:
         command = f"sba-export --threshold {threshold}"
         second = f"Store it, naming your checkpoint if it is not model.pt: {command}"
-    last = "Choose a threshold on validation data, not on the data that tests it."
-    found.advice, found.details["choice"] = (
-        [first, second, last],
-        choice._asdict() | {"command": command},
-    )
+    found.advice = [first, second, _CAUTION]
+    found.details["choice"] = choice._asdict() | {"command": command}
 
 
 def _add_conflicts(found: Findings, decided: ManyPairs, labels: Numbers) -> None:

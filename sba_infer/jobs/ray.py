@@ -47,12 +47,10 @@ _STORE_BYTES = 256 << 20  # for the bundle and the blocks. Ray's default is 30% 
 class PackedBundle:
     """A bundle's files and how to load them, for workers that share no disk with the command."""
 
-    def __init__(
-        self, bundle: Bundle, options: backends.LoadOptions, checks: tuple[str, ...] | None
-    ) -> None:
+    def __init__(self, bundle: Bundle, options: backends.LoadOptions) -> None:
         backend, precision = backends.choose(bundle, options.backend, options.precision)
-        self.name, self.checks = str(bundle.name), checks
-        self.options = backends.LoadOptions(precision, options.threads or 1, backend=backend)
+        self.name, threads = str(bundle.name), options.threads or 1
+        self.options = backends.LoadOptions(precision, threads, 0, None, backend, options.checks)
         unused = set(GRAPHS.values()) if backend == "native" else set()
         names = [name for name in bundle.files if name not in unused and Path(name).name == name]
         files = {name: bundle.read(name) for name in names}
@@ -70,12 +68,10 @@ class PackedBundle:
             for name, data in self.files.items():
                 Path(folder, name).write_bytes(data.data)
             try:
-                model = open_model(folder, self.options)
+                return open_model(folder, self.options)
             except SbaError as error:
                 cause = str(error).replace(folder, self.name)
                 raise SbaError(f"A Ray worker cannot load the model: {cause}") from error
-        model.checks = model.checks if self.checks is None else self.checks
-        return model
 
 
 class _Worker:
@@ -120,19 +116,13 @@ class _GpuActors:
 class RayRunner(Runner):
     """A runner that loads no model here, since this machine may lack the workers' GPU."""
 
-    def __init__(
-        self,
-        address: str,
-        path: Path,
-        options: backends.LoadOptions,
-        checks: tuple[str, ...] | None,
-    ) -> None:
+    def __init__(self, address: str, path: Path, options: backends.LoadOptions) -> None:
         if options.device:
             raise InputError("Ray chooses each worker's GPU. Leave out --device.")
         if find_spec("ray") is None:  # importing it must wait for its settings
             require("ray", "ray")
         self._address, self.bundle = _checked_address(address), Bundle(path)
-        self._packed = PackedBundle(self.bundle, options, checks)
+        self._packed = PackedBundle(self.bundle, options)
         self._gpus = int(options.backend in backends.ON_GPU)
 
     def map(self, task: Callable[[Model, T], R], items: Sequence[T]) -> Generator[R, None, None]:

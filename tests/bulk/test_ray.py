@@ -137,7 +137,7 @@ def task(model, item):
     return item, os.getpid(), os.environ["CUDA_VISIBLE_DEVICES"]
 
 sys_argv, backends.ON_GPU = sys.argv, ("native",)
-runner = RayRunner("auto", sys.argv[1], backends.LoadOptions(backend="native"), None)
+runner = RayRunner("auto", sys.argv[1], backends.LoadOptions(backend="native"))
 print(json.dumps(list(runner.map(task, range(40)))))
 """
     with started(bundle, tmp_path, environment=node, code=code) as run:

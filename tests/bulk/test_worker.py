@@ -35,7 +35,7 @@ def test_a_packed_bundle_loads_and_leaves_no_copy(bundle, texts, backend, tmp_pa
     if backend != "native":
         pytest.importorskip("onnxruntime")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    packed = PackedBundle(Bundle(bundle), LoadOptions("fp32", backend=backend), None)
+    packed = PackedBundle(Bundle(bundle), LoadOptions("fp32", backend=backend))
     assert (GRAPH in packed.files) == (backend != "native")
     model = packed.load()
     assert not list(tmp_path.glob("sba-*"))
@@ -45,7 +45,7 @@ def test_a_packed_bundle_loads_and_leaves_no_copy(bundle, texts, backend, tmp_pa
 
 def test_a_packed_bundle_for_tensorrt_takes_the_engines(bundle, tmp_path):
     (tmp_path / "fp16-tensorrt-10.engine").write_bytes(b"engine")
-    packed = PackedBundle(Bundle(bundle), LoadOptions("fp16", 1, 0, tmp_path, "tensorrt"), None)
+    packed = PackedBundle(Bundle(bundle), LoadOptions("fp16", 1, 0, tmp_path, "tensorrt"))
     assert packed.files["engines/fp16-tensorrt-10.engine"].tobytes() == b"engine"
 
 

@@ -135,8 +135,7 @@ def test_strict_tries_an_answers_other_phrasings(base):
     assert [hit.id for hit in index.search("transfer 50 euros to my savings", strict=True)] == [1]
 
 
-def test_the_command_takes_strict_and_checks(sba, base, loaded_once, monkeypatch):
-    monkeypatch.setattr(base, "checks", base.checks)
+def test_the_command_takes_strict_and_checks(sba, base):
     indexed(base, ["a table for 2 people"]).save("index")
     search = "search", "base-2", "index", "a table for 6 people"
     assert "number: 6" in sba(*search).stdout
