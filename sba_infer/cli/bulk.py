@@ -14,7 +14,7 @@ from sba_infer.cli.options import PATH, Callback
 from sba_infer.cli.output import print_figures, print_rows, printable, progress, stdout
 from sba_infer.cli.pairs import print_result, result_of
 from sba_infer.data import ReadOptions
-from sba_infer.jobs.bulk import Job, Runner, scored, suffix_of_scores
+from sba_infer.jobs.bulk import Job, Runner, scored, suffix_for
 from sba_infer.jobs.shards import list_shards, write_outputs
 from sba_infer.model import open_model
 from sba_infer.storage import new_file
@@ -130,7 +130,8 @@ def score(
         _to_folder(runner, Job(reading, ".jsonl" if as_json else ".csv"), paths, out_dir, as_json)
     elif out:
         shards = list_shards(paths, out)
-        job = Job(reading, suffix_of_scores(out, shards, as_json))
+        Job(reading).kind.check(out, shards)  # first, since a folder's fault is not its suffix
+        job = Job(reading, suffix_for(out, as_json))
         pairs = progress(job.rows(shards), "pairs") if data else [arguments]
         with new_file(out, job.kind, shards) as file:
             count = job.write(runner, pairs, file)

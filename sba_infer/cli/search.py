@@ -10,7 +10,8 @@ from sba_infer.cli.command import Command
 from sba_infer.cli.options import PATH, SCORE
 from sba_infer.data import ReadOptions
 from sba_infer.data.table import open_table
-from sba_infer.data.writing import as_json_value, suffix_of
+from sba_infer.data.writing import as_json_value
+from sba_infer.jobs.bulk import suffix_for
 from sba_infer.model import Model
 from sba_infer.search.hits import Hit, truncated
 from sba_infer.search.index import Index
@@ -71,7 +72,7 @@ def search(
     if data:
         from sba_infer.jobs.search import OUTPUT, SUFFIXES, Matcher  # one query starts without it
 
-        suffix = ".jsonl" if as_json else suffix_of(out, SUFFIXES) if out else ""
+        suffix = suffix_for(out, as_json, SUFFIXES) if out else ".jsonl" * as_json
         if out:
             OUTPUT.check(out, [data])
         top_k = top_k or (_TOP_K if suffix.startswith(".json") else 1)  # row i is about query i

@@ -119,11 +119,10 @@ class Job(NamedTuple):
         return next(counter)
 
 
-def suffix_of_scores(out: Path, shards: list[Path], as_json: bool) -> str:
+def suffix_for(out: Path, as_json: bool, offered: Sequence[str] = _SUFFIXES) -> str:
     """The suffix of `out` decides the format. Where it names none, `as_json` does."""
-    _SCORES.check(out, shards)  # first, since a folder's fault is not its suffix
-    names_none = descriptor_of(out) is not None or out.suffix.lower() not in _SUFFIXES
-    return ".jsonl" if as_json and names_none else suffix_of(out, _SUFFIXES)
+    names_none = descriptor_of(out) is not None or out.suffix.lower() not in offered
+    return ".jsonl" if as_json and names_none else suffix_of(out, offered)
 
 
 def in_blocks(texts: Iterator[str]) -> Iterator[Block]:

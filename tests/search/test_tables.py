@@ -67,6 +67,15 @@ def test_a_json_file_is_one_document_and_a_workbook_keeps_its_types(run):
     assert list(openpyxl.load_workbook("out.xlsx").active.values)[1][:3] == row
 
 
+@pytest.mark.parametrize("name", ["out.json", "out.csv"])
+def test_the_suffix_decides_even_with_json(run, name):
+    search = "search", "index", "--data", "asked.csv", "--out", name
+    run(*search)
+    expected = Path(name).read_bytes()
+    run(*search, "--json")
+    assert Path(name).read_bytes() == expected
+
+
 def test_metadata_that_has_no_keys_is_a_column_too(run, base):
     index = Index(base)
     index.add(["退款"], metadata=["好"])
