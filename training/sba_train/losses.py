@@ -10,7 +10,7 @@ from sba_train.dataset.batches import Batch, TokenizedRows
 from sba_train.dataset.inputs import MATCH
 from sba_train.dataset.pairs import components
 
-RANKING_WEIGHT = 0.2
+RANKING_WEIGHT = 0.07  # more helps a search a little, and costs accuracy on pairs
 RANKING_SCALE = 20.0
 MARGIN = 0.5
 CENTRE_SCALE = 8.0

@@ -41,7 +41,7 @@ TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
 NEAR_CHANCE = 0.15  # a result in this share of the way from chance to 1 gets a warning
 
 # Fine-tuning
-PAIR_LEARNING_RATES = (1e-2, 9e-3)  # the network's and the embedding's, at the largest batch size
+PAIR_LEARNING_RATES = (1e-2, 4e-3)  # the network's and the embedding's, at the largest batch size
 GROUP_LEARNING_RATES = (1.2e-2, 1.5e-3)
 FULL_RATE_TEXTS = 600  # on fewer, a lower learning rate keeps the network from overfitting
 GROUP_BATCH_SIZE = 64
