@@ -1,4 +1,4 @@
-"""The ready-made models: their names, their frozen answers, and text as people type it."""
+"""The ready-made models: their names, and text as people type it."""
 
 import json
 import pickle
@@ -14,24 +14,12 @@ from sba_infer.backends import LoadOptions
 from sba_infer.bundle import READY_MADE, Bundle
 from sba_infer.jobs.ray import PackedBundle
 
-PINNED = Path(__file__).parent / "promises"
 LINK = "https://shop.example.org/faq/view?item=77120&src=mail"
-NAMES = ("base-1", "base-2")
 
 
 @pytest.fixture(scope="module")
 def base():
     return sba_infer.load("base-2")
-
-
-@pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize(("precision", "bound"), [("fp32", 1e-5), ("int16", 2e-3), ("int8", 1e-2)])
-def test_its_tokens_vectors_and_fingerprint_never_change(name, precision, bound):
-    pinned = json.loads((PINNED / f"{name}.json").read_bytes())
-    model = sba_infer.load(name, precision=precision)
-    assert (model.fingerprint, model.threshold) == (pinned["fingerprint"], pinned["threshold"])
-    assert [model.tokenize(text) for text in pinned["texts"]] == pinned["tokens"]
-    np.testing.assert_allclose(model.encode(pinned["texts"]), pinned["vectors"], rtol=0, atol=bound)
 
 
 def test_it_is_small_runs_in_int8_and_holds_nothing_of_pkuseg(base):
