@@ -16,6 +16,7 @@ from sba_train.examples import everyday
 from sba_train.pretrain import __main__ as command
 from sba_train.pretrain import corpus, recipe
 from sba_train.pretrain.teacher import QuantizedTeacher
+from sba_train.teacher import Teacher
 from tests import made_up
 
 COLOURS = ("red", "green", "blue", "yellow", "white", "brown")
@@ -94,10 +95,26 @@ def test_bad_input_is_named(tmp_path, name, content, message):
 
 def test_a_larger_quota_keeps_what_a_smaller_one_took(tmp_path):
     (tmp_path / "text").mkdir()
-    (tmp_path / "text/things.txt").write_text("\n".join([*TEXTS, *TEXTS, "", "x" * 200]))
+    (tmp_path / "text/things.txt").write_text("\n".join([*TEXTS, *TEXTS, "", "x" * 300]))
     few, more, every = (
         set(corpus.sample(tmp_path, {"text": {"things": quota}}).numbers)
         for quota in ({"lines": 10}, {"lines": 40}, {})
     )
     assert (len(few), len(more), every) == (10, 40, set(TEXTS))
     assert few < more
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")  # the exporter's
+def test_a_teacher_in_int8_gives_nearly_its_own_vectors(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "the", "my", "her", "is", *COLOURS, *THINGS]
+    transformers.BertTokenizer({word: i for i, word in enumerate(words)}).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 24, "num_hidden_layers": 1, "intermediate_size": 24}
+    config = transformers.BertConfig(vocab_size=len(words), initializer_range=0.3, **sizes)
+    transformers.BertModel(config).save_pretrained(tmp_path)
+
+    texts = [" ".join(text.split()[n % 3 :]) for n, text in enumerate(TEXTS)]
+    quick, exact = (kind(str(tmp_path)).encode(texts) for kind in (QuantizedTeacher, Teacher))
+    assert 0 < np.abs(quick - exact).max() < 0.05 < exact.std(axis=0).mean()

@@ -1,6 +1,7 @@
 """Samples a folder of texts: text/NAME.txt, and English with its Chinese in parallel/NAME.tsv."""
 
 import lzma
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -8,7 +9,8 @@ from typing import Any
 
 from sba_infer.errors import InputError, one_line
 
-LONGEST = 150  # bytes of UTF-8. Training time goes by the token, and users' texts are short
+LONGEST = 210  # bytes of UTF-8. Training time goes by the token, and users' texts are short
+TRANSFORMERS = {"english": 0, "multilingual": -1}  # and which side of a translation each reads
 
 
 @dataclass
@@ -17,18 +19,18 @@ class TextPool:
 
     numbers: dict[str, int] = field(default_factory=dict)
     repeats: list[int] = field(default_factory=list)  # how often an epoch has each
-    taught: set[int] = field(default_factory=set)  # the English texts that the transformer reads
+    read: dict[str, set[int]] = field(default_factory=dict)  # by each of the transformers
     translations: list[tuple[int, int]] = field(default_factory=list)  # English first
     paraphrases: dict[int, str] = field(default_factory=dict)
 
-    def add(self, row: list[str], repeats: int, taught: bool) -> list[int]:
+    def add(self, row: list[str], repeats: int, readers: Iterable[str] = ()) -> list[int]:
         """Adds a text, or an English text and its translation, and returns their numbers."""
         numbers = [self.numbers.setdefault(text, len(self.numbers)) for text in row]
         self.repeats += [0] * (len(self.numbers) - len(self.repeats))
         for number in numbers:
             self.repeats[number] = max(self.repeats[number], repeats)
-        if taught:
-            self.taught.add(numbers[0])
+        for reader in readers:
+            self.read.setdefault(reader, set()).add(numbers[TRANSFORMERS[reader]])
         if len(numbers) == 2:
             self.translations.append((numbers[0], numbers[1]))
         return numbers
@@ -43,8 +45,8 @@ def sample(folder: Path, plan: dict[str, Any]) -> TextPool:
             if kind == "parallel" and lines.pop(0) != "en\tzh":
                 raise InputError(f"{path} must start with a header of en, a tab and zh.")
             for rank, row in enumerate(_shuffled(lines, width)[: quota.get("lines")]):
-                taught = rank < quota.get("taught", 0)
-                pool.add(row, plan["taught_repeats"] if taught else quota.get("repeats", 1), taught)
+                readers = [name for name in TRANSFORMERS if rank < quota.get(name, 0)]
+                pool.add(row, plan["read_repeats"] if readers else 1, readers)
     if not pool.numbers:
         raise InputError(f"{folder} has no texts. Put them in text/NAME.txt, one a line.")
     return pool

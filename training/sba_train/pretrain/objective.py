@@ -37,6 +37,8 @@ class Stage:
     paraphrase: float
     floor: float
     margin: float
+    wording: float = 0.0
+    numbers: float = 0.0
 
 
 class PretrainingBatch(NamedTuple):

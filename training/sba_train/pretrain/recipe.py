@@ -26,9 +26,9 @@ from sba_train.examples import Contrast, everyday
 from sba_train.initialization.weights import extended_table, pass_words_through
 from sba_train.loop import Hyperparameters, Trainer, encode
 from sba_train.network import SBA, ComposedEmbedding, Sizes
-from sba_train.pretrain.corpus import sample
+from sba_train.pretrain.corpus import TRANSFORMERS, sample
 from sba_train.pretrain.objective import PretrainingBatches, PretrainingLoss, Stage
-from sba_train.pretrain.targets import PREDECESSOR, targets
+from sba_train.pretrain.targets import PREDECESSOR, adjusted, targets
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +47,11 @@ def pretrain(folder: Path, run: Path) -> Checkpoint:
     pool = sample(folder, plan)
     for pair in (pair for number, pair in enumerate(examples) if number % HELD_OUT):
         rows = zip(pair[0][2:], pair[1][2:], strict=True)
-        numbers = [pool.add([*row], plan["taught_repeats"], taught=True) for row in rows]
+        numbers = [pool.add([*row], plan["read_repeats"], TRANSFORMERS) for row in rows]
+        pool.read["multilingual"].update(english for english, _ in numbers)
         pool.paraphrases |= zip(numbers[0], (each.paraphrase for each in pair), strict=True)
     for word in filter(str.isalpha, vocabulary.tokens):  # the texts lack many of the rare ones
-        pool.add([word], 1, taught=False)
+        pool.add([word], 1)
     log.info(f"{len(pool.numbers):,} texts, and {len(vocabulary.tokens):,} tokens.")
 
     torch.manual_seed(0)
@@ -70,13 +71,14 @@ def pretrain(folder: Path, run: Path) -> Checkpoint:
         state = run / f"stage-{number + 1}"
         trainer = Trainer(network, PretrainingLoss(stage), Hyperparameters(*rates), state, identity)
         trainer.resume()
-        batches = PretrainingBatches(pool, vectors, vocabulary, tokenizer, stage)
+        wanted = adjusted(vectors, pool, tokenizer, stage.wording, stage.numbers)
+        batches = PretrainingBatches(pool, wanted, vocabulary, tokenizer, stage)
         trainer.fit(batches, None, stage.epochs, seed=number)
 
     network.embedding = embedding.merged()
     weights = dict(network.cpu().state_dict())
     model = replace(model, weights=weights, vocabulary=vocabulary, int8_embedding=True)
-    asked = (text for text, number in pool.numbers.items() if number in pool.taught)
+    asked = (text for text, number in pool.numbers.items() if number in pool.read["english"])
     model = _with_typos(replace(model, sizes=network.sizes), asked, plan)
     model = replace(model, threshold=plan["threshold"], settings=plan)
     return _calibrated(model, [example for pair in examples[::HELD_OUT] for example in pair])
