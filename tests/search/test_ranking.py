@@ -136,8 +136,8 @@ def test_strict_tries_an_answers_other_phrasings(base):
 
 
 def test_the_command_takes_strict_and_checks(sba, base):
-    indexed(base, ["a table for 2 people"]).save("index")
-    search = "search", "base-2", "index", "a table for 6 people"
+    indexed(base, ["book a window table for 2 people tonight"]).save("index")
+    search = "search", "base-2", "index", "book a window table for 6 people tonight"
     assert "number: 6" in sba(*search).stdout
     assert sba(*search, "--strict").stdout.startswith("No match")
     (hit,) = json.loads(sba(*search, "--strict", "--checks", "none", "--json").stdout)["hits"]

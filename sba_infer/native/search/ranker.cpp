@@ -11,7 +11,7 @@ namespace {
 
 // These weights were chosen on validation queries.
 constexpr float kTermsWeight = 1.f / 3;    // the scores have the rest
-constexpr float kDistrust = 1.5f;          // of the mean, as a phrasing's score with it falls
+constexpr float kMostLoss = 2;             // the mean at most doubles a score's distance from 1
 constexpr float kCentralityWeight = 0.3f;  // divided by the count of the answer's phrasings
 constexpr float kBreadthWeight = 0.2f;
 constexpr float kPairWeight = 0.5f, kCodeWeight = 2;  // where a word has 1
@@ -111,7 +111,8 @@ class Ranker::Query {
   }
 
   static float relevance(float score, float typicality, Shared shared) {
-    const float blended = score + typicality * (shared.mean - score);
+    const float blended =
+        std::max(score + typicality * (shared.mean - score), 1 - kMostLoss * (1 - score));
     return std::min((1 - kTermsWeight) * blended + shared.rest, kRepeatScore);
   }
 
@@ -261,7 +262,7 @@ void Ranker::average_vectors(std::span<const float> vectors) {
       answer.least_typicality = 1;
       for (const uint32_t row : answer.rows) {
         const float score = rough_score(answer.mean.data(), &vectors[row * dimension_], dimension_);
-        typicality_[row] = std::clamp(1 - kDistrust * (1 - score), 0.f, 1.f);
+        typicality_[row] = std::clamp(score, 0.f, 1.f);
         answer.least_typicality = std::min(answer.least_typicality, typicality_[row]);
       }
       cohesions[number] = (squares / count - 1) / (count - 1);
