@@ -10,7 +10,6 @@ from sba_train.dataset.batches import Batch, TokenizedRows
 from sba_train.dataset.inputs import MATCH
 from sba_train.dataset.pairs import components
 
-RANKING_WEIGHT = 0.07  # more helps a search a little, and costs accuracy on pairs
 RANKING_SCALE = 20.0
 MARGIN = 0.5
 CENTRE_SCALE = 8.0
@@ -33,8 +32,9 @@ class LogisticAndRanking(nn.Module):
 
     groups: Tensor
 
-    def __init__(self, rows: TokenizedRows, midpoint: float) -> None:
+    def __init__(self, rows: TokenizedRows, midpoint: float, ranking_weight: float) -> None:
         super().__init__()
+        self._ranking_weight = ranking_weight
         self.log_slope = nn.Parameter(torch.tensor(2.0))
         self.midpoint = nn.Parameter(torch.tensor(midpoint))
         groups = components(rows.sides[rows.labels >= np.float32(MATCH)], len(rows.texts))
@@ -53,7 +53,7 @@ class LogisticAndRanking(nn.Module):
         related = groups[anchors, None] == groups  # a match of a match is no negative
         related.scatter_(1, partners[:, None], False)
         ranks = (RANKING_SCALE * vectors[anchors] @ vectors.T).masked_fill(related, -torch.inf)
-        return loss + RANKING_WEIGHT * functional.cross_entropy(ranks, partners)
+        return loss + self._ranking_weight * functional.cross_entropy(ranks, partners)
 
 
 class CentreSoftmax(nn.Module):

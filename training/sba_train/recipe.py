@@ -37,11 +37,13 @@ EMBEDDING_LEARNING_RATES = {
     "from a file": 5e-4,  # large steps would erase what a file knows
 }
 EPSILON = 0.05  # of adversarial training
+RANKING_WEIGHT = 0.2
 TEACHER_WEIGHT = {True: 0.3, False: 10.0}  # with labels, and without
 NEAR_CHANCE = 0.15  # a result in this share of the way from chance to 1 gets a warning
 
 # Fine-tuning
 PAIR_LEARNING_RATES = (1e-2, 4e-3)  # the network's and the embedding's, at the largest batch size
+PAIR_RANKING_WEIGHT = 0.07  # more helps a search a little, and costs accuracy on pairs
 GROUP_LEARNING_RATES = (1.2e-2, 1.5e-3)
 FULL_RATE_TEXTS = 600  # on fewer, a lower learning rate keeps the network from overfitting
 GROUP_BATCH_SIZE = 64
@@ -231,8 +233,10 @@ def _loss(
         loss = losses.Contrastive()
     elif corpus.grouped:
         loss = losses.CentreSoftmax(rows, encode(network, rows.texts))
+    elif corpus.initial:
+        loss = losses.LogisticAndRanking(rows, corpus.initial.threshold, PAIR_RANKING_WEIGHT)
     else:
-        loss = losses.LogisticAndRanking(rows, corpus.initial.threshold if corpus.initial else 0.5)
+        loss = losses.LogisticAndRanking(rows, 0.5, RANKING_WEIGHT)
     if corpus.teacher:
         targets = pca(corpus.teacher.encode(rows.strings), network.sizes.dimension)
         if corpus.initial:
