@@ -58,7 +58,7 @@ def test_a_folder_of_that_name_comes_first(base, own_bundle, model, tmp_path, mo
 
 
 def test_a_ray_worker_gets_all_that_it_needs(base, texts):
-    on_worker = PackedBundle(Bundle("base-2"), LoadOptions(), None).load()
+    on_worker = PackedBundle(Bundle("base-2"), LoadOptions()).load()
     assert on_worker.encode(texts).tobytes() == base.encode(texts).tobytes()
 
 

@@ -67,7 +67,7 @@ def test_a_folder_of_texts_becomes_a_model_and_a_stopped_run_ends_the_same(
     monkeypatch.setattr(QuantizedTeacher, "run", None)  # its vectors are cached
     with ctrl_c_after(1):
         pretrain("base.pt", status=1)
-    assert pretrain("base.pt").stderr.count("Epoch") == 2  # one in each stage
+    assert pretrain("base.pt").stderr.count("Epoch") == 3  # one in each stage
     unbroken, resumed = (Checkpoint.load(tmp_path / name) for name in ("unbroken.pt", "base.pt"))
     torch.testing.assert_close(resumed.weights, unbroken.weights, rtol=0, atol=0)
 
