@@ -42,6 +42,5 @@ def serve(model: Model, api_key: str | None, **options: Any) -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     # click's own envvar would take an empty variable for none.
     key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
-    checks = click.get_current_context().params["checks"]
-    chosen = ServiceOptions(api_key=key, checks=checks, **options)
+    chosen = ServiceOptions(api_key=key, **options)
     require("sba_infer.service.server", "serve").serve(model, chosen)

@@ -17,7 +17,6 @@ class ServiceOptions:
     workers: int = 1
     index: Path | None = None
     min_score: float | None = None  # None for the index's own
-    checks: tuple[str, ...] | None = None  # None for the bundle's own
     log: Path | None = None
     watch: bool = False
     allow_host: tuple[str, ...] = ()

@@ -27,8 +27,6 @@ class Deployment:
 
     def __init__(self, model: Model, options: ServiceOptions) -> None:
         self.model, self.options, self.pipeline = model, options, model.pipeline
-        if options.checks is not None:
-            model.checks = options.checks
         self.name = model.path.name.encode(errors="replace").decode()  # it need not be Unicode
         self.index = index = None if options.index is None else Index.load(options.index, model)
         self.min_score = options.min_score
